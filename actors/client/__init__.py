@@ -1,0 +1,1 @@
+"""The client actor, through which programs join a cluster."""

@@ -1,0 +1,1 @@
+"""The master keeps the logical queues. It never sees a message body."""

@@ -1,0 +1,1 @@
+"""A node keeps batches of message bodies. It never parses one."""

@@ -1,0 +1,1 @@
+"""A work queue that keeps its order and loses nothing."""

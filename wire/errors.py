@@ -1,0 +1,64 @@
+"""The errors a caller can meet. A class's name is also its code on the wire."""
+
+from collections.abc import Sequence
+
+
+class BlizzardError(Exception):
+    """The base of every error that Blizzard raises."""
+
+    ids: Sequence[str] = ()
+    """After a failed `enqueue_many`, the ids of the prefix that was confirmed."""
+
+
+class NotDone(BlizzardError):
+    """The call had no effect and never will, so it is safe to make again."""
+
+
+class OutcomeUnknown(BlizzardError):
+    """The call may or may not have taken effect. If it did, it did so once and in its place."""
+
+
+class InvalidArgument(NotDone, ValueError):
+    """A name, option or address is malformed or out of range."""
+
+
+class MessageTooLarge(NotDone):
+    """A message, or an atomic group of messages, is over the size limit."""
+
+
+class QueueNotFound(NotDone):
+    """No queue has that name."""
+
+
+class QueueConflict(NotDone):
+    """The queue exists with other settings."""
+
+
+class QueueFull(NotDone):
+    """The queue or the cluster's disks have no room for more."""
+
+
+class NotEnoughNodes(NotDone):
+    """Too few nodes are up to keep, or to read, the copies that the queue needs."""
+
+
+class Unreachable(NotDone):
+    """No master answered in time."""
+
+
+class LeaseLost(NotDone):
+    """The message is no longer held under this lease."""
+
+
+class CannotStart(BlizzardError):
+    """An actor cannot use the directory or address it was given."""
+
+
+class MalformedFrame(BlizzardError):
+    """Bytes from a peer or a disk are not what the protocol allows."""
+
+
+def error_from_code(code: str, text: str) -> BlizzardError:
+    """Rebuild the error that a peer reported. A newer peer's unknown refusal is a `NotDone`."""
+    known = {kind.__name__: kind for kind in (OutcomeUnknown, *NotDone.__subclasses__())}
+    return known.get(code, NotDone)(text)
