@@ -1,0 +1,27 @@
+"""Options that several commands share."""
+
+import re
+from typing import Annotated
+
+import typer
+
+SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(ms|s|m|h|d)?")
+
+MasterOption = Annotated[
+    str | None,
+    typer.Option(
+        "--master",
+        metavar="ADDRESS",
+        help="The master's address. Default: $BLIZZARD_MASTER, else tcp://127.0.0.1:7700.",
+    ),
+]
+
+
+def parse_duration(text: str | float) -> float:
+    """Seconds, from `500ms`, `30s`, `5m`, `2h`, `1d` or a bare number of seconds."""
+    # Typer passes an option's default, which is already a number, through its parser too.
+    match = DURATION.fullmatch(str(text))
+    if match is None:
+        raise typer.BadParameter(f"{text!r} is not a duration; write it like 500ms, 30s or 2h")
+    return float(match[1]) * SECONDS_PER_UNIT[match[2] or "s"]
