@@ -1,0 +1,120 @@
+"""Whole operations that a program hands to the client actor. Each is finished exactly once."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+from typing import Any, NamedTuple
+
+from blizzard.actors.runtime.contract import Event, Notify, Outbox
+from blizzard.wire import limits
+from blizzard.wire.batch import Batch
+from blizzard.wire.errors import BlizzardError
+from blizzard.wire.messages import Command, Request
+from blizzard.wire.values import Settlement, Span
+
+
+class Call:
+    def __init__(self) -> None:
+        self.future: Future[Any] = Future()
+        # Only the actor ends a call, so a cancelled asyncio task must not be able to.
+        self.future.set_running_or_notify_cancel()
+        self.deadline = 0.0
+
+    def succeed(self, outbox: Outbox, result: object) -> None:
+        outbox.add(Notify(partial(self.future.set_result, result)))
+
+    def fail(self, outbox: Outbox, error: BlizzardError) -> None:
+        outbox.add(Notify(partial(self.future.set_exception, error)))
+
+
+class Draft:
+    """Messages for one batch. The caller's thread may go on adding until the actor seals it."""
+
+    def __init__(self, queue: str, bodies: list[bytes], size: int, sealed: bool = True) -> None:
+        self.queue = queue
+        self.bodies = bodies
+        self.size = size
+        self._sealed = sealed
+        self._lock = threading.Lock()
+
+    def add(self, body: bytes) -> bool:
+        """Returns False if the body must go in another draft."""
+        with self._lock:
+            if self._sealed or not fits_batch(len(self.bodies) + 1, self.size + len(body)):
+                return False
+            self.bodies.append(body)
+            self.size += len(body)
+            return True
+
+    def seal(self) -> None:
+        with self._lock:
+            self._sealed = True
+
+
+def fits_batch(count: int, size: int) -> bool:
+    return count <= limits.BATCH_MESSAGES_MAX and size <= limits.BATCH_BYTES_TARGET
+
+
+class Chain:
+    """Ties writes together so that none commits unless all before it did."""
+
+    def __init__(self) -> None:
+        self.error: BlizzardError | None = None
+
+
+class Write(Call):
+    """One atomic change. Its result is the ids of the messages that it enqueued."""
+
+    def __init__(
+        self,
+        drafts: tuple[Draft, ...] = (),
+        settlements: tuple[Settlement, ...] = (),
+        command: Command | None = None,
+        chain: Chain | None = None,
+    ) -> None:
+        super().__init__()
+        self.drafts = drafts
+        self.settlements = settlements
+        self.command = command
+        self.chain = chain
+
+
+class Delivery(NamedTuple):
+    lease: int
+    queue: str
+    span: Span
+    batch: Batch
+
+
+class Take(Call):
+    """Lease messages and fetch their bodies. Its result is a list of `Delivery`."""
+
+    def __init__(self, queues: tuple[str, ...], count: int, wait: float) -> None:
+        super().__init__()
+        self.queues = queues
+        self.count = count
+        self.wait = wait
+        self.delivered: list[Delivery] = []
+
+
+class Ask(Call):
+    """A question that changes nothing. `build` makes it from a request id."""
+
+    def __init__(self, build: Callable[[int], Request]) -> None:
+        super().__init__()
+        self.build = build
+
+
+class Close(Call):
+    """Finish the writes under way, then end the session."""
+
+
+class Called(Event):
+    call: Call
+
+
+class Abandoned(Event):
+    """Nobody will read this call's result, so whatever it leased goes back at no cost."""
+
+    call: Take

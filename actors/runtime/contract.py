@@ -1,0 +1,120 @@
+"""What an actor's logic sees of the world: events in, effects out.
+
+The logic reads no clock and opens no socket, and its disk and randomness are handed to it. So it
+runs unchanged in the shell and in the simulator.
+"""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from msgspec import Struct
+
+from blizzard.wire.messages import Message
+
+Peer = bytes | str
+"""The routing id of someone who dialled this actor, or an address that this actor dials."""
+
+
+class Event(Struct):
+    pass
+
+
+class Received(Event):
+    peer: Peer
+    message: Message
+    payload: bytes = b""
+
+
+class Undeliverable(Event):
+    """A send found that the peer, who had dialled this actor, is not connected."""
+
+    peer: Peer
+    message: Message
+
+
+class Tick(Event):
+    """Time has passed. It is also the first event that an actor gets."""
+
+
+class Drained(Event):
+    """The turn has no more input, so whatever was being gathered should go out now."""
+
+
+class Finished(Event):
+    """The `Offload` with this name has run."""
+
+    name: str
+    error: OSError | None = None
+
+
+class Effect(Struct):
+    pass
+
+
+class Send(Effect):
+    """May be lost. Unless `early`, it leaves only after the turn's sync."""
+
+    peer: Peer
+    message: Message
+    payload: bytes = b""
+    early: bool = False
+
+
+class Publish(Effect):
+    """May be lost, and leaves before the turn's sync."""
+
+    topic: bytes
+    message: Message
+    payload: bytes = b""
+
+
+class Subscribe(Effect):
+    address: str
+    topic: bytes
+
+
+class Hangup(Effect):
+    """Close the connection or subscription to an address. The next send to it dials afresh."""
+
+    address: str
+
+
+class Offload(Effect):
+    """Run slow disk work off the loop. `work` must share no mutable state with the actor."""
+
+    name: str
+    work: Callable[[], None]
+
+
+class Notify(Effect):
+    """Hand something to the program that embeds the actor."""
+
+    callback: Callable[[], None]
+
+
+class Actor(Protocol):
+    def handle(self, event: Event, now: float) -> list[Effect]:
+        """`now` is in seconds on a monotonic clock."""
+
+    def sync(self) -> None:
+        """Make everything written so far durable."""
+
+    def tick_interval(self) -> float:
+        """How long the actor can go without a `Tick`, as things stand."""
+
+
+class Outbox:
+    """Where the parts of one actor put their effects while it handles an event."""
+
+    def __init__(self) -> None:
+        self._effects: list[Effect] = []
+
+    def add(self, effect: Effect) -> None:
+        self._effects.append(effect)
+
+    def send(self, peer: Peer, message: Message, payload: bytes = b"") -> None:
+        self._effects.append(Send(peer, message, payload))
+
+    def take(self) -> list[Effect]:
+        effects, self._effects = self._effects, []
+        return effects

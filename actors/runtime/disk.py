@@ -1,0 +1,96 @@
+"""The files of one directory, behind an interface that the simulator also implements."""
+
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Protocol
+
+# macOS has no fdatasync.
+_sync_data = getattr(os, "fdatasync", os.fsync)
+
+
+class Disk(Protocol):
+    """Contents are durable after `sync`; creations, renames and removals after `sync_names`."""
+
+    def names(self) -> list[str]: ...
+
+    def size(self, name: str) -> int: ...
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        """Returns fewer bytes only at the end of the file."""
+
+    def write(self, name: str, offset: int, chunks: Sequence[bytes]) -> None:
+        """Creates the file if need be. If it raises, any prefix may have been written."""
+
+    def truncate(self, name: str, size: int) -> None: ...
+
+    def sync(self, name: str) -> None: ...
+
+    def rename(self, old: str, new: str) -> None: ...
+
+    def remove(self, name: str) -> None: ...
+
+    def sync_names(self) -> None: ...
+
+    def free_bytes(self) -> int: ...
+
+
+class FileDisk:
+    def __init__(self, path: Path) -> None:
+        self._prefix = f"{path}{os.sep}"
+        # Kept open until synced, since a descriptor opened later may miss a write-back error.
+        self._unsynced: dict[str, int] = {}
+
+    def names(self) -> list[str]:
+        return sorted(os.listdir(self._prefix))
+
+    def size(self, name: str) -> int:
+        return os.stat(self._prefix + name).st_size
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        descriptor = os.open(self._prefix + name, os.O_RDONLY)
+        try:
+            return os.pread(descriptor, length, offset)
+        finally:
+            os.close(descriptor)
+
+    def write(self, name: str, offset: int, chunks: Sequence[bytes]) -> None:
+        descriptor = self._open(name)
+        written = os.pwritev(descriptor, chunks, offset)
+        while written < sum(map(len, chunks)):
+            written += os.pwrite(descriptor, b"".join(chunks)[written:], offset + written)
+
+    def truncate(self, name: str, size: int) -> None:
+        os.ftruncate(self._open(name), size)
+
+    def sync(self, name: str) -> None:
+        _sync_data(self._open(name))
+        self._close(name)
+
+    def rename(self, old: str, new: str) -> None:
+        self._close(old)
+        os.replace(self._prefix + old, self._prefix + new)
+
+    def remove(self, name: str) -> None:
+        self._close(name)
+        os.unlink(self._prefix + name)
+
+    def sync_names(self) -> None:
+        descriptor = os.open(self._prefix, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._prefix).free
+
+    def _open(self, name: str) -> int:
+        if name not in self._unsynced:
+            self._unsynced[name] = os.open(self._prefix + name, os.O_WRONLY | os.O_CREAT, 0o600)
+        return self._unsynced[name]
+
+    def _close(self, name: str) -> None:
+        if name in self._unsynced:
+            os.close(self._unsynced.pop(name))

@@ -1,0 +1,207 @@
+"""Sorted maps that stay small in memory and are saved a page at a time.
+
+Only the pages in recent use exist as objects. The rest wait as MessagePack, which costs a few
+bytes a field, gives the garbage collector nothing to walk, and is already what a checkpoint saves.
+"""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+K = TypeVar("K", int, str, tuple[int, int])
+V = TypeVar("V")
+
+_OPEN_PAGES_MAX = 256
+_encode = msgspec.msgpack.Encoder().encode
+_decode_saved = msgspec.msgpack.Decoder(tuple[msgspec.Raw, bytes]).decode
+
+
+class _Page:
+    __slots__ = ("keys", "low", "name", "packed", "rows", "saved")
+
+    def __init__(self, name: str, low: Any, packed: bytes | None = None) -> None:
+        self.name = name
+        self.low = low
+        self.keys: list[Any] = []
+        self.rows: list[Any] = []
+        self.packed = packed
+        self.saved = packed is not None
+
+    def pack(self) -> bytes:
+        if self.packed is None:
+            # The encoder's buffer has slack, which a copy leaves behind.
+            self.packed = bytes(memoryview(_encode((self.keys, self.rows))))
+        return self.packed
+
+
+class PagePool:
+    """The pages of all of one actor's maps: which are open, and which have changed."""
+
+    def __init__(self, saved: Mapping[str, bytes], page_rows: int) -> None:
+        self.page_rows = page_rows
+        self.count = len(saved)
+        self._unclaimed: dict[str, list[tuple[str, bytes]]] = {}
+        self._last_number = 0
+        for name, value in saved.items():
+            owner, _, number = name.rpartition("#")
+            self._unclaimed.setdefault(owner, []).append((name, value))
+            self._last_number = max(self._last_number, int(number))
+        self._open: dict[_Page, None] = {}
+        self.changed: dict[str, _Page | None] = {}
+
+    def take_changes(self) -> dict[str, bytes | None]:
+        """What a checkpoint must write, or delete, since the last call."""
+        changes: dict[str, bytes | None] = {}
+        for name, page in self.changed.items():
+            if page is None:
+                changes[name] = None
+            else:
+                changes[name] = _encode((page.low, page.pack()))
+                page.saved = True
+        self.changed = {}
+        return changes
+
+    def claim(self, owner: str) -> list[tuple[str, bytes]]:
+        return self._unclaimed.pop(owner, [])
+
+    def create(self, owner: str, low: Any) -> _Page:
+        self._last_number += 1
+        self.count += 1
+        page = _Page(f"{owner}#{self._last_number}", low)
+        self.changed[page.name] = page
+        self.opened(page)
+        return page
+
+    def opened(self, page: _Page) -> None:
+        self._open[page] = None
+        if len(self._open) > _OPEN_PAGES_MAX:
+            oldest = next(iter(self._open))
+            del self._open[oldest]
+            oldest.pack()
+            oldest.keys, oldest.rows = [], []
+
+    def discard(self, page: _Page) -> None:
+        self.count -= 1
+        self._open.pop(page, None)
+        if page.saved:
+            self.changed[page.name] = None
+        else:
+            del self.changed[page.name]
+
+
+class PagedMap(Generic[K, V]):
+    """Rows must be immutable: to change one, `put` its replacement."""
+
+    def __init__(self, pool: PagePool, name: str, key: type[K], row: type[V]) -> None:
+        self._pool = pool
+        self._name = name
+        self._decode = msgspec.msgpack.Decoder(tuple[list[key], list[row]]).decode  # type: ignore[valid-type]
+        self._pages: list[_Page] = []
+        for page_name, value in pool.claim(name):
+            low, packed = _decode_saved(value)
+            self._pages.append(_Page(page_name, msgspec.msgpack.decode(low, type=key), packed))
+        self._pages.sort(key=lambda page: page.low)
+        self._lows: list[K] = [page.low for page in self._pages]
+
+    def __bool__(self) -> bool:
+        return bool(self._pages)
+
+    def __getitem__(self, key: K) -> V:
+        row = self.get(key)
+        if row is None:
+            raise KeyError(key)
+        return row
+
+    def get(self, key: K) -> V | None:
+        number = bisect_right(self._lows, key) - 1
+        if number < 0:
+            return None
+        page = self._page(number)
+        index = bisect_right(page.keys, key) - 1
+        return page.rows[index] if page.keys[index] == key else None
+
+    def floor(self, key: K) -> tuple[K, V] | None:
+        """The last item at or before `key`."""
+        number = bisect_right(self._lows, key) - 1
+        if number < 0:
+            return None
+        page = self._page(number)
+        index = bisect_right(page.keys, key) - 1
+        return page.keys[index], page.rows[index]
+
+    def ceiling(self, key: K) -> tuple[K, V] | None:
+        """The first item at or after `key`."""
+        for number in range(max(0, bisect_right(self._lows, key) - 1), len(self._pages)):
+            page = self._page(number)
+            index = bisect_left(page.keys, key)
+            if index < len(page.keys):
+                return page.keys[index], page.rows[index]
+        return None
+
+    def items(self, start: K) -> Iterator[tuple[K, V]]:
+        """The items from `start` on. The map must not change meanwhile."""
+        for number in range(max(0, bisect_right(self._lows, start) - 1), len(self._pages)):
+            page = self._page(number)
+            keys, rows = page.keys, page.rows
+            for index in range(bisect_left(keys, start), len(keys)):
+                yield keys[index], rows[index]
+
+    def put(self, key: K, row: V) -> None:
+        if not self._pages:
+            self._insert_page(0, [key], [row])
+            return
+        number = max(0, bisect_right(self._lows, key) - 1)
+        page = self._page(number)
+        keys = page.keys
+        index = bisect_left(keys, key)
+        page.packed = None
+        self._pool.changed[page.name] = page
+        if index < len(keys) and keys[index] == key:
+            page.rows[index] = row
+            return
+        keys.insert(index, key)
+        page.rows.insert(index, row)
+        page.low = self._lows[number] = keys[0]
+        if len(keys) > self._pool.page_rows:
+            # Keys mostly arrive in order, and then halving would leave every page half empty.
+            cut = index if index == len(keys) - 1 else len(keys) // 2
+            moved = keys[cut:], page.rows[cut:]
+            del keys[cut:], page.rows[cut:]
+            self._insert_page(number + 1, *moved)
+
+    def pop(self, key: K) -> V:
+        number = bisect_right(self._lows, key) - 1
+        page = self._page(number)
+        index = bisect_right(page.keys, key) - 1
+        if number < 0 or page.keys[index] != key:
+            raise KeyError(key)
+        del page.keys[index]
+        row: V = page.rows.pop(index)
+        if page.keys:
+            page.low = self._lows[number] = page.keys[0]
+            page.packed = None
+            self._pool.changed[page.name] = page
+        else:
+            del self._pages[number], self._lows[number]
+            self._pool.discard(page)
+        return row
+
+    def clear(self) -> None:
+        for page in self._pages:
+            self._pool.discard(page)
+        self._pages, self._lows = [], []
+
+    def _page(self, number: int) -> _Page:
+        page = self._pages[number]
+        if not page.keys:
+            page.keys, page.rows = self._decode(page.pack())
+            self._pool.opened(page)
+        return page
+
+    def _insert_page(self, number: int, keys: list[K], rows: list[V]) -> None:
+        page = self._pool.create(self._name, keys[0])
+        page.keys, page.rows = keys, rows
+        self._pages.insert(number, page)
+        self._lows.insert(number, keys[0])

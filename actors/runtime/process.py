@@ -1,0 +1,58 @@
+"""What a master's process and a node's have in common, from the lock to the clean exit."""
+
+import resource
+import signal
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from random import SystemRandom
+
+import structlog
+
+from blizzard.actors.runtime.directory import locked, open_identity
+from blizzard.actors.runtime.disk import FileDisk
+from blizzard.actors.runtime.logs import configure_logging
+from blizzard.actors.runtime.shell import Shell
+from blizzard.actors.runtime.storage import Tuning, Volume
+from blizzard.actors.runtime.store import SqliteStore
+from blizzard.wire.errors import BlizzardError
+
+_DESCRIPTORS_WANTED = 65536
+
+logger = structlog.get_logger()
+
+
+@contextmanager
+def open_volume(directory: Path, role: str) -> Iterator[Volume]:
+    with locked(directory), closing(SqliteStore(directory / "checkpoint.sqlite")) as store:
+        try:
+            disk = FileDisk(directory)
+            identity = open_identity(disk, str(directory), role, SystemRandom())
+            yield Volume(str(directory), identity, disk, store, Tuning())
+        except OSError as error:
+            # A sync cannot be tried again: the kernel reports its failure only once.
+            raise BlizzardError(
+                f"the disk under {directory} failed ({error}); nothing unsynced was confirmed, "
+                f"so mend the disk and start the {role} again"
+            ) from None
+
+
+@contextmanager
+def actor_process(directory: Path, role: str) -> Iterator[tuple[Shell, Volume]]:
+    configure_logging(role)
+    _raise_descriptor_limit()
+    # The shell closes first: its workers may still be writing to the volume.
+    with open_volume(directory, role) as volume, closing(Shell()) as shell:
+        for signal_number in (signal.SIGTERM, signal.SIGINT):
+            shell.loop.add_signal_handler(signal_number, shell.stop)
+        yield shell, volume
+    logger.info("stopped")
+
+
+def _raise_descriptor_limit() -> None:
+    """Each client's connection takes a descriptor, and the usual soft limit is about a thousand."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS_WANTED if hard < 0 else min(hard, _DESCRIPTORS_WANTED)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,133 @@
+"""Runs an actor's logic on tornado, with the real clock and real sockets."""
+
+import asyncio
+import time
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+
+from tornado.platform.asyncio import AsyncIOLoop
+
+from blizzard.actors.runtime.contract import (
+    Actor,
+    Effect,
+    Event,
+    Finished,
+    Hangup,
+    Notify,
+    Offload,
+    Publish,
+    Send,
+    Subscribe,
+    Tick,
+)
+from blizzard.actors.runtime.network import Network
+from blizzard.actors.runtime.turn import run_turn
+
+
+class Shell:
+    """`post` and `stop` may be called from any thread; the rest belongs to the one that runs it."""
+
+    _actor: Actor
+
+    def __init__(self) -> None:
+        self._ioloop = AsyncIOLoop(make_current=False)
+        # Timers go straight to asyncio, since tornado's own follow the wall clock.
+        self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
+        self.network = Network(self._ioloop, self._schedule_turn)
+        self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-disk")
+        self._posted: deque[Event] = deque()
+        self._woken = self._turn_scheduled = False
+        self._last_tick = self._timer_due = float("-inf")
+        self._timer: asyncio.TimerHandle | None = None
+        self._failure: BaseException | None = None
+
+    def run(self, actor: Actor) -> None:
+        """Until `stop`, or until the actor raises: its memory may then be ahead of its disk."""
+        self._actor = actor
+        self._schedule_turn()
+        self._ioloop.start()
+        if self._failure is not None:
+            raise self._failure
+
+    def post(self, event: Event) -> None:
+        self._posted.append(event)
+        if not self._woken:
+            self._woken = True
+            self.loop.call_soon_threadsafe(self._turn)
+
+    def stop(self) -> None:
+        self.loop.call_soon_threadsafe(self.loop.stop)
+
+    def close(self) -> None:
+        self._workers.shutdown()
+        self.network.close()
+        self._ioloop.close()
+
+    def _schedule_turn(self) -> None:
+        # Deferred, so that all the sockets that are ready share one turn and one sync.
+        if not self._turn_scheduled:
+            self._turn_scheduled = True
+            self.loop.call_soon(self._turn)
+
+    def _turn(self) -> None:
+        self._woken = self._turn_scheduled = False
+        if self._failure is not None:
+            return
+        try:
+            now = time.monotonic()
+            events = self._gather(now)
+            if events:
+                run_turn(self._actor, events, now, self._perform)
+            self._set_timer()
+            if self.network.has_input():
+                self._schedule_turn()
+        except Exception as error:
+            self._fail(error)
+
+    def _gather(self, now: float) -> list[Event]:
+        events = self.network.receive()
+        events += [self._posted.popleft() for _ in range(len(self._posted))]
+        # After the input, so that nobody is judged silent while their message waits unread.
+        if now >= self._last_tick + self._actor.tick_interval():
+            self._last_tick = now
+            events.append(Tick())
+        return events
+
+    def _set_timer(self) -> None:
+        due = self._last_tick + self._actor.tick_interval()
+        if self._timer is None or due < self._timer_due:
+            if self._timer is not None:
+                self._timer.cancel()
+            self._timer, self._timer_due = self.loop.call_at(due, self._on_timer), due
+
+    def _on_timer(self) -> None:
+        self._timer = None
+        self._turn()
+
+    def _perform(self, effect: Effect) -> None:
+        match effect:
+            case Send():
+                self.network.send(effect)
+            case Notify():
+                effect.callback()
+            case Publish():
+                self.network.publish(effect)
+            case Subscribe():
+                self.network.subscribe(effect.address, effect.topic)
+            case Hangup():
+                self.network.hang_up(effect.address)
+            case Offload():
+                future = self._workers.submit(effect.work)
+                future.add_done_callback(partial(self._on_offloaded, effect.name))
+
+    def _on_offloaded(self, name: str, future: Future[None]) -> None:
+        error = future.exception()
+        if error is None or isinstance(error, OSError):
+            self.post(Finished(name, error))
+        else:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> None:
+        self._failure = error
+        self.stop()

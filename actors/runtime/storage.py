@@ -1,0 +1,112 @@
+"""What a master or a node keeps on disk: a log, and checkpoints that say where replay starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import msgspec
+import structlog
+
+from blizzard.actors.runtime.contract import Finished, Offload, Outbox
+from blizzard.actors.runtime.directory import Identity
+from blizzard.actors.runtime.disk import Disk
+from blizzard.actors.runtime.log import Location, Log, Position
+from blizzard.actors.runtime.pages import PagePool
+from blizzard.actors.runtime.spares import PREALLOCATE
+from blizzard.actors.runtime.store import Store, StoreDamaged
+from blizzard.wire.limits import MIB
+
+_CHECKPOINT = "checkpoint"
+_ROOT = "root"
+_RETRY_SECONDS = 1.0
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Sizes that the simulator shrinks, so that a short run meets every boundary."""
+
+    segment_bytes: int = 16 * MIB
+    page_rows: int = 128
+    checkpoint_changes: int = 10_000
+    checkpoint_seconds: float = 10.0
+
+
+@dataclass(frozen=True)
+class Volume:
+    """An opened directory. `where` names it in errors."""
+
+    where: str
+    identity: Identity
+    disk: Disk
+    store: Store
+    tuning: Tuning
+
+
+class _Root(msgspec.Struct, array_like=True):
+    position: Position
+    pages: int
+    summary: bytes
+
+
+class Storage:
+    """Raises `StoreDamaged` if the last checkpoint cannot be trusted."""
+
+    def __init__(self, volume: Volume) -> None:
+        self._store = volume.store
+        self._tuning = volume.tuning
+        saved = volume.store.load()
+        root = _Root(Position(0, 0), 0, b"")
+        if _ROOT in saved:
+            root = msgspec.msgpack.decode(saved.pop(_ROOT), type=_Root)
+        if root.pages != len(saved):
+            raise StoreDamaged(f"the checkpoint has {len(saved)} of its {root.pages} pages")
+        self.summary = root.summary
+        self.checkpointed = root.position
+        self.pages = PagePool(saved, volume.tuning.page_rows)
+        self.log = Log(volume.disk, volume.identity.id, volume.tuning.segment_bytes)
+        self.changes = 0
+        self._unsaved: dict[str, bytes | None] = {}
+        self._saving: Position | None = None
+        self._last_attempt = self._not_before = float("-inf")
+        self._end_at_last_tend = self.log.end
+
+    def append(self, content: bytes, changes: int = 1) -> Location:
+        """`changes` is how much work replaying the record would be."""
+        self.changes += changes
+        return self.log.append(content)
+
+    def tend(self, now: float, outbox: Outbox, summarize: Callable[[], bytes]) -> None:
+        """Housekeeping, for each tick. Every change made so far must be in the log."""
+        self.log.spares.tend(outbox)
+        if self.log.end == self._end_at_last_tend:
+            self.log.witness()
+        self._end_at_last_tend = self.log.end
+        if self._saving is None and now >= self._not_before and self._checkpoint_due(now):
+            # A checkpoint must never hold what a power cut could take from the log.
+            self.log.sync()
+            self._saving, self._last_attempt, self.changes = self.log.end, now, 0
+            self._unsaved |= self.pages.take_changes()
+            root = _Root(self._saving, self.pages.count, summarize())
+            self._unsaved[_ROOT] = msgspec.msgpack.encode(root)
+            outbox.add(Offload(_CHECKPOINT, partial(self._store.save, self._unsaved)))
+
+    def on_finished(self, event: Finished, now: float) -> None:
+        if event.name == PREALLOCATE:
+            self.log.spares.on_finished(event)
+        elif event.name == _CHECKPOINT and self._saving is not None:
+            if event.error is None:
+                self.checkpointed, self._unsaved = self._saving, {}
+            else:
+                logger.error("checkpoint failed; it will be tried again", error=str(event.error))
+                self._not_before = now + _RETRY_SECONDS
+            self._saving = None
+
+    def _checkpoint_due(self, now: float) -> bool:
+        return (
+            bool(self._unsaved)
+            or self.log.end.segment > self.checkpointed.segment
+            or self.changes >= self._tuning.checkpoint_changes
+            or (self.changes > 0 and now - self._last_attempt >= self._tuning.checkpoint_seconds)
+        )

@@ -1,0 +1,121 @@
+"""Checkpoints, kept by key in SQLite through sqlitedict."""
+
+import logging
+import sqlite3
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Protocol
+
+import xxhash
+from sqlitedict import SqliteDict
+
+from blizzard.wire.errors import BlizzardError
+
+# It logs a stack for each error that it also raises.
+logging.getLogger("sqlitedict").setLevel(logging.CRITICAL)
+
+
+class StoreDamaged(BlizzardError):
+    """The store does not read back as it was written."""
+
+
+class Store(Protocol):
+    def load(self) -> dict[str, bytes]:
+        """Everything saved. Raises `StoreDamaged`."""
+
+    def save(self, changes: Mapping[str, bytes | None]) -> None:
+        """All or nothing, and durable on return. None deletes a key. Raises `OSError`."""
+
+    def clear(self) -> None:
+        """Start again with nothing, even if the store is damaged."""
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._rows: SqliteDict | None = None
+
+    def load(self) -> dict[str, bytes]:
+        try:
+            saved = dict(self._open().items())
+        except (sqlite3.DatabaseError, RuntimeError, TypeError) as error:
+            raise StoreDamaged(f"{self._path} cannot be read: {error}") from None
+        for key, value in saved.items():
+            if not isinstance(key, str) or value[:8] != _checksum(key, value[8:]):
+                raise StoreDamaged(f"{self._path} fails its checksum at {key!r}")
+            saved[key] = value[8:]
+        return saved
+
+    def save(self, changes: Mapping[str, bytes | None]) -> None:
+        with self._transaction() as rows:
+            for key, value in changes.items():
+                # Each statement is awaited: a failure would otherwise surface after the commit.
+                if value is None:
+                    rows.conn.select_one("DELETE FROM pages WHERE key = ?", (key,))
+                else:
+                    row = (key, _checksum(key, value) + value)
+                    rows.conn.select_one("REPLACE INTO pages (key, value) VALUES (?, ?)", row)
+
+    def clear(self) -> None:
+        self.close()
+        for suffix in ("-wal", "-shm", ""):
+            Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+
+    def close(self) -> None:
+        if self._rows is not None:
+            self._rows.close()
+            self._rows = None
+
+    def _open(self) -> SqliteDict:
+        if self._rows is None:
+            self._prepare_file()
+            self._rows = SqliteDict(
+                str(self._path),
+                tablename="pages",
+                journal_mode="WAL",
+                encode=bytes,
+                decode=bytes,
+                outer_stack=False,
+            )
+            # sqlitedict turns syncing off.
+            self._rows.conn.select_one("PRAGMA synchronous=FULL")
+            self._rows.conn.select_one("PRAGMA journal_size_limit=4194304")
+        return self._rows
+
+    def _prepare_file(self) -> None:
+        # An error while sqlitedict's thread reads rows kills the thread and hangs the caller, so
+        # damage is looked for first. Vacuuming, too, can only be chosen before it makes its table.
+        connection = sqlite3.connect(self._path)
+        try:
+            connection.execute("PRAGMA auto_vacuum=FULL")
+            connection.execute("PRAGMA journal_mode=WAL")
+            connection.execute(
+                "CREATE TABLE IF NOT EXISTS pages (key TEXT PRIMARY KEY, value BLOB)"
+            )
+            (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            if finding != "ok":
+                raise sqlite3.DatabaseError(finding)
+            connection.execute("SELECT key FROM pages").fetchall()
+        except UnicodeDecodeError as error:
+            raise sqlite3.DatabaseError(error) from None
+        finally:
+            connection.close()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[SqliteDict]:
+        try:
+            rows = self._open()
+            rows.conn.select_one("BEGIN")
+            yield rows
+            # On a full disk sqlitedict's own commit() kills its thread and never returns.
+            rows.conn.select_one("COMMIT")
+        except sqlite3.Error as error:
+            if self._rows is not None:
+                with suppress(sqlite3.Error):
+                    self._rows.conn.select_one("ROLLBACK")
+            raise OSError(f"cannot write {self._path}: {error}") from None
+
+
+def _checksum(key: str, value: bytes) -> bytes:
+    return xxhash.xxh3_64_digest(value, xxhash.xxh3_64_intdigest(key.encode()))

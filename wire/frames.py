@@ -1,0 +1,45 @@
+"""A message as one ZeroMQ frame: a version byte, then MessagePack."""
+
+import functools
+import operator
+from collections.abc import Callable
+
+import msgspec
+
+from blizzard.wire import messages
+from blizzard.wire.errors import MalformedFrame
+from blizzard.wire.messages import Message
+
+PROTOCOL_VERSION = 1
+_VERSION_BYTE = bytes([PROTOCOL_VERSION])
+
+MESSAGE_TYPES: list[type[Message]] = [
+    kind
+    for kind in vars(messages).values()
+    if isinstance(kind, type) and issubclass(kind, Message) and not kind.__subclasses__()
+]
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode: Callable[[bytes], Message] = msgspec.msgpack.Decoder(
+    functools.reduce(operator.or_, MESSAGE_TYPES)
+).decode
+
+
+def encode_message(message: Message) -> bytes:
+    return _VERSION_BYTE + _encode(message)
+
+
+def decode_message(frame: bytes) -> Message:
+    if not frame.startswith(_VERSION_BYTE):
+        raise MalformedFrame(
+            f"the frame starts with {frame[:1]!r}, not protocol version {PROTOCOL_VERSION}"
+        )
+    try:
+        return _decode(frame[1:])
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise MalformedFrame(str(error)[:200]) from None
+
+
+def topic_for(node: str) -> bytes:
+    # Subscriptions match by prefix, so the topic is terminated.
+    return node.encode() + b"\0"

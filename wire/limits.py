@@ -1,0 +1,28 @@
+"""Every size that Blizzard bounds."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+MESSAGE_BYTES_MAX = 16 * MIB
+QUEUE_NAME_LENGTH_MAX = 200
+TOLERATE_MAX = 15
+SECONDS_MAX = 10 * 365 * 24 * 3600
+
+BATCH_MESSAGES_MAX = 1024
+# A reader of one message fetches its whole batch, so batches stop growing here.
+BATCH_BYTES_TARGET = 512 * KIB
+BATCH_BYTES_MAX = MESSAGE_BYTES_MAX + 2 * MIB
+# Above the batch limit, because ZeroMQ drops the connection at this size and explains nothing.
+FRAME_BYTES_MAX = 2 * BATCH_BYTES_MAX
+
+RESERVATION_IDS_MAX = 4096
+RESERVATIONS_OPEN_MAX = 64
+COMMITS_IN_FLIGHT_MAX = 256
+COMMIT_BATCHES_MAX = 256
+
+LEASE_MESSAGES_MAX = 10_000
+LEASE_SPANS_MAX = 1024
+LEASE_BYTES_MAX = 32 * MIB
+LEASE_QUEUES_MAX = 64
+LEASE_SLOTS_MAX = 10_000
+SETTLEMENTS_MAX = 10_000

@@ -1,0 +1,255 @@
+"""Everything that actors say to each other. `docs/protocol.md` explains the conversations."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from blizzard.wire import limits
+from blizzard.wire.values import (
+    Address,
+    Entry,
+    Label,
+    NodeId,
+    Number,
+    Outcome,
+    Placement,
+    Seconds,
+    Settlement,
+    Span,
+    Stamp,
+    Value,
+)
+
+
+class Message(Value, frozen=True, tag=True):
+    """Encoded as an array that starts with the class's name."""
+
+
+class Request(Message, frozen=True):
+    """Sent again until a `Reply` with the same `request` arrives."""
+
+    request: Number
+
+
+class Reply(Message, frozen=True):
+    request: Number
+
+
+# Client to master
+
+
+class Hello(Request, frozen=True):
+    name: Label
+
+
+class SessionRequest(Request, frozen=True):
+    session: Number
+
+
+class Ping(SessionRequest, frozen=True):
+    """`slots` has, for each lease slot, the lowest request still wanted and the last lease taken."""
+
+    keep_from: Number
+    slots: Annotated[tuple[tuple[Number, Number], ...], Meta(max_length=limits.LEASE_SLOTS_MAX)]
+
+
+class Goodbye(SessionRequest, frozen=True):
+    pass
+
+
+class Reserve(SessionRequest, frozen=True):
+    """Asks for nodes and for `ids` more batch ids, and gives up unused ids below `keep_from`."""
+
+    queue: Label
+    ids: Annotated[int, Meta(ge=0, le=limits.RESERVATION_IDS_MAX)]
+    keep_from: Number
+    avoid: tuple[NodeId, ...] = ()
+
+
+class CreateQueue(Value, frozen=True, tag=True):
+    queue: Label
+    settings: dict[str, Any]
+
+
+Command = CreateQueue
+
+
+class Commit(SessionRequest, frozen=True):
+    """One atomic change. `floor` is the lowest sequence that the client still awaits.
+
+    With `needs`, it takes effect only if the commit with that sequence did.
+    """
+
+    sequence: Number
+    floor: Number
+    needs: Number = 0
+    entries: Annotated[tuple[Entry, ...], Meta(max_length=limits.COMMIT_BATCHES_MAX)] = ()
+    settlements: Annotated[tuple[Settlement, ...], Meta(max_length=limits.SETTLEMENTS_MAX)] = ()
+    command: Command | None = None
+
+
+class Lease(SessionRequest, frozen=True):
+    """A slot carries one request at a time. `taken` is the last lease accepted through it."""
+
+    slot: Annotated[int, Meta(ge=0, lt=limits.LEASE_SLOTS_MAX)]
+    taken: Number
+    queues: Annotated[tuple[Label, ...], Meta(min_length=1, max_length=limits.LEASE_QUEUES_MAX)]
+    count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
+    wait: Seconds
+
+
+class Locate(Request, frozen=True):
+    batch: Number
+
+
+class GetStatus(Request, frozen=True):
+    pass
+
+
+# Master to client
+
+
+class Opened(Reply, frozen=True):
+    session: Number
+
+
+class Pong(Reply, frozen=True):
+    incarnation: Number
+
+
+class SessionGone(Reply, frozen=True):
+    session: Number
+
+
+class Refused(Reply, frozen=True):
+    error: str
+    text: str
+
+
+class Reserved(Reply, frozen=True):
+    first: Number
+    count: Number
+    placements: Annotated[tuple[Placement, ...], Meta(min_length=1)]
+    addresses: dict[NodeId, Address]
+    stamp: Stamp
+
+
+class Decided(Reply, frozen=True):
+    outcome: Outcome
+
+
+class StoreAgain(Reply, frozen=True):
+    """These batches will never be committed. The sequence is still free for their replacements."""
+
+
+class Granted(Reply, frozen=True):
+    """With no spans, the wait ended with nothing to hand out."""
+
+    lease: Number = 0
+    queue: Label = ""
+    spans: tuple[Span, ...] = ()
+    addresses: dict[NodeId, Address] = {}
+
+
+class Located(Reply, frozen=True):
+    """`addresses` is None if the batch is gone, and empty if no node that has it is alive."""
+
+    addresses: dict[NodeId, Address] | None
+
+
+class Answer(Reply, frozen=True):
+    value: Any = None
+
+
+class Probe(Message, frozen=True):
+    """Needs no answer: that it could be sent shows the master that the connection lives."""
+
+
+# Client to node, and back
+
+
+class Store(Message, frozen=True):
+    """Comes with the batch, and goes to the first of `nodes`."""
+
+    batch: Number
+    nodes: Placement
+    stamp: Stamp
+
+
+class Stored(Message, frozen=True):
+    """Every copy is synced, unless `failed` names nodes. `full` says that they lack room."""
+
+    batch: Number
+    failed: tuple[NodeId, ...] = ()
+    full: bool = False
+
+
+class Fetch(Message, frozen=True):
+    batch: Number
+    node: NodeId
+
+
+class Fetched(Message, frozen=True):
+    """Comes with the batch, or with nothing if the node has no good copy."""
+
+    batch: Number
+
+
+# Node to node
+
+
+class Replicate(Message, frozen=True):
+    """Published with the batch, under the follower's topic."""
+
+    batch: Number
+    sender: NodeId
+    stamp: Stamp
+
+
+class Replicated(Message, frozen=True):
+    batch: Number
+    node: NodeId
+    stored: bool = True
+    full: bool = False
+
+
+# Node to master, and back
+
+
+class Contact(Value, frozen=True):
+    address: Address
+    publisher: Address
+
+
+class Heartbeat(Message, frozen=True):
+    """`boot` is new at each start. `seen` is the latest point of history that the node knows."""
+
+    node: NodeId
+    boot: Number
+    cluster: Label
+    seen: Stamp | None
+    contact: Contact
+    zone: Label
+    used_bytes: Number
+    free_bytes: Number
+
+
+class Welcome(Message, frozen=True):
+    """The master's word that its history holds `vouched`, which it copies from the heartbeat."""
+
+    cluster: Label
+    stamp: Stamp
+    vouched: Stamp | None
+    roster: dict[NodeId, Contact]
+    interval: Seconds
+
+
+class Order(Message, frozen=True):
+    """Obeyed only by the node it names, and only if `stamp` is from the master it trusts."""
+
+    node: NodeId
+    stamp: Stamp
+
+
+class Delete(Order, frozen=True):
+    batches: tuple[Number, ...]
