@@ -1,0 +1,39 @@
+"""Fixtures for tests that run real processes."""
+
+import uuid
+
+import pytest
+
+import blizzard
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """Three nodes of the test's own, which it may kill through `cluster._processes`."""
+    with blizzard.LocalCluster(tmp_path / "cluster") as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with blizzard.Client(cluster.address) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    """Three nodes that are started once, for tests that only use queues of their own."""
+    with blizzard.LocalCluster(tmp_path_factory.mktemp("shared-cluster")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def shared_client(shared_cluster):
+    with blizzard.Client(shared_cluster.address) as client:
+        yield client
+
+
+@pytest.fixture
+def queue_name():
+    """A name that no other test uses."""
+    return f"queue-{uuid.uuid4().hex}"

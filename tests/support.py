@@ -1,0 +1,61 @@
+"""What tests of real processes share."""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import blizzard
+
+ROOT = Path(__file__).parent.parent
+BLIZZARD = [sys.executable, "-m", "blizzard"]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
+# Only a broken test waits this long, so it can be generous to a busy machine.
+PATIENCE_SECONDS = 60
+
+
+def wait_until(condition, timeout=PATIENCE_SECONDS):
+    """Return the first true result of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"{condition} was still false after {timeout} s"
+        time.sleep(0.02)
+    return result
+
+
+def local_cluster(directory, nodes=3, master_flags=(), node_flags=()):
+    """A `LocalCluster` whose processes get extra flags, such as `["--dead-after", "1s"]`."""
+
+    class ClusterWithFlags(blizzard.LocalCluster):
+        _master_flags = master_flags
+        _node_flags = node_flags
+
+    return ClusterWithFlags(directory, nodes)
+
+
+def run_blizzard(*arguments, input=b"", stdout=subprocess.PIPE, env=None):
+    """Run the `blizzard` command to its end. Its output is bytes."""
+    return subprocess.run(
+        [*BLIZZARD, *map(str, arguments)],
+        input=input,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        env={**ENVIRONMENT, **(env or {})},
+        timeout=PATIENCE_SECONDS,
+    )
+
+
+def drain(queue):
+    """Take and acknowledge all that is ready, and return the bodies."""
+    bodies = []
+    while messages := queue.dequeue_many(1000):
+        bodies += [message.body for message in messages]
+        queue.ack_many(messages)
+    return bodies
+
+
+def is_running(pid):
+    """False for a process that has ended, even if nobody has reaped it."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")
