@@ -1,0 +1,25 @@
+"""What can be wrong with a change record."""
+
+import reprlib
+
+from blizzard.wire.errors import BlizzardError
+
+
+class MalformedRecord(BlizzardError):
+    """The input is not a change record that can be decoded."""
+
+
+class NotJson(MalformedRecord):
+    """The input is not exactly one JSON value."""
+
+
+class MalformedAttribute(MalformedRecord):
+    """One value is wrong. Each enclosing list and map adds its step to `path` on the way out."""
+
+    def __init__(self, value: object, problem: str) -> None:
+        super().__init__(f"{reprlib.repr(value)} {problem}")
+        self.path: list[str | int] = []
+
+    def __str__(self) -> str:
+        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return f"attribute {''.join(steps)[1:]!r}: {super().__str__()}"
