@@ -60,5 +60,5 @@ class MalformedFrame(BlizzardError):
 
 def error_from_code(code: str, text: str) -> BlizzardError:
     """Rebuild the error that a peer reported. A newer peer's unknown refusal is a `NotDone`."""
-    known = {kind.__name__: kind for kind in (OutcomeUnknown, *NotDone.__subclasses__())}
+    known = {kind.__name__: kind for kind in NotDone.__subclasses__()}
     return known.get(code, NotDone)(text)

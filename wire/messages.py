@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from blizzard.wire import limits
 from blizzard.wire.values import (
@@ -47,14 +47,12 @@ class SessionRequest(Request, frozen=True):
 
 
 class Ping(SessionRequest, frozen=True):
-    """`slots` has, for each lease slot, the lowest request still wanted and the last lease taken."""
+    """`slots` has, for each lease slot, the lowest request wanted and the last lease taken."""
 
     keep_from: Number
     slots: Annotated[tuple[tuple[Number, Number], ...], Meta(max_length=limits.LEASE_SLOTS_MAX)]
-
-
-class Goodbye(SessionRequest, frozen=True):
-    pass
+    last: bool = False
+    """Ends the session."""
 
 
 class Reserve(SessionRequest, frozen=True):
@@ -148,7 +146,7 @@ class Granted(Reply, frozen=True):
     lease: Number = 0
     queue: Label = ""
     spans: tuple[Span, ...] = ()
-    addresses: dict[NodeId, Address] = {}
+    addresses: dict[NodeId, Address] = field(default_factory=dict)
 
 
 class Located(Reply, frozen=True):

@@ -36,6 +36,9 @@ def segment_name(number: int) -> str:
 class Log:
     """Run `replay` to its end before appending: it finds where the log stops."""
 
+    _offset: int
+    _synced: int
+
     def __init__(self, disk: Disk, directory_id: str, segment_bytes: int) -> None:
         self._disk = disk
         self._directory_id = directory_id
@@ -93,7 +96,7 @@ class Log:
             self._synced = self._offset
 
     def witness(self) -> None:
-        """Record that the last group was synced, so that damage to it cannot pass as a torn tail."""
+        """Record that the last group was synced, so damage to it cannot pass as a torn tail."""
         if self._unwitnessed and self._synced == self._offset:
             self.append(b"")
             self._unwitnessed = False

@@ -1,0 +1,39 @@
+"""Checks on what a program passes in, made on its own thread before anything is sent."""
+
+from blizzard.wire import limits
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+
+Body = bytes | bytearray | memoryview | str
+
+
+def as_bytes(body: Body) -> bytes:
+    if isinstance(body, str):
+        try:
+            body = body.encode()
+        except UnicodeEncodeError as error:
+            raise InvalidArgument(f"the body is not valid text ({error}); pass bytes") from None
+    elif isinstance(body, bytearray | memoryview):
+        body = bytes(body)
+    elif not isinstance(body, bytes):
+        raise InvalidArgument(
+            f"a body is bytes or str, not {type(body).__name__}; serialise it first, as with json"
+        )
+    if len(body) > limits.MESSAGE_BYTES_MAX:
+        raise MessageTooLarge(
+            f"the message is {len(body)} bytes but the limit is {limits.MESSAGE_BYTES_MAX} "
+            "(16 MiB); store the data elsewhere and enqueue a reference to it"
+        )
+    return body
+
+
+def as_seconds(name: str, value: object, positive: bool = False) -> float:
+    if not isinstance(value, int | float) or not (value > 0 if positive else value >= 0):
+        lowest = "above 0" if positive else "0 or more"
+        raise InvalidArgument(f"{name} is a number of seconds, {lowest}, not {value!r}")
+    return float(min(value, limits.SECONDS_MAX))
+
+
+def as_count(name: str, value: object, lowest: int = 1) -> int:
+    if not isinstance(value, int) or value < lowest:
+        raise InvalidArgument(f"{name} is a whole number, {lowest} or more, not {value!r}")
+    return min(value, limits.LEASE_MESSAGES_MAX)

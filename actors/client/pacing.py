@@ -1,0 +1,35 @@
+"""When `consume` waits, and when it ends."""
+
+import time
+from typing import Protocol
+
+from blizzard.actors.client.arguments import as_count, as_seconds
+
+STOP_CHECK_SECONDS = 0.1
+_POLL_SECONDS = 20.0
+
+
+class Flag(Protocol):
+    """An `Event` from threading, multiprocessing or asyncio."""
+
+    def is_set(self) -> bool: ...
+
+
+class Pacing:
+    def __init__(self, stop: Flag | None, idle: float | None, prefetch: int) -> None:
+        self._stop = stop
+        self._idle = float("inf") if idle is None else as_seconds("idle", idle)
+        self.count = 1 + as_count("prefetch", prefetch, lowest=0)
+        self.restart()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop is not None and self._stop.is_set()
+
+    @property
+    def wait(self) -> float:
+        """Each poll is finite, so that a master that has gone is noticed."""
+        return max(0.0, min(_POLL_SECONDS, self._idle_at - time.monotonic()))
+
+    def restart(self) -> None:
+        self._idle_at = time.monotonic() + self._idle

@@ -1,0 +1,128 @@
+"""The client's line to the master: its session, and requests repeated until they are answered."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from blizzard.actors.runtime.contract import Hangup, Outbox
+from blizzard.wire.errors import Unreachable
+from blizzard.wire.messages import Hello, Opened, Pong, Reply, Request, SessionGone
+
+_FIRST_PAUSE_SECONDS = 0.25
+_LONGEST_PAUSE_SECONDS = 2.0
+_REDIAL_SECONDS = 1.5
+
+Builder = Callable[[int, float], Request]
+"""Makes a request from its id and the time. Called for each send, so that it is up to date."""
+
+Handler = Callable[[Reply, float], None]
+
+
+@dataclass(slots=True)
+class _Pending:
+    build: Builder
+    on_reply: Handler
+    due: float
+    pause: float = _FIRST_PAUSE_SECONDS
+
+
+class Requests:
+    def __init__(self, masters: list[str], name: str, outbox: Outbox) -> None:
+        self._masters = list(masters)
+        self._name = name
+        self._outbox = outbox
+        self._pending: dict[int, _Pending] = {}
+        self._last_request = self._hello = self._incarnation = 0
+        self._unanswered_since: float | None = None
+        self._redialled = float("-inf")
+        self.session = 0
+
+    @property
+    def next_request(self) -> int:
+        return self._last_request + 1
+
+    def new_id(self) -> int:
+        self._last_request += 1
+        return self._last_request
+
+    def is_silent(self, now: float) -> bool:
+        since = self._unanswered_since
+        return since is not None and now - since > _REDIAL_SECONDS
+
+    def unreachable(self, timeout: float) -> Unreachable:
+        return Unreachable(
+            f"no master answered at {', '.join(sorted(self._masters))} within {timeout:g} s; "
+            "start one with `blizzard up`, or check the address"
+        )
+
+    def ask(self, build: Builder, on_reply: Handler, now: float) -> int:
+        """The request is repeated, and replies go to `on_reply`, until it is `done`."""
+        request = self.new_id()
+        self._pending[request] = _Pending(build, on_reply, now + _FIRST_PAUSE_SECONDS)
+        self.send(build(request, now), now)
+        return request
+
+    def done(self, request: int) -> None:
+        self._pending.pop(request, None)
+
+    def repeat(self, request: int, now: float, after: float = 0.0) -> None:
+        """Send it again sooner than its pause would."""
+        pending = self._pending[request]
+        pending.due = now + (after or pending.pause)
+        if not after:
+            self.send(pending.build(request, now), now)
+
+    def send(self, request: Request, now: float) -> None:
+        if self._unanswered_since is None:
+            self._unanswered_since = now
+        self._outbox.send(self._masters[0], request)
+
+    def has_session(self, now: float) -> bool:
+        """If there is none, one is asked for."""
+        if not self.session and self._hello not in self._pending:
+            self._hello = self.ask(lambda id, _: Hello(id, self._name), self._on_opened, now)
+        return bool(self.session)
+
+    def on_reply(self, reply: Reply, now: float) -> bool:
+        """Returns False if the reply ended the session."""
+        self._unanswered_since = None
+        if isinstance(reply, SessionGone):
+            if reply.session and reply.session == self.session:
+                self.session = 0
+                return False
+        elif reply.request in self._pending:
+            self._pending[reply.request].on_reply(reply, now)
+        elif isinstance(reply, Pong) and reply.incarnation != self._incarnation:
+            # A restarted master has forgotten who was waiting.
+            if self._incarnation:
+                self._repeat_all(now)
+            self._incarnation = reply.incarnation
+        return True
+
+    def on_tick(self, now: float) -> None:
+        if self.is_silent(now) and now - self._redialled > _REDIAL_SECONDS:
+            self._redialled = now
+            self._outbox.add(Hangup(self._masters[0]))
+            self._masters.append(self._masters.pop(0))
+            self._repeat_all(now)
+        for request, pending in self._pending.items():
+            if now >= pending.due:
+                pending.pause = min(2 * pending.pause, _LONGEST_PAUSE_SECONDS)
+                self.repeat(request, now)
+
+    def excuse_silence(self, now: float) -> None:
+        """This process was paused, so the master may not have been the silent one."""
+        if self._unanswered_since is not None:
+            self._unanswered_since = now
+
+    def give_up_hello(self) -> None:
+        self.done(self._hello)
+
+    def _repeat_all(self, now: float) -> None:
+        for request, pending in self._pending.items():
+            pending.pause = _FIRST_PAUSE_SECONDS
+            self.repeat(request, now)
+
+    def _on_opened(self, reply: Reply, now: float) -> None:
+        if isinstance(reply, Opened):
+            self.done(reply.request)
+            self.session = reply.session

@@ -1,0 +1,102 @@
+"""Getting one batch synced on its nodes, trying other nodes when some fail."""
+
+from dataclasses import dataclass
+
+from blizzard.actors.client.reservations import Reservations, Ticket
+from blizzard.actors.client.suspects import Suspects
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.wire.batch import Batch, encode_batch
+from blizzard.wire.limits import MIB
+from blizzard.wire.messages import Store, Stored
+from blizzard.wire.values import Entry
+
+# Longer than a node waits before it names a silent follower, so the right node gets the blame.
+_PATIENCE_SECONDS = 1.0
+_PATIENCE_SECONDS_MAX = 8.0
+_SLOWEST_BYTES_A_SECOND = 10 * MIB
+_RETRY_SECONDS = 0.05
+
+
+@dataclass(slots=True, eq=False)
+class Parcel:
+    """A batch on its way. `entry` is set once some attempt has stored it."""
+
+    batch: Batch
+    entry: Entry | None = None
+    current: "_Attempt | None" = None
+    attempts: int = 0
+    not_before: float = float("-inf")
+
+
+@dataclass(slots=True)
+class _Attempt:
+    parcel: Parcel
+    ticket: Ticket
+    size: int
+    sent: float
+
+
+class Storing:
+    def __init__(self, reservations: Reservations, suspects: Suspects, outbox: Outbox) -> None:
+        self._reservations = reservations
+        self._suspects = suspects
+        self._outbox = outbox
+        # An attempt that was given up stays here: on a slow cluster it may still finish first.
+        self._attempts: dict[int, _Attempt] = {}
+
+    def advance(self, parcel: Parcel, now: float) -> None:
+        """Send the parcel if it needs that and can be. Raises the master's final refusal."""
+        if parcel.entry is not None or parcel.current is not None or now < parcel.not_before:
+            return
+        ticket = self._reservations.take(parcel.batch.queue, now)
+        if ticket is not None:
+            block = encode_batch(ticket.batch, parcel.batch)
+            parcel.current = self._attempts[ticket.batch] = _Attempt(
+                parcel, ticket, len(block), now
+            )
+            parcel.attempts += 1
+            self._outbox.send(
+                ticket.address, Store(ticket.batch, ticket.nodes, ticket.stamp), block
+            )
+
+    def forget(self, parcel: Parcel) -> None:
+        """Whatever was stored of the parcel will not be committed again."""
+        if parcel.entry is not None:
+            self._reservations.in_use.discard(parcel.entry.batch)
+        else:
+            self._drop_attempts(parcel)
+        parcel.entry = parcel.current = None
+
+    def on_stored(self, stored: Stored, now: float) -> None:
+        attempt = self._attempts.get(stored.batch)
+        if attempt is None:
+            return
+        parcel, batch = attempt.parcel, attempt.parcel.batch
+        if not stored.failed:
+            del self._attempts[stored.batch]
+            if parcel.attempts > 1:
+                self._drop_attempts(parcel)
+            count, nodes = len(batch.bodies), attempt.ticket.nodes
+            parcel.entry = Entry(batch.queue, stored.batch, count, attempt.size, nodes)
+            parcel.current = None
+        elif parcel.current is attempt:
+            self._give_up(attempt, stored.failed, now)
+
+    def on_tick(self, now: float) -> None:
+        for attempt in self._attempts.values():
+            if attempt.parcel.current is attempt:
+                patience = min(_PATIENCE_SECONDS * attempt.parcel.attempts, _PATIENCE_SECONDS_MAX)
+                patience += attempt.size / _SLOWEST_BYTES_A_SECOND
+                if self._suspects.is_overdue(attempt.ticket.address, attempt.sent, patience, now):
+                    self._give_up(attempt, attempt.ticket.nodes[:1], now)
+
+    def _give_up(self, attempt: _Attempt, culprits: tuple[str, ...], now: float) -> None:
+        self._suspects.accuse(culprits, now)
+        self._reservations.shun(culprits)
+        parcel = attempt.parcel
+        parcel.current, parcel.not_before = None, now + _RETRY_SECONDS * (parcel.attempts - 1)
+
+    def _drop_attempts(self, parcel: Parcel) -> None:
+        for batch in [batch for batch, each in self._attempts.items() if each.parcel is parcel]:
+            del self._attempts[batch]
+            self._reservations.in_use.discard(batch)

@@ -1,0 +1,74 @@
+"""`enqueue_many`: a stream of bodies cut into chained writes, a bounded number in flight."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from blizzard.actors.client.arguments import Body, as_bytes
+from blizzard.actors.client.calls import Chain, Draft, Write, fits_batch
+from blizzard.actors.client.thread import ClientThread
+from blizzard.wire import limits
+from blizzard.wire.errors import BlizzardError, InvalidArgument
+
+_WRITES_IN_FLIGHT_MAX = 16
+
+
+class Stream:
+    """Its methods yield the writes that the caller must wait for, each in its own way."""
+
+    def __init__(self, thread: ClientThread, queue: str) -> None:
+        self._thread = thread
+        self._queue = queue
+        self._chain = Chain()
+        self._writes: deque[Write] = deque()
+        self._draft: Draft | None = None
+        self.ids: list[str] = []
+
+    def extend(self, bodies: Iterable[Body]) -> Iterator[Write]:
+        if isinstance(bodies, Body):
+            raise InvalidArgument("enqueue_many takes an iterable of bodies; for one, use enqueue")
+        if isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
+            yield from self._extend_whole(bodies)
+            return
+        for body in bodies:
+            if not self.add(body):
+                yield from self.make_room()
+
+    def add(self, body: Body) -> bool:
+        """Returns False if it began a new write, after which the caller must `make_room`."""
+        data = as_bytes(body)
+        if self._draft is not None and self._draft.add(data):
+            return True
+        # Handed over at once and filled meanwhile, so a source that pauses holds nothing back.
+        self._draft = Draft(self._queue, [data], len(data), sealed=False)
+        self._submit(self._draft)
+        return False
+
+    def make_room(self, writes_left: int = _WRITES_IN_FLIGHT_MAX) -> Iterator[Write]:
+        writes = self._writes
+        while writes and (len(writes) > writes_left or writes[0].future.done()):
+            yield writes[0]
+            try:
+                self.ids += writes.popleft().future.result()
+            except BlizzardError as error:
+                writes.clear()
+                error.ids = self.ids
+                raise
+
+    def _extend_whole(self, bodies: Sequence[bytes]) -> Iterator[Write]:
+        """Bodies that are all at hand, and all bytes, are cut up without a step for each."""
+        start, count = 0, limits.BATCH_MESSAGES_MAX
+        while start < len(bodies):
+            part = list(bodies[start : start + count])
+            size = sum(map(len, part))
+            if len(part) == 1:
+                as_bytes(part[0])
+            elif not fits_batch(len(part), size):
+                count = max(1, len(part) * limits.BATCH_BYTES_TARGET // size)
+                continue
+            self._submit(Draft(self._queue, part, size))
+            yield from self.make_room()
+            start += len(part)
+            count = min(2 * count, limits.BATCH_MESSAGES_MAX)
+
+    def _submit(self, draft: Draft) -> None:
+        self._writes.append(self._thread.submit(Write((draft,), chain=self._chain)))

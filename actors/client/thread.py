@@ -1,0 +1,94 @@
+"""The one thread that owns a client's sockets and logic. Programs hand it whole calls."""
+
+import os
+import socket
+import threading
+import time
+import weakref
+from contextlib import closing
+from typing import TypeVar
+
+from blizzard.actors.client.actor import CLOSED, ClientActor
+from blizzard.actors.client.calls import Abandoned, Call, Called, Close, Take
+from blizzard.actors.runtime.shell import Shell
+from blizzard.wire.errors import NotDone, OutcomeUnknown
+
+C = TypeVar("C", bound=Call)
+
+
+class ClientThread:
+    """Starts on first use, and again in a forked child, where it is a new client."""
+
+    def __init__(self, masters: list[str], timeout: float) -> None:
+        self._masters = masters
+        self._timeout = timeout
+        self._lock = threading.Lock()
+        self._shell: Shell | None = None
+        self._closed = False
+        self._unfinished: weakref.WeakSet[Call] = weakref.WeakSet()
+        _every_thread.add(self)
+
+    def submit(self, call: C) -> C:
+        with self._lock:
+            if self._closed:
+                raise NotDone(CLOSED)
+            self._unfinished.add(call)
+            (self._shell or self._start()).post(Called(call))
+        return call
+
+    def abandon(self, call: Take) -> None:
+        with self._lock:
+            if self._shell is not None and not self._closed:
+                self._shell.post(Abandoned(call))
+
+    def close(self) -> Call | None:
+        """Returns the call that ends once all is wound up, if there is anything to wind up."""
+        with self._lock:
+            shell, was_closed, self._closed = self._shell, self._closed, True
+            if shell is None or was_closed:
+                return None
+            call = Close()
+            call.future.add_done_callback(lambda _: shell.stop())
+            self._unfinished.add(call)
+            shell.post(Called(call))
+            return call
+
+    def _start(self) -> Shell:
+        self._shell = Shell()
+        name = f"{socket.gethostname()[:200]}:{os.getpid()}"
+        actor = ClientActor(self._masters, name, self._timeout, time.time() - time.monotonic())
+        arguments = self._shell, actor
+        threading.Thread(target=self._run, args=arguments, name="blizzard", daemon=True).start()
+        return self._shell
+
+    def _run(self, shell: Shell, actor: ClientActor) -> None:
+        with closing(shell):
+            try:
+                shell.run(actor)
+            except Exception as cause:
+                # Nobody may be left waiting for ever. The next call starts a new thread.
+                with self._lock:
+                    self._shell, stranded = None, list(self._unfinished)
+                    self._unfinished.clear()
+                for call in stranded:
+                    if not call.future.done():
+                        error = OutcomeUnknown(f"the client's I/O thread failed: {cause!r}")
+                        error.__cause__ = cause
+                        call.future.set_exception(error)
+
+    def _leave_to_parent(self) -> None:
+        # Closing the inherited loop would unregister the parent's sockets, so it is only kept.
+        _inherited.append(self._shell)
+        self._lock, self._shell, self._unfinished = threading.Lock(), None, weakref.WeakSet()
+
+
+_every_thread: weakref.WeakSet[ClientThread] = weakref.WeakSet()
+_inherited: list[Shell | None] = []
+
+
+def _after_fork() -> None:
+    for thread in _every_thread:
+        thread._leave_to_parent()
+
+
+os.register_at_fork(after_in_child=_after_fork)

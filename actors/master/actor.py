@@ -1,0 +1,140 @@
+"""The master's logic: routes each event to the part whose job it is."""
+
+from random import Random
+
+import structlog
+
+from blizzard.actors.master.commits import Commits
+from blizzard.actors.master.dequeue import Dequeue
+from blizzard.actors.master.journal import Journal
+from blizzard.actors.master.membership import Membership
+from blizzard.actors.master.placement import Placer
+from blizzard.actors.master.records import Started
+from blizzard.actors.master.sessions import Sessions
+from blizzard.actors.master.status import Status
+from blizzard.actors.master.waiters import Waiters
+from blizzard.actors.runtime.contract import (
+    Drained,
+    Effect,
+    Event,
+    Finished,
+    Outbox,
+    Received,
+    Tick,
+    Undeliverable,
+)
+from blizzard.actors.runtime.storage import Volume
+from blizzard.wire import messages
+from blizzard.wire.errors import NotDone
+from blizzard.wire.messages import Message
+
+_TICK_SECONDS = 0.05
+
+logger = structlog.get_logger()
+
+
+class Master:
+    def __init__(
+        self,
+        volume: Volume,
+        address: str,
+        dead_after: float,
+        random: Random,
+        wall: float,
+        now: float,
+    ) -> None:
+        self._outbox = outbox = Outbox()
+        self.journal = journal = Journal(volume, wall, now)
+        self.state = journal.state
+        journal.record(Started(random.getrandbits(62)))
+        waiters = Waiters()
+        self._membership = membership = Membership(volume, journal, outbox, dead_after, now)
+        self._sessions = Sessions(journal, waiters, outbox, random, now)
+        self._commits = Commits(journal, membership, Placer(membership, random))
+        self._dequeue = Dequeue(journal, membership, waiters, outbox)
+        self.status = Status(self.state, membership, waiters, address)
+        self._last_turn = now
+
+    def handle(self, event: Event, now: float) -> list[Effect]:
+        if now != self._last_turn:
+            self._begin_turn(now)
+        match event:
+            case Received(peer=bytes(peer)):
+                self._on_message(peer, event.message, now)
+            case Drained():
+                self._dequeue.dispatch()
+            case Tick():
+                self._on_tick(now)
+            case Undeliverable(peer=bytes(peer)):
+                self._sessions.on_undeliverable(peer, now)
+            case Finished():
+                self.journal.storage.on_finished(event, now)
+        return self._outbox.take()
+
+    def sync(self) -> None:
+        self.journal.sync()
+
+    def tick_interval(self) -> float:
+        return 0.0 if self._dequeue.busy else _TICK_SECONDS
+
+    def _begin_turn(self, now: float) -> None:
+        # The master itself was away, so the silence of others says nothing about them.
+        if now - self._last_turn > _TICK_SECONDS + self._membership.suspect_after / 2:
+            self._membership.renew_terms(now)
+            self._sessions.renew_terms(now)
+        self._last_turn = now
+        self.journal.set_time(now)
+
+    def _on_tick(self, now: float) -> None:
+        self._membership.on_tick(now)
+        self._sessions.on_tick(now)
+        self._dequeue.on_tick(now)
+        unwanted = self.state.catalog.unwanted
+        for node, batches in unwanted.items():
+            self._membership.order(messages.Delete(node, self.state.stamp, tuple(batches)))
+        unwanted.clear()
+        self.journal.tend(now, self._outbox)
+
+    def _on_message(self, peer: bytes, message: Message, now: float) -> None:
+        if isinstance(message, messages.Request):
+            try:
+                reply = self._answer(peer, message, now)
+            except NotDone as error:
+                reply = messages.Refused(message.request, type(error).__name__, str(error))
+            if reply is not None:
+                self._outbox.send(peer, reply)
+        elif isinstance(message, messages.Heartbeat):
+            self._membership.on_heartbeat(peer, message, now)
+        else:
+            logger.warning("unexpected message dropped", kind=type(message).__name__)
+
+    def _answer(self, peer: bytes, request: messages.Request, now: float) -> Message | None:
+        match request:
+            case messages.SessionRequest():
+                if self._sessions.hear(peer, request.session, now):
+                    return self._answer_in_session(request, now)
+                return messages.SessionGone(request.request, request.session)
+            case messages.Hello():
+                self._sessions.on_hello(peer, request, now)
+            case messages.Locate():
+                return self._dequeue.locate(request)
+            case messages.GetStatus():
+                return messages.Answer(request.request, self.status.cluster())
+        return None
+
+    def _answer_in_session(self, request: messages.SessionRequest, now: float) -> Message | None:
+        match request:
+            case messages.Commit():
+                return self._commits.commit(request)
+            case messages.Lease():
+                self._dequeue.on_lease(request, now)
+            case messages.Reserve():
+                return self._commits.reserve(request)
+            case messages.Ping():
+                self._commits.void_below(request.session, request.keep_from)
+                for slot, (lowest_wanted, taken) in enumerate(request.slots):
+                    self._dequeue.reconcile(request.session, slot, lowest_wanted, taken)
+                if request.last:
+                    self._sessions.close(request.session)
+                return messages.Pong(request.request, self.state.stamp.incarnation)
+        return None

@@ -1,0 +1,80 @@
+"""Which nodes hold each live batch."""
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blizzard.actors.runtime.pages import PagedMap, PagePool
+from blizzard.wire.values import Entry, Value
+
+
+class Shard(Struct):
+    """The batches of one queue that lie on one set of nodes. Health is judged a shard at a time."""
+
+    queue: int
+    nodes: tuple[str, ...]
+    copies_wanted: int
+    messages: int = 0
+    size: int = 0
+
+
+class Listing(Value, frozen=True):
+    """`live` counts the batch's unfinished messages, in whichever queues they now are."""
+
+    shard: int
+    size: int
+    count: int
+    live: int
+
+    def share(self, offset: int, count: int) -> int:
+        """The bytes that some messages count for. Shares always add up to the batch's size."""
+        return self.size * (offset + count) // self.count - self.size * offset // self.count
+
+
+class Catalog:
+    def __init__(self, pool: PagePool, shards: dict[int, Shard]) -> None:
+        self.batches = PagedMap(pool, "batches", int, Listing)
+        self.shards = shards
+        self._numbers = {(shard.queue, shard.nodes): number for number, shard in shards.items()}
+        self._last_number = max(shards, default=0)
+        self.unwanted: dict[str, list[int]] = {}
+        """For each node, the batches that it should now be told to delete."""
+
+    def nodes(self, listing: Listing) -> tuple[str, ...]:
+        return self.shards[listing.shard].nodes
+
+    def add(self, entry: Entry, queue: int, copies_wanted: int) -> None:
+        number = self._enter(queue, entry.nodes, copies_wanted, entry.count, entry.size)
+        self.batches.put(entry.batch, Listing(number, entry.size, entry.count, entry.count))
+
+    def finish(self, batch: int, offset: int, count: int) -> int:
+        """Count messages as finished, and return their share of bytes."""
+        listing = self.batches[batch]
+        if count < listing.live:
+            self.batches.put(batch, replace(listing, live=listing.live - count))
+            self._leave(listing.shard, count, 0)
+        else:
+            self.batches.pop(batch)
+            for node in self.nodes(listing):
+                self.unwanted.setdefault(node, []).append(batch)
+            self._leave(listing.shard, count, listing.size)
+        return listing.share(offset, count)
+
+    def _enter(
+        self, queue: int, nodes: tuple[str, ...], copies_wanted: int, messages: int, size: int
+    ) -> int:
+        key = queue, tuple(sorted(nodes))
+        if key not in self._numbers:
+            self._last_number += 1
+            self._numbers[key] = self._last_number
+            self.shards[self._last_number] = Shard(*key, copies_wanted)
+        number = self._numbers[key]
+        self.shards[number].messages += messages
+        self.shards[number].size += size
+        return number
+
+    def _leave(self, number: int, messages: int, size: int) -> None:
+        shard = self.shards[number]
+        shard.messages -= messages
+        shard.size -= size
+        if not shard.messages:
+            del self.shards[number], self._numbers[shard.queue, shard.nodes]

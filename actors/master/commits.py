@@ -1,0 +1,114 @@
+"""Reserving batch ids, and deciding each client's commits once and in order."""
+
+from itertools import pairwise
+
+from blizzard.actors.master import admin
+from blizzard.actors.master.journal import Journal
+from blizzard.actors.master.membership import Health, Membership
+from blizzard.actors.master.placement import Placer
+from blizzard.actors.master.records import Committed, Declined, IdsReserved
+from blizzard.actors.master.state import Session
+from blizzard.wire import limits
+from blizzard.wire.errors import InvalidArgument, LeaseLost, NotDone
+from blizzard.wire.messages import Commit, Decided, Reply, Reserve, Reserved, StoreAgain
+from blizzard.wire.values import Entry, Outcome, Settlement
+
+
+class Commits:
+    def __init__(self, journal: Journal, membership: Membership, placer: Placer) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._membership = membership
+        self._placer = placer
+
+    def reserve(self, reserve: Reserve) -> Reserved:
+        root = self._state.root
+        copies = self._state.queue_named(reserve.queue).ledger.settings.copies
+        placements = self._placer.offer(copies, reserve.avoid)
+        first = root.next_batch
+        if reserve.ids:
+            recent = root.sessions[reserve.session].reserved[-limits.RESERVATIONS_OPEN_MAX :]
+            keep_from = max(reserve.keep_from, recent[0][0] if recent else 0)
+            self._journal.record(IdsReserved(reserve.session, keep_from, reserve.ids))
+        addresses = {node: self._membership.address(node) for nodes in placements for node in nodes}
+        stamp = self._state.stamp
+        return Reserved(reserve.request, first, reserve.ids, placements, addresses, stamp)
+
+    def void_below(self, session: int, keep_from: int) -> None:
+        reserved = self._state.root.sessions[session].reserved
+        if reserved and reserved[0][1] <= keep_from:
+            self._journal.record(IdsReserved(session, keep_from))
+
+    def commit(self, commit: Commit) -> Reply | None:
+        """None means that it is not this commit's turn. The client will send it again."""
+        session = self._state.root.sessions[commit.session]
+        # Before any other check: the original may have used up the lease that a retry names.
+        outcome = self.earlier_outcome(session, commit)
+        if outcome is not None:
+            return Decided(commit.request, outcome)
+        if not self.is_next(session, commit):
+            return None
+        head = commit.session, commit.sequence, commit.floor
+        try:
+            self._check(session, commit)
+        except NotDone as error:
+            self._journal.record(Declined(*head, type(error).__name__, str(error)))
+        else:
+            if not all(self._is_well_kept(session, entry) for entry in commit.entries):
+                # Void for good, so that no late copy of this commit can succeed.
+                highest = max(entry.batch for entry in commit.entries)
+                self._journal.record(IdsReserved(commit.session, highest + 1))
+                return StoreAgain(commit.request)
+            self._journal.record(
+                Committed(*head, commit.entries, commit.settlements, commit.command)
+            )
+        return Decided(commit.request, session.outcomes[commit.sequence])
+
+    def earlier_outcome(self, session: Session, commit: Commit) -> Outcome | None:
+        return session.outcomes.get(commit.sequence)
+
+    def is_next(self, session: Session, commit: Commit) -> bool:
+        # The client has given up on whatever is below its floor, so that gap closes.
+        return (
+            commit.sequence == max(session.next_sequence, commit.floor)
+            and commit.sequence - commit.floor <= limits.COMMITS_IN_FLIGHT_MAX
+            and (not commit.needs or commit.needs in session.outcomes)
+        )
+
+    def _check(self, session: Session, commit: Commit) -> None:
+        if commit.needs and session.outcomes[commit.needs].error:
+            raise NotDone("the write before this one failed")
+        if commit.command is not None:
+            if commit.entries or commit.settlements:
+                raise InvalidArgument("a command must be alone in its commit")
+            admin.check(self._state, commit.command)
+        for entry in commit.entries:
+            self._state.queue_named(entry.queue)
+        if len({entry.batch for entry in commit.entries}) < len(commit.entries):
+            raise InvalidArgument("the commit names a batch twice")
+        self._check_settlements(commit.settlements)
+
+    def _check_settlements(self, settlements: tuple[Settlement, ...]) -> None:
+        for each in settlements:
+            holding = self._state.leases.get(each.lease)
+            if holding is None or not self._state.queues[holding.queue].is_held(
+                each.lease, each.position, each.count
+            ):
+                raise LeaseLost(
+                    "the message is no longer held under this lease: it was settled already, "
+                    "or it went back to the queue and will be delivered again"
+                )
+        if len(settlements) > 1:
+            ordered = sorted(settlements, key=lambda each: (each.lease, each.position))
+            for one, other in pairwise(ordered):
+                if one.lease == other.lease and one.position + one.count > other.position:
+                    raise InvalidArgument("the call names a message twice; name each once")
+
+    def _is_well_kept(self, session: Session, entry: Entry) -> bool:
+        copies = self._state.named[entry.queue].ledger.settings.copies
+        return (
+            session.may_commit(entry.batch)
+            and self._state.catalog.batches.get(entry.batch) is None
+            and len(set(entry.nodes)) == len(entry.nodes) >= copies
+            and all(self._membership.health(node) is not Health.DEAD for node in entry.nodes)
+        )

@@ -1,0 +1,123 @@
+"""Which nodes are alive. This is soft state: after a restart or a pause all get a new term."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import structlog
+
+from blizzard.actors.master.journal import Journal
+from blizzard.actors.master.records import NodeSeen
+from blizzard.actors.runtime.contract import Outbox, Peer
+from blizzard.actors.runtime.storage import Volume
+from blizzard.wire.errors import CannotStart
+from blizzard.wire.messages import Heartbeat, Order, Welcome
+
+logger = structlog.get_logger()
+
+
+class Health(StrEnum):
+    UP = "up"
+    SUSPECT = "suspect"
+    DEAD = "dead"
+
+
+@dataclass(slots=True)
+class Vitals:
+    heard: float
+    health: Health = Health.SUSPECT
+    peer: Peer = b""
+    beat: Heartbeat | None = None
+
+
+class Membership:
+    def __init__(
+        self, volume: Volume, journal: Journal, outbox: Outbox, dead_after: float, now: float
+    ) -> None:
+        self._volume = volume
+        self._journal = journal
+        self._state = journal.state
+        self._members = journal.state.root.members
+        self._outbox = outbox
+        self._dead_after = dead_after
+        self.suspect_after = min(1.0, dead_after / 2)
+        self.vitals = {node: Vitals(now) for node in self._members}
+
+    def health(self, node: str) -> Health:
+        vitals = self.vitals.get(node)
+        return Health.DEAD if vitals is None else vitals.health
+
+    def alive(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
+        """Those that are up, or failing that the suspects: the ones worth reading from."""
+        up = tuple(node for node in nodes if self.health(node) is Health.UP)
+        return up or tuple(node for node in nodes if self.health(node) is Health.SUSPECT)
+
+    def address(self, node: str) -> str:
+        return self._members[node].address
+
+    def order(self, order: Order) -> None:
+        vitals = self.vitals.get(order.node)
+        if vitals is not None and vitals.peer:
+            self._outbox.send(vitals.peer, order)
+
+    def on_heartbeat(self, peer: Peer, beat: Heartbeat, now: float) -> None:
+        if beat.cluster not in ("", self._volume.identity.cluster):
+            self._outbox.send(peer, self._welcome(beat))
+            return
+        self._check_history(beat)
+        member = self._members.get(beat.node)
+        if member is None or (member.address, member.zone) != (beat.contact.address, beat.zone):
+            self._journal.record(NodeSeen(beat.node, beat.contact.address, beat.zone))
+        vitals = self.vitals.setdefault(beat.node, Vitals(now))
+        arrived = vitals.beat is None or vitals.beat.boot != beat.boot
+        arrived |= vitals.health is Health.DEAD
+        vitals.heard, vitals.peer, vitals.beat = now, peer, beat
+        self._set_health(beat.node, Health.UP)
+        if arrived:
+            self._on_arrival(beat)
+        else:
+            self._outbox.send(peer, self._welcome(beat))
+
+    def on_tick(self, now: float) -> None:
+        for node, vitals in self.vitals.items():
+            silence = now - vitals.heard
+            if silence > self._dead_after:
+                self._set_health(node, Health.DEAD)
+            elif silence > self.suspect_after and vitals.health is Health.UP:
+                self._set_health(node, Health.SUSPECT)
+
+    def renew_terms(self, now: float) -> None:
+        for vitals in self.vitals.values():
+            vitals.heard = now
+
+    def _check_history(self, beat: Heartbeat) -> None:
+        if beat.cluster and beat.seen is not None and not self._state.has_history(beat.seen):
+            raise CannotStart(
+                f"the master's state in {self._volume.where} is older than what node {beat.node} "
+                "has seen, as if restored from a backup. The nodes keep their data; "
+                "start the master from its current directory"
+            )
+
+    def _on_arrival(self, beat: Heartbeat) -> None:
+        for node, member in self._members.items():
+            if node != beat.node and member.address == beat.contact.address:
+                self._set_health(node, Health.DEAD)
+        # Everyone hears now, so that they subscribe to the newcomer before it publishes.
+        for vitals in self.vitals.values():
+            if vitals.beat is not None and vitals.health is not Health.DEAD:
+                self._outbox.send(vitals.peer, self._welcome(vitals.beat))
+
+    def _welcome(self, beat: Heartbeat) -> Welcome:
+        roster = {
+            node: vitals.beat.contact
+            for node, vitals in self.vitals.items()
+            if vitals.beat is not None and vitals.health is not Health.DEAD
+        }
+        cluster, interval = self._volume.identity.cluster, self.suspect_after / 4
+        return Welcome(cluster, self._state.stamp, beat.seen, roster, interval)
+
+    def _set_health(self, node: str, health: Health) -> None:
+        vitals = self.vitals[node]
+        if vitals.health is not health:
+            vitals.health = health
+            report = logger.info if health is Health.UP else logger.warning
+            report(f"node {health}", node=node, address=self.address(node))

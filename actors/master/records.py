@@ -1,0 +1,100 @@
+"""What the master's log holds. Each record is a decision already made, and cannot fail."""
+
+from blizzard.wire.messages import Command
+from blizzard.wire.values import Entry, Settlement, Value
+
+
+class Change(Value, frozen=True, tag=True):
+    pass
+
+
+class Started(Change, frozen=True):
+    incarnation: int
+
+
+class NodeSeen(Change, frozen=True):
+    """A node joined, or came back at another address or in another zone."""
+
+    node: str
+    address: str
+    zone: str
+
+
+class SessionOpened(Change, frozen=True):
+    session: int
+    name: str
+    peer: bytes
+
+
+class SessionMoved(Change, frozen=True):
+    session: int
+    peer: bytes
+
+
+class SessionClosed(Change, frozen=True):
+    session: int
+
+
+class IdsReserved(Change, frozen=True):
+    """The session gives up its unused batch ids below `keep_from`, and gets `count` more."""
+
+    session: int
+    keep_from: int
+    count: int = 0
+
+
+class Committed(Change, frozen=True):
+    session: int
+    sequence: int
+    floor: int
+    entries: tuple[Entry, ...] = ()
+    settlements: tuple[Settlement, ...] = ()
+    command: Command | None = None
+
+
+class Declined(Change, frozen=True):
+    """Logged, so that a late copy of a refused commit cannot succeed."""
+
+    session: int
+    sequence: int
+    floor: int
+    error: str
+    text: str
+
+
+class Leased(Change, frozen=True):
+    session: int
+    slot: int
+    request: int
+    queue: int
+    ranges: tuple[tuple[int, int], ...]
+
+
+class LeaseEnded(Change, frozen=True):
+    """Whatever the lease still holds goes back. If the holder never `saw` it, that is free."""
+
+    lease: int
+    saw: bool
+
+
+Record = (
+    Started
+    | NodeSeen
+    | SessionOpened
+    | SessionMoved
+    | SessionClosed
+    | IdsReserved
+    | Committed
+    | Declined
+    | Leased
+    | LeaseEnded
+)
+
+
+class Group(Value, frozen=True):
+    """One turn's records. The first has log index `index`, and `time_ms` is the queue clock."""
+
+    epoch: int
+    index: int
+    time_ms: int
+    records: list[Record]

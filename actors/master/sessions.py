@@ -1,0 +1,113 @@
+"""Whether each client still lives, and what happens to its leases when it does not.
+
+A client can be too busy to speak, if one call holds Python's GIL. So silence is not death: a quiet
+holder's connection is probed, and ZeroMQ's own thread keeps that alive.
+"""
+
+from dataclasses import dataclass
+from random import Random
+
+import structlog
+
+from blizzard.actors.master.journal import Journal
+from blizzard.actors.master.records import LeaseEnded, SessionClosed, SessionMoved, SessionOpened
+from blizzard.actors.master.waiters import Waiters
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.wire.messages import Hello, Opened, Probe
+
+_SWEEP_SECONDS = 0.25
+_QUIET_SECONDS = 1.25
+_GRACE_SECONDS = 2.0
+SILENCE_SECONDS_MAX = 300.0
+
+logger = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Presence:
+    heard: float
+    probed: float = float("-inf")
+    bounced: float = float("-inf")
+    gone_since: float | None = None
+
+
+class Sessions:
+    def __init__(
+        self, journal: Journal, waiters: Waiters, outbox: Outbox, random: Random, now: float
+    ) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._sessions = journal.state.root.sessions
+        self._waiters = waiters
+        self._outbox = outbox
+        self._random = random
+        self._presence = {session: _Presence(now) for session in self._sessions}
+        self._by_peer = {session.peer: number for number, session in self._sessions.items()}
+        self._next_sweep = now
+
+    def on_hello(self, peer: bytes, hello: Hello, now: float) -> None:
+        # Random, so that another cluster's session, or a lost history's, is never taken for ours.
+        session = 1 + self._random.getrandbits(61)
+        self._journal.record(SessionOpened(session, hello.name, peer))
+        self._presence[session] = _Presence(now)
+        self._outbox.send(peer, Opened(hello.request, session))
+
+    def hear(self, peer: bytes, session: int, now: float) -> bool:
+        """Note a sign of life. Returns False if there is no such session."""
+        presence = self._presence.get(session)
+        if presence is None:
+            return False
+        presence.heard, presence.gone_since = now, None
+        if self._sessions[session].peer != peer:
+            self._by_peer.pop(self._sessions[session].peer, None)
+            self._journal.record(SessionMoved(session, peer))
+        self._by_peer[peer] = session
+        return True
+
+    def on_undeliverable(self, peer: bytes, now: float) -> None:
+        session = self._by_peer.get(peer)
+        if session is not None:
+            self._waiters.remove_session(session)
+            presence = self._presence[session]
+            presence.bounced = now
+            if presence.gone_since is None:
+                presence.gone_since = now
+
+    def close(self, session: int) -> None:
+        self._end_leases(session)
+        self._waiters.forget_session(session)
+        if self._by_peer.get(self._sessions[session].peer) == session:
+            del self._by_peer[self._sessions[session].peer]
+        del self._presence[session]
+        self._journal.record(SessionClosed(session))
+
+    def on_tick(self, now: float) -> None:
+        if now < self._next_sweep:
+            return
+        self._next_sweep = now + _SWEEP_SECONDS
+        for session, presence in list(self._presence.items()):
+            if now - presence.heard > SILENCE_SECONDS_MAX:
+                self.close(session)
+            elif now - presence.heard > _QUIET_SECONDS:
+                self._check_on(session, presence, now)
+
+    def renew_terms(self, now: float) -> None:
+        for presence in self._presence.values():
+            presence.heard, presence.gone_since = now, None
+
+    def _check_on(self, session: int, presence: _Presence, now: float) -> None:
+        if not self._state.leases_of[session] and not self._waiters.has_session(session):
+            return
+        if presence.bounced < presence.probed:
+            # The last probe went through, so ZeroMQ has reconnected by itself.
+            presence.gone_since = None
+        if presence.gone_since is not None and now - presence.gone_since > _GRACE_SECONDS:
+            logger.warning("client gone; its messages return", client=self._sessions[session].name)
+            self._end_leases(session)
+        else:
+            presence.probed = now
+            self._outbox.send(self._sessions[session].peer, Probe())
+
+    def _end_leases(self, session: int) -> None:
+        for lease in list(self._state.leases_of[session]):
+            self._journal.record(LeaseEnded(lease, saw=True))

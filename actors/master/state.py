@@ -1,0 +1,90 @@
+"""Everything that the master keeps across a restart. Only `apply` changes it."""
+
+import msgspec
+from msgspec import Struct, field
+
+from blizzard.actors.master.backlog import Backlog, Ledger
+from blizzard.actors.master.catalog import Catalog, Shard
+from blizzard.actors.runtime.pages import PagedMap, PagePool
+from blizzard.wire.errors import QueueNotFound
+from blizzard.wire.values import Outcome, Stamp, Value
+
+
+class Session(Struct):
+    name: str
+    peer: bytes
+    next_sequence: int = 1
+    outcomes: dict[int, Outcome] = field(default_factory=dict)
+    reserved: list[tuple[int, int]] = field(default_factory=list)
+    """Ranges of batch ids that it may still commit."""
+    grants: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For each lease slot, the last request that was granted, and its lease."""
+
+    def may_commit(self, batch: int) -> bool:
+        return any(first <= batch < end for first, end in self.reserved)
+
+
+class Member(Struct):
+    address: str
+    zone: str
+
+
+class Holding(Value, frozen=True):
+    """A lease. `held` of the messages in its `ranges` are not yet settled."""
+
+    session: int
+    queue: int
+    ranges: tuple[tuple[int, int], ...]
+    held: int
+
+
+class Root(Struct):
+    """The part that does not grow with the backlog, and so is saved whole."""
+
+    epoch: int = 0
+    index: int = 0
+    time_ms: int = 0
+    history: list[Stamp] = field(default_factory=list)
+    """Each incarnation, with the index at which it began."""
+    next_queue: int = 1
+    next_batch: int = 1
+    next_lease: int = 1
+    members: dict[str, Member] = field(default_factory=dict)
+    sessions: dict[int, Session] = field(default_factory=dict)
+    ledgers: dict[int, Ledger] = field(default_factory=dict)
+    shards: dict[int, Shard] = field(default_factory=dict)
+
+
+class State:
+    def __init__(self, pool: PagePool, summary: bytes) -> None:
+        self.pool = pool
+        self.root = root = msgspec.msgpack.decode(summary, type=Root) if summary else Root()
+        self.catalog = Catalog(pool, root.shards)
+        self.queues = {number: Backlog(pool, ledger) for number, ledger in root.ledgers.items()}
+        self.named = {queue.ledger.name: queue for queue in self.queues.values()}
+        self.leases = PagedMap(pool, "leases", int, Holding)
+        self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}
+        for lease, holding in self.leases.items(0):
+            self.leases_of[holding.session][lease] = None
+        self.offered: list[tuple[int, int, int]] = []
+        """Queues, each with a range of positions that may have become deliverable."""
+
+    @property
+    def stamp(self) -> Stamp:
+        return Stamp(self.root.history[-1].incarnation, self.root.index)
+
+    def has_history(self, stamp: Stamp) -> bool:
+        last_index = self.root.index
+        for start in reversed(self.root.history):
+            if start.incarnation == stamp.incarnation:
+                return stamp.index <= last_index
+            last_index = start.index - 1
+        return False
+
+    def queue_named(self, name: str) -> Backlog:
+        if name not in self.named:
+            raise QueueNotFound(f"there is no queue named {name!r}; create it first")
+        return self.named[name]
+
+    def summarize(self) -> bytes:
+        return msgspec.msgpack.encode(self.root)

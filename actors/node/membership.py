@@ -1,0 +1,124 @@
+"""A node's tie to its cluster: heartbeats, whom to trust, and where the other nodes are."""
+
+from random import Random
+
+import msgspec
+import structlog
+
+from blizzard.actors.node.shelf import Shelf
+from blizzard.actors.runtime.contract import Hangup, Outbox, Send, Subscribe
+from blizzard.actors.runtime.directory import save_identity
+from blizzard.actors.runtime.storage import Volume
+from blizzard.wire.errors import CannotStart
+from blizzard.wire.frames import topic_for
+from blizzard.wire.messages import Contact, Heartbeat, Order, Welcome
+
+_UNANSWERED_BEATS_MAX = 8
+
+logger = structlog.get_logger()
+
+
+class Membership:
+    def __init__(
+        self,
+        volume: Volume,
+        shelf: Shelf,
+        outbox: Outbox,
+        masters: list[str],
+        contact: Contact,
+        zone: str,
+        random: Random,
+    ) -> None:
+        self._volume = volume
+        self._shelf = shelf
+        self._outbox = outbox
+        self._masters = list(masters)
+        self._contact = contact
+        self._zone = zone
+        self._boot = random.getrandbits(62)
+        self.id = volume.identity.id
+        self.cluster = volume.identity.cluster
+        self.roster: dict[str, Contact] = {}
+        self.interval = 0.1
+        self._next_beat = float("-inf")
+        self._unanswered = 0
+        self._ever_welcomed = False
+        self._complaints: set[str] = set()
+
+    def on_tick(self, now: float) -> None:
+        if now < self._next_beat:
+            return
+        # A little short, so that a tick at exactly the interval is never too early.
+        self._next_beat = now + 0.9 * self.interval
+        if self._unanswered >= _UNANSWERED_BEATS_MAX:
+            self._complain("no answer from the master; still trying")
+            self._outbox.add(Hangup(self._masters[0]))
+            self._masters.append(self._masters.pop(0))
+            self._unanswered = 0
+        self._unanswered += 1
+        shelf = self._shelf
+        beat = Heartbeat(
+            node=self.id,
+            boot=self._boot,
+            cluster=self.cluster,
+            seen=shelf.seen,
+            contact=self._contact,
+            zone=self._zone,
+            used_bytes=shelf.used_bytes,
+            free_bytes=self._volume.disk.free_bytes(),
+        )
+        self._outbox.add(Send(self._masters[0], beat, early=True))
+
+    def on_welcome(self, welcome: Welcome) -> None:
+        if self.cluster and welcome.cluster != self.cluster:
+            self._refuse_foreign_master()
+            return
+        seen = self._shelf.seen
+        if seen not in (None, welcome.vouched) and not self._follows(welcome.stamp.incarnation):
+            return
+        if not self.cluster:
+            self.cluster = welcome.cluster
+            joined = msgspec.structs.replace(self._volume.identity, cluster=self.cluster)
+            save_identity(self._volume.disk, joined)
+        if self._complaints or not self._ever_welcomed:
+            logger.info("joined", node=self.id, master=self._masters[0])
+        self._ever_welcomed, self._unanswered = True, 0
+        self._complaints.clear()
+        self.interval = welcome.interval
+        self._shelf.note(welcome.stamp)
+        self._follow_roster(welcome.roster)
+
+    def obeys(self, order: Order) -> bool:
+        if order.node != self.id or not self._follows(order.stamp.incarnation):
+            return False
+        self._shelf.note(order.stamp)
+        return True
+
+    def _follows(self, incarnation: int) -> bool:
+        return self._shelf.seen is not None and self._shelf.seen.incarnation == incarnation
+
+    def _follow_roster(self, roster: dict[str, Contact]) -> None:
+        for node, contact in self.roster.items():
+            if roster.get(node) != contact and node != self.id:
+                self._outbox.add(Hangup(contact.address))
+                self._outbox.add(Hangup(contact.publisher))
+        for node, contact in roster.items():
+            if self.roster.get(node) != contact and node != self.id:
+                self._outbox.add(Subscribe(contact.publisher, topic_for(self.id)))
+        self.roster = roster
+
+    def _refuse_foreign_master(self) -> None:
+        text = (
+            f"{self._volume.where} belongs to another cluster than the master at "
+            f"{self._masters[0]}; its data is untouched. Start that master on its own directory, "
+            "or give this node an empty one"
+        )
+        # A running node outlasts an operator's slip, and rejoins when the real master is back.
+        if not self._ever_welcomed:
+            raise CannotStart(text)
+        self._complain(text)
+
+    def _complain(self, text: str) -> None:
+        if text not in self._complaints:
+            self._complaints.add(text)
+            logger.warning(text, master=self._masters[0])

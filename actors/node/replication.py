@@ -1,0 +1,128 @@
+"""Storing a new batch: the first node publishes it, and answers once every copy is synced."""
+
+from dataclasses import dataclass
+
+import structlog
+
+from blizzard.actors.node.membership import Membership
+from blizzard.actors.node.shelf import Shelf
+from blizzard.actors.runtime.contract import Outbox, Peer, Publish
+from blizzard.wire.batch import is_intact
+from blizzard.wire.frames import topic_for
+from blizzard.wire.limits import BATCH_BYTES_MAX, MIB
+from blizzard.wire.messages import Replicate, Replicated, Store, Stored
+from blizzard.wire.values import Stamp
+
+_FIRST_RESEND_SECONDS = 0.1
+_SLOWEST_BYTES_A_SECOND = 20 * MIB
+_SILENCE_SECONDS = 0.7
+_GIVE_UP_SECONDS = 10.0
+_PENDING_BYTES_MAX = 256 * MIB
+
+logger = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Pending:
+    client: Peer
+    store: Store
+    block: bytes
+    awaited: list[str]
+    started: float
+    pause: float
+    sent: float
+    reported: bool = False
+
+
+class Replication:
+    def __init__(self, shelf: Shelf, membership: Membership, outbox: Outbox) -> None:
+        self._shelf = shelf
+        self._membership = membership
+        self._outbox = outbox
+        self._pending: dict[int, _Pending] = {}
+        self._pending_bytes = 0
+        self._last_heard: dict[str, float] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._pending)
+
+    def on_store(self, client: Peer, store: Store, block: bytes, now: float) -> None:
+        me, *followers = store.nodes
+        if store.batch in self._pending:
+            self._pending[store.batch].client = client
+        elif (
+            me != self._membership.id
+            or self._pending_bytes > _PENDING_BYTES_MAX
+            or not self._keep(store.batch, block, store.stamp)
+        ):
+            self._outbox.send(client, Stored(store.batch, failed=(me,)))
+        elif followers:
+            pause = _FIRST_RESEND_SECONDS + len(block) / _SLOWEST_BYTES_A_SECOND
+            pending = _Pending(client, store, block, followers, now, pause, now)
+            self._pending[store.batch] = pending
+            self._pending_bytes += len(block)
+            self._publish(pending)
+        else:
+            self._outbox.send(client, Stored(store.batch))
+
+    def on_replicate(self, message: Replicate, block: bytes) -> None:
+        sender = self._membership.roster.get(message.sender)
+        if sender is not None:
+            stored = self._keep(message.batch, block, message.stamp)
+            receipt = Replicated(message.batch, self._membership.id, stored)
+            self._outbox.send(sender.address, receipt)
+
+    def on_replicated(self, receipt: Replicated, now: float) -> None:
+        pending = self._pending.get(receipt.batch)
+        if pending is None or receipt.node not in pending.awaited:
+            return
+        self._last_heard[receipt.node] = now
+        pending.awaited.remove(receipt.node)
+        if not receipt.stored:
+            self._finish(pending, Stored(receipt.batch, (receipt.node,), receipt.full))
+        elif not pending.awaited:
+            self._finish(pending, Stored(receipt.batch))
+
+    def on_tick(self, now: float) -> None:
+        for pending in list(self._pending.values()):
+            if now - pending.started > _GIVE_UP_SECONDS:
+                self._finish(pending, Stored(pending.store.batch, tuple(pending.awaited)))
+                continue
+            self._report_silence(pending, now)
+            # While receipts flow, this batch is most likely just queued behind others.
+            quiet_since = max(pending.sent, self._quiet_since(pending))
+            if now - quiet_since >= pending.pause or now - pending.sent >= 4 * pending.pause:
+                pending.sent, pending.pause = now, 2 * pending.pause
+                self._publish(pending)
+
+    def _report_silence(self, pending: _Pending, now: float) -> None:
+        """Name a silent follower early, so the client can go elsewhere. It may yet answer."""
+        patience = _SILENCE_SECONDS + len(pending.block) / _SLOWEST_BYTES_A_SECOND
+        if not pending.reported and now - self._quiet_since(pending) > patience:
+            pending.reported = True
+            self._outbox.send(pending.client, Stored(pending.store.batch, tuple(pending.awaited)))
+
+    def _quiet_since(self, pending: _Pending) -> float:
+        heard = min(self._last_heard.get(node, pending.started) for node in pending.awaited)
+        return max(pending.started, heard)
+
+    def _keep(self, batch: int, block: bytes, stamp: Stamp) -> bool:
+        if len(block) > BATCH_BYTES_MAX or not is_intact(batch, block):
+            logger.warning("batch refused: it is too large or fails its checksum", batch=batch)
+            return False
+        if not self._membership.cluster:
+            return False
+        # Holding a batch means knowing the history that reserved it, whatever master comes later.
+        self._shelf.note(stamp)
+        return self._shelf.put(batch, block)
+
+    def _publish(self, pending: _Pending) -> None:
+        message = Replicate(pending.store.batch, self._membership.id, pending.store.stamp)
+        for node in pending.awaited:
+            self._outbox.add(Publish(topic_for(node), message, pending.block))
+
+    def _finish(self, pending: _Pending, reply: Stored) -> None:
+        del self._pending[reply.batch]
+        self._pending_bytes -= len(pending.block)
+        self._outbox.send(pending.client, reply)
