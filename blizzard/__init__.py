@@ -1,5 +1,8 @@
 """A work queue that keeps its order and loses nothing."""
 
+from blizzard.actors.client.aio import AsyncClient, AsyncMessage, AsyncQueue
+from blizzard.actors.client.blocking import Client, Message, Queue
+from blizzard.cluster import LocalCluster
 from blizzard.wire.errors import (
     BlizzardError,
     CannotStart,
@@ -16,14 +19,21 @@ from blizzard.wire.errors import (
 )
 
 __all__ = [
+    "AsyncClient",
+    "AsyncMessage",
+    "AsyncQueue",
     "BlizzardError",
     "CannotStart",
+    "Client",
     "InvalidArgument",
     "LeaseLost",
+    "LocalCluster",
+    "Message",
     "MessageTooLarge",
     "NotDone",
     "NotEnoughNodes",
     "OutcomeUnknown",
+    "Queue",
     "QueueConflict",
     "QueueFull",
     "QueueNotFound",

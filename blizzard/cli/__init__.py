@@ -1,1 +1,23 @@
 """The `blizzard` command."""
+
+import sys
+
+from blizzard.wire.errors import BlizzardError
+
+
+def main() -> None:
+    """Run the command in `sys.argv`. An expected failure is one line and exit code 1."""
+    from blizzard.cli.app import app
+
+    # Typer itself ends quietly on a broken pipe and on Ctrl-C.
+    try:
+        app(prog_name="blizzard")
+    except (BlizzardError, OSError) as error:
+        sys.exit(f"blizzard: {describe(error)}")
+
+
+def describe(error: Exception) -> str:
+    cause = str(error)
+    if isinstance(error, OSError) and error.filename is not None:
+        cause = f"{error.filename}: {error.strerror}"
+    return "; ".join([cause, *getattr(error, "__notes__", ())])

@@ -1,0 +1,1 @@
+"""Measures Blizzard against its peers, on loopback. Not part of the package."""

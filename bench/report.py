@@ -1,0 +1,28 @@
+"""Results as Markdown, ready for the docs."""
+
+from statistics import median
+
+from bench.runner import Samples
+from bench.system import System
+
+
+def table(results: dict[System, Samples]) -> str:
+    measures = list(next(iter(results.values())))
+    rows = [["system", *measures], ["---"] * (1 + len(measures))]
+    for system, samples in results.items():
+        cells = [median_with_spread(samples[measure]) for measure in measures]
+        rows.append([f"{system.name}, {system.durability}", *cells])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def comparison(results: dict[System, Samples], ours: System, peer: System, measure: str) -> str:
+    our_rates, peer_rates = results[ours][measure], results[peer][measure]
+    ratios = [our / their for our, their in zip(our_rates, peer_rates, strict=True)]
+    return (
+        f"{measure}: {ours.name} runs at {median(our_rates) / median(peer_rates):.2f} times "
+        f"the rate of {peer.name} ({min(ratios):.2f} to {max(ratios):.2f} in single repeats)"
+    )
+
+
+def median_with_spread(values: list[float]) -> str:
+    return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"

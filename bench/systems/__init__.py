@@ -1,0 +1,1 @@
+"""The systems under test. Each has a `start(directory)` that gives a `Connection`."""

@@ -1,0 +1,5 @@
+"""`python -m blizzard`."""
+
+from blizzard.cli import main
+
+main()

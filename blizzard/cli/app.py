@@ -1,0 +1,22 @@
+"""The table of commands. Each imports what only it needs when it runs, to keep actors small."""
+
+import typer
+
+from blizzard.cli import decoding, messages, queues, servers, status
+
+app = typer.Typer(
+    help="A replicated work queue that keeps its order and loses nothing.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+app.command()(servers.up)
+app.command()(servers.master)
+app.command()(servers.node)
+app.add_typer(queues.app, name="queue")
+app.command()(messages.enqueue)
+app.command()(messages.dequeue)
+app.command()(status.status)
+app.command()(decoding.decode)
+app.command()(decoding.decoder)

@@ -1,0 +1,110 @@
+"""The `enqueue` and `dequeue` commands."""
+
+import enum
+import itertools
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blizzard import BlizzardError, Client, Queue
+from blizzard.cli.lines import read_lines
+from blizzard.cli.options import MasterOption, parse_duration
+
+# `enqueue_many` keeps every id until it returns, and a pipe may never end.
+ENQUEUE_CALL_MESSAGES_MAX = 100_000
+DEQUEUE_CALL_MESSAGES_MAX = 500
+
+QueueArgument = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")]
+
+
+class Format(enum.StrEnum):
+    LINES = "lines"
+    DYNAMODB = "dynamodb"
+
+
+def enqueue(
+    name: QueueArgument,
+    files: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: standard input.")
+    ] = None,
+    input_format: Annotated[
+        Format, typer.Option("--format", help="A message a line, or a message a change record.")
+    ] = Format.LINES,
+    master: MasterOption = None,
+) -> None:
+    """Add messages to a queue, from files or standard input."""
+    from blizzard.actors.decoder.files import read_change_records
+
+    paths = files or []
+    for path in paths:
+        path.stat()  # A mistyped name should stop the command before anything is sent.
+    bodies = read_lines(paths) if input_format is Format.LINES else read_change_records(paths)
+    with Client(master) as client:
+        count = send(client.queue(name), bodies)
+    print(f"enqueued {count_of_messages(count)}", flush=True)
+
+
+def send(queue: Queue, bodies: Iterable[bytes]) -> int:
+    """Enqueue `bodies` and count them. An error says how many went in, so the user can resume."""
+    confirmed = 0
+    input_errors: list[Exception] = []
+
+    def until_bad_input() -> Iterator[bytes]:
+        try:
+            yield from bodies
+        except (BlizzardError, OSError) as error:
+            input_errors.append(error)
+
+    good_bodies = until_bad_input()
+    try:
+        while ids := queue.enqueue_many(itertools.islice(good_bodies, ENQUEUE_CALL_MESSAGES_MAX)):
+            confirmed += len(ids)
+    except BlizzardError as error:
+        raise with_progress(error, confirmed + len(error.ids)) from None
+    if input_errors:
+        raise with_progress(input_errors[0], confirmed)
+    return confirmed
+
+
+def with_progress(error: Exception, confirmed: int) -> Exception:
+    if confirmed:
+        error.add_note(f"enqueued {count_of_messages(confirmed)} before that")
+    return error
+
+
+def count_of_messages(count: int) -> str:
+    return "1 message" if count == 1 else f"{count} messages"
+
+
+def dequeue(
+    name: QueueArgument,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="The most to take.")] = 1,
+    wait: Annotated[
+        float,
+        typer.Option(
+            parser=parse_duration,
+            metavar="DURATION",
+            help="How long to wait each time the queue is empty.",
+        ),
+    ] = 0,
+    master: MasterOption = None,
+) -> None:
+    """Print messages, one a line, acknowledging each after it is printed."""
+    with Client(master) as client:
+        queue = client.queue(name)
+        while count > 0:
+            messages = queue.dequeue_many(min(count, DEQUEUE_CALL_MESSAGES_MAX), wait=wait)
+            if not messages:
+                return
+            try:
+                sys.stdout.buffer.writelines(message.body + b"\n" for message in messages)
+                sys.stdout.buffer.flush()
+            except (OSError, KeyboardInterrupt):
+                for message in messages:
+                    message.release()
+                raise
+            queue.ack_many(messages)
+            count -= len(messages)

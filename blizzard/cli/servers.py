@@ -1,0 +1,85 @@
+"""The commands that run a cluster or one of its actors."""
+
+import contextlib
+import os
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blizzard.cli.options import MasterOption, parse_duration
+from blizzard.supervisor import Supervisor, stop_with_parent
+from blizzard.wire.address import DEFAULT_MASTER
+
+DirectoryOption = Annotated[
+    Path, typer.Option("--dir", metavar="DIR", help="Where the data is kept; made if missing.")
+]
+ListenOption = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="The master's address; port 0 takes a free port.")
+]
+SupervisorOption = Annotated[int | None, typer.Option(hidden=True)]
+
+
+def up(
+    directory: DirectoryOption = Path("blizzard-data"),
+    nodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many nodes to run.")] = 3,
+    listen: ListenOption = DEFAULT_MASTER,
+) -> None:
+    """Run a local cluster in the foreground, restarting any process that dies."""
+    import structlog
+
+    from blizzard.actors.runtime.logs import configure_logging
+
+    configure_logging("up")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    processes = Supervisor(directory, listen)
+    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(processes):
+        processes.start_cluster(nodes)
+        structlog.get_logger().info(
+            "cluster is up", processes=processes.names, logs=str(directory / "*.log")
+        )
+        print(processes.address, flush=True)
+        processes.restart_forever()
+
+
+def master(
+    directory: DirectoryOption,
+    listen: ListenOption = DEFAULT_MASTER,
+    dead_after: Annotated[
+        float,
+        typer.Option(
+            parser=parse_duration,
+            metavar="DURATION",
+            help="How long a node may be silent before it counts as dead.",
+        ),
+    ] = 5,
+    parent_pid: SupervisorOption = None,
+) -> None:
+    """Run the master, which keeps the order of the queues."""
+    from blizzard.actors.master.serve import serve_master
+
+    if dead_after == 0:
+        raise typer.BadParameter("must be longer than 0", param_hint="--dead-after")
+    if parent_pid is not None:
+        stop_with_parent(parent_pid)
+    serve_master(directory, listen, dead_after)
+
+
+def node(
+    directory: DirectoryOption,
+    master: MasterOption = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="This node's address. Default: a free port."),
+    ] = None,
+    zone: Annotated[str, typer.Option(help="The rack or zone that this node is in.")] = "",
+    parent_pid: SupervisorOption = None,
+) -> None:
+    """Run a node, which keeps copies of messages."""
+    from blizzard.actors.node.serve import serve_node
+
+    if parent_pid is not None:
+        stop_with_parent(parent_pid)
+    master = master or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER
+    serve_node(directory, master, listen, zone)

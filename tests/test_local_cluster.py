@@ -1,0 +1,93 @@
+import json
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import (
+    BLIZZARD,
+    ENVIRONMENT,
+    PATIENCE_SECONDS,
+    drain,
+    is_running,
+    local_cluster,
+    wait_until,
+)
+
+from blizzard import CannotStart, Client, InvalidArgument, LocalCluster
+
+
+def node_states(client):
+    return sorted(node["state"] for node in client.status()["nodes"])
+
+
+def test_reopening_brings_back_every_node_and_message(tmp_path):
+    with LocalCluster(tmp_path, nodes=1) as cluster, Client(cluster.address) as client:
+        assert node_states(client) == ["up"]
+        cluster._processes.start("node-2")
+        client.create_queue("orders", tolerate=1).enqueue_many([b"a", b"b"])
+        pids = [cluster._processes.pid(name) for name in cluster._processes.names]
+        cluster._processes.signal("node-2", signal.SIGSTOP)
+    assert not any(map(is_running, pids))
+
+    with LocalCluster(tmp_path, nodes=1) as cluster, Client(cluster.address) as client:
+        assert cluster._processes.names == ["master", "node-1", "node-2"]
+        assert node_states(client) == ["up", "up"]
+        assert drain(client.queue("orders")) == [b"a", b"b"]
+
+
+def test_a_directory_in_use_is_refused_and_its_cluster_left_alone(shared_cluster, shared_client):
+    directory = shared_cluster._processes.directory
+    with pytest.raises(CannotStart, match=r"master could not start: .*(in use|locked)"):
+        LocalCluster(directory)
+    assert (directory / "master/address").read_text().strip() == shared_cluster.address
+    assert len(shared_client.status()["nodes"]) == 3
+
+
+def test_a_child_that_cannot_start_leaves_no_other_running(tmp_path):
+    with pytest.raises(CannotStart, match=r"node-1 could not start: .*nonsense"):
+        local_cluster(tmp_path, nodes=1, node_flags=["--listen", "nonsense"])
+    assert str(tmp_path) not in subprocess.check_output(["ps", "axww"], text=True)
+
+
+def test_bad_arguments_are_named(tmp_path):
+    with pytest.raises(InvalidArgument, match="nodes is 0"):
+        LocalCluster(tmp_path, nodes=0)
+    (tmp_path / "file").touch()
+    with pytest.raises(CannotStart, match="File exists"):
+        LocalCluster(tmp_path / "file")
+
+
+def test_children_do_not_outlive_a_killed_parent(tmp_path):
+    program = (
+        "import blizzard, os, signal, sys\n"
+        "processes = blizzard.LocalCluster(sys.argv[1], nodes=1)._processes\n"
+        "print([processes.pid(name) for name in processes.names], flush=True)\n"
+        "os.kill(os.getpid(), signal.SIGKILL)"
+    )
+    command = [sys.executable, "-c", program, tmp_path]
+    pids = json.loads(subprocess.run(command, env=ENVIRONMENT, stdout=subprocess.PIPE).stdout)
+    assert len(pids) == 2
+    wait_until(lambda: not any(map(is_running, pids)))
+
+
+def test_up_restarts_what_dies_and_stops_it_all_on_sigterm(tmp_path):
+    command = [*BLIZZARD, "up", "--dir", tmp_path, "--nodes", "1", "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as up:
+
+        def children():
+            return subprocess.check_output(["pgrep", "-P", str(up.pid)], text=True).split()
+
+        try:
+            with Client(up.stdout.readline().strip()) as client:
+                queue = client.create_queue("orders", tolerate=0)
+                queue.enqueue(b"before")
+                subprocess.run(["kill", "-KILL", *children()], check=True)
+                queue.enqueue(b"after")
+                assert drain(queue) == [b"before", b"after"]
+            restarted = children()
+        finally:
+            up.terminate()
+        assert up.wait(PATIENCE_SECONDS) == 0
+    assert len(restarted) == 2
+    assert not any(map(is_running, restarted))
