@@ -1,10 +1,14 @@
 """Fixtures for tests that run real processes."""
 
+import os
 import uuid
 
 import pytest
 
 import blizzard
+
+# The tests start hundreds of processes, which should not each compile the package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @pytest.fixture
@@ -37,3 +41,8 @@ def shared_client(shared_cluster):
 def queue_name():
     """A name that no other test uses."""
     return f"queue-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def queue(shared_client, queue_name):
+    return shared_client.create_queue(queue_name)

@@ -78,9 +78,9 @@ def test_a_bad_address(refusal):
 
 def test_a_port_in_use(refusal, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
-        line = refusal("master", "--dir", tmp_path, "--listen", address)
-    assert re.search(f"{address}.*in use", line)
+        port = listener.getsockname()[1]
+        line = refusal("master", "--dir", tmp_path, "--listen", f"127.0.0.1:{port}")
+    assert re.search(f"{port}.*in use", line)
 
 
 def test_a_locked_directory(refusal, shared_cluster):

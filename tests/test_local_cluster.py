@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -82,7 +83,8 @@ def test_up_restarts_what_dies_and_stops_it_all_on_sigterm(tmp_path):
             with Client(up.stdout.readline().strip()) as client:
                 queue = client.create_queue("orders", tolerate=0)
                 queue.enqueue(b"before")
-                subprocess.run(["kill", "-KILL", *children()], check=True)
+                for pid in children():
+                    os.kill(int(pid), signal.SIGKILL)
                 queue.enqueue(b"after")
                 assert drain(queue) == [b"before", b"after"]
             restarted = children()

@@ -93,18 +93,15 @@ def dequeue(
     master: MasterOption = None,
 ) -> None:
     """Print messages, one a line, acknowledging each after it is printed."""
-    with Client(master) as client:
+    # Not sys.stdout.buffer: under PYTHONUNBUFFERED it may take only a part of a write.
+    with Client(master) as client, open(sys.stdout.fileno(), "wb", closefd=False) as output:
         queue = client.queue(name)
         while count > 0:
             messages = queue.dequeue_many(min(count, DEQUEUE_CALL_MESSAGES_MAX), wait=wait)
             if not messages:
                 return
-            try:
-                sys.stdout.buffer.writelines(message.body + b"\n" for message in messages)
-                sys.stdout.buffer.flush()
-            except (OSError, KeyboardInterrupt):
-                for message in messages:
-                    message.release()
-                raise
+            # If a write fails, closing the client hands the messages back.
+            output.writelines(message.body + b"\n" for message in messages)
+            output.flush()
             queue.ack_many(messages)
             count -= len(messages)

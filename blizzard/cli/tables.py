@@ -28,7 +28,7 @@ def print_nodes(nodes: Sequence[Mapping[str, Any]]) -> None:
 def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
     from rich.filesize import decimal
 
-    counts = ["tolerate", "ready", "leased", "delayed", "dead"]
+    counts = ["tolerate", "ready", "leased"]
     rows = [
         [
             queue["name"],
