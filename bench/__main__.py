@@ -14,6 +14,7 @@ from bench.runner import alternate
 from bench.system import BenchError
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.redis_streams import REDIS
+from bench.systems.redis_streams import version as redis_version
 from bench.workloads import CYCLE, batched_cycle, distinct_bodies
 from blizzard import BlizzardError
 
@@ -37,7 +38,8 @@ def bench(
     results = alternate([REDIS, BLIZZARD], workload, repeats, directory)
     print(
         f"{messages:,} messages of {size} bytes in batches of {batch}, from one client; "
-        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}.\n"
+        f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, "
+        f"{redis_version()}.\n"
         f"Messages a second: the median of {repeats} repeats (slowest to fastest).\n"
     )
     print(report.table(results), end="\n\n")

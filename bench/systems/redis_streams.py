@@ -56,17 +56,26 @@ class RedisConnection:
         return int(group["pending"])
 
 
-@contextmanager
-def start(directory: Path) -> Iterator[Connection]:
+def find_server() -> str:
     program = shutil.which("redis-server")
     if program is None:
         raise BenchError("redis-server is not on PATH; install Redis 6.2 or later")
+    return program
+
+
+def version() -> str:
+    banner = subprocess.check_output([find_server(), "--version"], text=True)
+    return f"{banner.partition(' sha=')[0]}, redis-py {redis.__version__}"
+
+
+@contextmanager
+def start(directory: Path) -> Iterator[Connection]:
     port = free_port()
     settings = {**SETTINGS, "port": str(port), "dir": str(directory)}
     flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
     log_file = directory / "redis.log"
     with log_file.open("wb") as log:
-        server = subprocess.Popen([program, *flags], stdout=log, stderr=log)
+        server = subprocess.Popen([find_server(), *flags], stdout=log, stderr=log)
     try:
         with redis.Redis("127.0.0.1", port, protocol=2) as client:
             wait_until_ready(client, server, log_file)
