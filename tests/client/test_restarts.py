@@ -1,0 +1,44 @@
+"""What a client sees while the cluster's processes come and go."""
+
+import signal
+
+from support import drain, local_cluster, wait_until
+
+import blizzard
+
+
+def test_a_lease_and_its_ack_outlast_the_master(cluster, client):
+    queue = client.create_queue("q")
+    queue.enqueue_many([b"a", b"b"])
+    held = queue.dequeue()
+    cluster._processes.kill("master")
+    cluster._processes.start("master")
+    assert queue.dequeue().body == b"b"
+    held.ack()
+    assert client.status()["queues"][0]["leased"] == 1
+
+
+def test_a_node_goes_suspect_then_dead_and_is_read_from_when_back(tmp_path):
+    with (
+        local_cluster(tmp_path, nodes=1, master_flags=["--dead-after", "1500ms"]) as cluster,
+        blizzard.Client(cluster.address) as client,
+    ):
+        queue = client.create_queue("q", tolerate=0)
+        queue.enqueue(b"a")
+        cluster._processes.signal("node-1", signal.SIGSTOP)
+        for state in ("suspect", "dead"):
+            wait_until(lambda state=state: client.status()["nodes"][0]["state"] == state)
+        assert client.status()["unavailable"] == 1
+        cluster._processes.kill("node-1")
+        cluster._processes.start("node-1")
+        assert drain(queue) == [b"a"]
+
+
+def test_acknowledged_data_leaves_the_disks(cluster, client, tmp_path):
+    queue = client.create_queue("q", tolerate=2)
+    queue.enqueue_many([bytes(1024 * 1024)] * 40)
+    first_segments = list(tmp_path.glob("cluster/node-*/0000000000.log"))
+    assert len(first_segments) == 3
+    assert len(drain(queue)) == 40
+    wait_until(lambda: all(node["bytes"] == 0 for node in client.status()["nodes"]))
+    wait_until(lambda: not any(path.exists() for path in first_segments))
