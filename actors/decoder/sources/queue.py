@@ -69,10 +69,9 @@ class QueueSource:
         return counts is not None and counts["ready"] == counts["leased"] == 0
 
     def close(self) -> None:
-        # Leases that cannot be handed back now lapse when this client is gone.
+        # Closing hands back what is held; failing that, the leases lapse with this client.
         with suppress(BlizzardError):
-            self._release(self._held)
-        self._client.close()
+            self._client.close()
 
     def _wait_for_predecessor(self) -> None:
         """Let a killed decoder's messages return first, as arrival breaks ties between changes."""

@@ -1,0 +1,54 @@
+"""Builders for records and configs, and readers for what the decoder makes of them."""
+
+import json
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BLIZZARD = [sys.executable, "-m", "blizzard"]
+PUBLIC = ROOT.parent / "shared"
+
+needs_public_files = pytest.mark.skipif(
+    not (PUBLIC / "cdc").is_dir(), reason="the public sample records are not beside this checkout"
+)
+
+
+def record(key="a", event="MODIFY", *, time=None, sequence=None, image=None, **body):
+    """A Streams record for the item whose `id` is `key`."""
+    body.setdefault("Keys", {"id": {"S": key}})
+    optional = {
+        "ApproximateCreationDateTime": time,
+        "SequenceNumber": sequence,
+        "OldImage" if event == "REMOVE" else "NewImage": image,
+    }
+    body |= {name: value for name, value in optional.items() if value is not None}
+    return {"eventName": event, "dynamodb": body}
+
+
+def write_config(path, settings):
+    path.write_text(json.dumps({"streamConfigs": settings}))
+    return path
+
+
+def parse_exactly(text):
+    return json.loads(text, parse_float=Decimal)
+
+
+def select_all(path, table):
+    quoted = table.replace('"', '""')
+    with closing(sqlite3.connect(path)) as database:
+        database.row_factory = sqlite3.Row
+        return [dict(row) for row in database.execute(f'select * from "{quoted}" order by 1')]
+
+
+def run_blizzard(*arguments, stdin=""):
+    command = [*BLIZZARD, *map(str, arguments)]
+    return subprocess.run(
+        command, input=stdin, capture_output=True, encoding="utf-8", cwd=ROOT, timeout=120
+    )

@@ -1,0 +1,116 @@
+"""Reading files and configs as people save them, and the `decode` command."""
+
+import json
+
+import pytest
+
+from blizzard.actors.decoder.config import load_config
+from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.files import read_change_records, read_changes
+from blizzard.wire.dynamodb.rows import RowLayout
+from blizzard.wire.errors import BlizzardError
+
+from .support import parse_exactly, record, run_blizzard, write_config
+
+RECORDS = [record(key, image={"text": {"S": '}{ "é" \u2028 \n'}}) for key in "abcde"]
+LINES = [json.dumps(each, ensure_ascii=False) for each in RECORDS]
+PREFIX = "stream.kafka.decoder.prop.dynamodb."
+LAYOUTS = {
+    "lines": "\n".join(LINES),
+    "windows": "\ufeff" + "\r\n\r\n".join(LINES) + "\r\n",
+    "back to back": "".join(LINES),
+    "pretty records": "\n".join(json.dumps(each, indent=2) for each in RECORDS),
+    "pretty event": "\ufeff" + json.dumps({"Records": RECORDS}, indent=4).replace("\n", "\r\n"),
+    "array": json.dumps(RECORDS),
+    "mixed": f'{json.dumps(RECORDS[:2], indent=1)} {{"Records": []}}\n' + "\n".join(LINES[2:]),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_layout_changes_nothing(tmp_path, layout):
+    path = tmp_path / "records.json"
+    path.write_bytes(LAYOUTS[layout].encode())
+    bodies = list(read_change_records([path]))
+    assert [json.loads(body) for body in bodies] == RECORDS
+    assert not any(b"\n" in body for body in bodies)
+    assert [change.key["id"] for change in read_changes([path])] == list("abcde")
+
+
+def test_splitting_leaves_numbers_as_written(tmp_path):
+    path = tmp_path / "event.json"
+    path.write_text('{"Records": [\n{"time": 1.635734407123456789E9, "n": 1.50}\n]}')
+    assert list(read_change_records([path])) == [b'{"time":1.635734407123456789E9,"n":1.50}']
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (b'{}\n\n{"a": oops}\n{}\n', "line 3, column 7: not valid JSON"),
+        (b'{\n}\n{\n}\n{}\n{}\n{}\n{}\n{} {"a":\n  1,,\n}', "line 10, column 5: .* on line 9"),
+        (b'{}\n{"a": 1\n{}\n', "line 3, column 1: .* starts on line 2"),
+        (b'{}\n{"Records": [\n{},\n', "line 2: .* input ends"),
+        (b"{}\n17\n", "line 2: not a DynamoDB change record"),
+        (b'{"a": "\xff"}', "not UTF-8"),
+    ],
+)
+def test_malformed_file_is_named_with_the_position(tmp_path, content, complaint):
+    path = tmp_path / "broken.json"
+    path.write_bytes(content)
+    with pytest.raises(BlizzardError, match=rf"broken\.json.*{complaint}"):
+        list(read_change_records([path]))
+
+
+def test_missing_file_is_named(tmp_path):
+    with pytest.raises(BlizzardError, match=r"absent\.json: No such file"):
+        list(read_change_records([tmp_path / "absent.json"]))
+
+
+def test_config_takes_every_decoder_key_under_any_stream_type(tmp_path):
+    settings = {
+        "streamType": "blizzard",
+        "stream.blizzard.decoder.prop.dynamodb.deleteColumnName": "gone",
+        PREFIX + "deleteColumnName": "overridden",
+        PREFIX + "timeColumn": "ts",
+        PREFIX + "source": "ignored",
+        PREFIX + "envelope.decoder.prop.anything": "ignored",
+    }
+    path = tmp_path / "config.json"
+    path.write_text(json.dumps({"streamConfigs": settings}), encoding="utf-8-sig")
+    assert load_config(path).layout == RowLayout("ts", "gone")
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({PREFIX + "timeColumName": "ts"}, "closest is .*timeColumnName"),
+        ({"stream.kafka.decoder.class.name": "os.system"}, "only .*DynamoDbMessageDecoder"),
+        ({PREFIX + "envelope.decoder.class.name": "Avro"}, "only .*JSONMessageDecoder"),
+        ({PREFIX + "timeColumnName": 5}, "must be a string"),
+        ({PREFIX + "timeColumnName": "x", PREFIX + "deleteColumnName": "X"}, "both called"),
+        ({"tableName": "orders"}, "no stream settings"),
+    ],
+)
+def test_bad_config_says_why(tmp_path, settings, complaint):
+    with pytest.raises(BadConfig, match=complaint):
+        load_config(write_config(tmp_path / "config.json", settings))
+
+
+def test_decode_reads_standard_input_and_options_override_the_config(tmp_path):
+    settings = {PREFIX + "timeColumnName": "ts", PREFIX + "deleteColumnName": "overridden"}
+    config = write_config(tmp_path / "config.json", settings)
+    removal = record(event="REMOVE", time=2, image={"n": {"N": "9" * 38}})
+    result = run_blizzard(
+        "decode", "--config", config, "--delete-column", "gone", stdin=json.dumps(removal, indent=1)
+    )
+    assert result.returncode == 0, result.stderr
+    assert parse_exactly(result.stdout) == {"id": "a", "n": 10**38 - 1, "ts": 2000, "gone": True}
+
+
+def test_decode_prints_the_good_rows_and_names_the_bad_record(tmp_path):
+    path = tmp_path / "records.jsonl"
+    path.write_text(f"{json.dumps(record())}\n{json.dumps(record(image={'n': {'N': 'ten'}}))}\n")
+    result = run_blizzard("decode", path)
+    assert result.returncode == 1
+    assert json.loads(result.stdout) == {"id": "a", "_time": None, "_deleted": False}
+    [complaint] = result.stderr.splitlines()
+    assert "records.jsonl, line 2: attribute 'n': 'ten' is not a decimal number" in complaint

@@ -1,0 +1,163 @@
+"""The SQLite table: which change stands, and how values and names are stored."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from blizzard.actors.decoder.errors import SinkFailed
+from blizzard.actors.decoder.sinks.sqlite import SqliteSink
+from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.dynamodb.records import decode_changes
+from blizzard.wire.dynamodb.rows import RowLayout
+from examples.demo.orders import order_history
+from examples.demo.replay import differences, replay
+
+from .support import record, select_all
+
+LAYOUT = RowLayout("ts", "gone")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "table.sqlite"
+
+
+def apply(path, records, table="items", layout=LAYOUT, key_names=()):
+    with closing(SqliteSink(path, table, layout, key_names)) as sink:
+        sink.add(decode_changes(json.dumps(records)))
+        sink.flush()
+    return select_all(path, table)
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute(statement)
+
+
+def put(value, **position):
+    return record(image={"v": {"S": value}}, **position)
+
+
+def remove(**position):
+    return record(event="REMOVE", **position)
+
+
+ORDERINGS = {
+    "time first": ([put("x", time=2, sequence="1"), put("y", time=1, sequence="2")], ["x"]),
+    "time at full precision": ([put("x", time=10**15 + 2), put("y", time=10**15 + 1)], ["x"]),
+    "sequence as an integer": ([put("x", time=1, sequence="10"), put("y", sequence="9")], ["x"]),
+    "then arrival": ([put("x", time=1, sequence="2"), put("y", time=1)], ["y"]),
+    "sequence that is no number": ([put("x", sequence="b"), put("y", sequence="a")], ["y"]),
+    "late update stays deleted": ([put("x", time=1), remove(time=3), put("y", time=2)], []),
+    "late delete is ignored": ([put("x", time=2), remove(time=1)], ["x"]),
+    "newer insert revives": ([remove(time=1), put("x", time=2)], ["x"]),
+    "no image blanks nothing": ([put("x", time=1), record(time=3)], ["x"]),
+    "no image moves no time": ([put("x", time=1), record(time=3), put("y", time=2)], ["y"]),
+    "no image still inserts": ([remove(time=1), record(event="INSERT", time=2)], [None]),
+    "image is the whole item": ([put("x"), record(image={"w": {"S": "y"}})], [None]),
+}
+
+
+@pytest.mark.parametrize("name", ORDERINGS)
+def test_same_change_stands_in_one_batch_and_across_restarts(path, name):
+    records, expected = ORDERINGS[name]
+    for each in records:
+        apply(path, [each], table="singly")
+    assert [row.get("v") for row in select_all(path, "singly")] == expected
+    assert [row.get("v") for row in apply(path, records)] == expected
+
+
+def test_values_are_stored_without_loss(path):
+    stored_as = [
+        ({"S": "007"}, "007"),
+        ({"N": str(2**63 - 1)}, 2**63 - 1),
+        ({"N": str(2**63)}, str(2**63)),
+        ({"N": "19.90"}, 19.9),
+        ({"N": "0.10000000000000000001"}, "0.10000000000000000001"),
+        ({"BOOL": True}, 1),
+        ({"NULL": True}, None),
+        ({"M": {"n": {"NS": ["0.10000000000000000001"]}}}, '{"n":[0.10000000000000000001]}'),
+    ]
+    records = [record(str(n), image={"v": tagged}) for n, (tagged, _) in enumerate(stored_as)]
+    assert [row["v"] for row in apply(path, records)] == [value for _, value in stored_as]
+
+
+def test_key_is_its_values_whatever_their_order_and_spelling(path):
+    keys = [
+        {"a": {"N": "1.50"}, "b": {"N": "1" + "0" * 30}},
+        {"b": {"N": "1E30"}, "a": {"N": "1.5"}},
+        {"a": {"N": "1.5"}, "b": {"N": "1" + "0" * 29 + "1"}},
+    ]
+    rows = apply(path, [record(Keys=keys[0], image={}), record(Keys=keys[2], image={})])
+    assert len(rows) == 2
+    [row] = apply(path, [record(event="REMOVE", Keys=keys[1])])
+    assert row["b"] == str(10**30 + 1)
+
+
+def test_awkward_names_lose_nothing(path):
+    names = ["name", "Name", "ts", "GONE", "rowid", "", 'x"); drop table t; --', "a\0b", "?"]
+    table = 'my "table"'
+    apply(path, [record("first", image={"Name": {"S": "early"}})], table)
+    rows = apply(path, [record("second", time=1, image={n: {"S": n} for n in names})], table)
+    assert rows[0]["Name"] == "early"
+    assert rows[1] == {"id": "second", "ts": 1000, "gone": 0} | {
+        {"name": "name_", "ts": "ts_", "GONE": "GONE_", "a\0b": "a_b"}.get(n, n): n for n in names
+    }
+
+
+def test_table_can_be_queried_before_its_first_record(path):
+    assert apply(path, []) == []
+    assert len(apply(path, [put("x")])) == 1
+
+
+def test_dropping_the_table_starts_it_over(path):
+    apply(path, [put("x", time=2)])
+    execute(path, "drop table items")
+    assert [row["v"] for row in apply(path, [put("y", time=1)])] == ["y"]
+
+
+def test_other_keys_and_layouts_are_refused(path):
+    with pytest.raises(MalformedRecord, match=r"key is \(id\) but .* keyed by \(typo\)"):
+        apply(path, [put("x")], key_names=["typo"])
+    before = apply(path, [put("x")], key_names=["id"])
+    with pytest.raises(MalformedRecord, match=r"key is \(sku\)"):
+        apply(path, [record(Keys={"sku": {"S": "a"}})])
+    with pytest.raises(MalformedRecord, match="S, N or B"):
+        apply(path, [record(Keys={"id": {"NULL": True}})])
+    with pytest.raises(SinkFailed, match=r"keyed by \(id\), not \(sku\)"):
+        apply(path, [], key_names=["sku"])
+    with pytest.raises(SinkFailed, match="time column 'ts'"):
+        apply(path, [], layout=RowLayout())
+    assert select_all(path, "items") == before
+
+
+def test_foreign_table_and_file_are_left_alone(path, tmp_path):
+    execute(path, "create table items as select 'mine' as note")
+    with pytest.raises(SinkFailed, match="not made by a decoder"):
+        apply(path, [put("x")])
+    assert select_all(path, "items") == [{"note": "mine"}]
+    notes = tmp_path / "notes.txt"
+    notes.write_text("precious\n" * 100)
+    with pytest.raises(SinkFailed, match=r"notes\.txt: file is not a database"):
+        apply(notes, [put("x")])
+    assert notes.read_text() == "precious\n" * 100
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "delete from items where order_id = (select min(order_id) from items)",
+        "insert into items (order_id) values ('extra')",
+        "update items set parcel = cast(parcel as real)",
+        "update items set label = 'stale' where label is null",
+        "update items set ts = ts + 1",
+    ],
+)
+def test_replay_notices_a_wrong_table(path, damage):
+    records = [json.loads(line) for line in order_history(200, 20)]
+    apply(path, records)
+    assert differences(replay(records), path, "items") == []
+    execute(path, damage)
+    assert differences(replay(records), path, "items") != []
