@@ -45,8 +45,8 @@ def wait_for_progress(workers, records):
 
 
 def test_nothing_confirmed_is_lost_doubled_or_reordered(cluster, client):
-    # "singles" and "streams" pile up across every kill; "consumed" is emptied as it fills.
-    call_sizes = {"singles": 1, "streams": 3000, "consumed": 50}
+    # "singles" and "batches" pile up across every kill; "consumed" is emptied as it fills.
+    call_sizes = {"singles": 1, "batches": 400, "consumed": 50}
     confirmed = {name: [] for name in call_sizes}
     acknowledged = []
     for name, tolerate in zip(call_sizes, (1, 2, 1), strict=True):
@@ -75,5 +75,5 @@ def test_nothing_confirmed_is_lost_doubled_or_reordered(cluster, client):
         worker.result()
 
     assert drain(client.queue("singles")) == confirmed["singles"]
-    assert drain(client.queue("streams")) == confirmed["streams"]
+    assert drain(client.queue("batches")) == confirmed["batches"]
     assert acknowledged + drain(client.queue("consumed")) == confirmed["consumed"]
