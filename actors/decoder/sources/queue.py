@@ -21,9 +21,9 @@ from blizzard.wire.errors import (
 _T = TypeVar("_T")
 
 _BATCH_MESSAGES_MAX = 2_000
-# These bound how long a request to stop goes unnoticed.
+# These bound how long a request to stop goes unnoticed; honcho allows five seconds.
 _POLL_SECONDS = 0.25
-_CALL_TIMEOUT_SECONDS = 5.0
+_CALL_TIMEOUT_SECONDS = 3.0
 # Longer than the master takes to reclaim a dead client's leases.
 _PREDECESSOR_WAIT_SECONDS = 20.0
 _PASSING_ERRORS = (Unreachable, NotEnoughNodes, OutcomeUnknown, QueueNotFound)
