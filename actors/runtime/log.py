@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from blizzard.actors.runtime.disk import Disk
-from blizzard.actors.runtime.segment import HEADER_BYTES, Record, SegmentFormat
+from blizzard.actors.runtime.segment import HEADER_BYTES, SEAL, Record, SegmentFormat
 from blizzard.actors.runtime.spares import Spares
 
 _SEGMENT_NAME = re.compile(r"(\d{10})\.log")
@@ -103,7 +103,8 @@ class Log:
 
     def roll(self) -> None:
         """Seal the current segment and begin the next."""
-        self._cut_at(self._offset)
+        self._disk.write(self._name, self._offset, [self._format.header(self._offset, SEAL, b"")])
+        self._cut_at(self._offset + HEADER_BYTES)
         self._begin_segment(self._number + 1)
 
     def drop(self, number: int) -> None:
@@ -119,6 +120,10 @@ class Log:
     ) -> Iterator[tuple[Location, bytes] | Damage]:
         records = list(self._records(number, start))
         size = self.sizes[number]
+        sealed = bool(records) and records[-1].synced == SEAL
+        if sealed and is_last:
+            # The roll was cut short, perhaps before its sync, so this seal vouches for nothing.
+            records.pop()
         # Unsynced pages reach the disk in any order, so a hole alone proves nothing.
         synced = max([start, *(record.synced for record in records)]) if is_last else size
         end = start
@@ -133,7 +138,7 @@ class Log:
             end = record.end
             if record.content:
                 yield _located(number, record)
-        if end < synced or size < start:
+        if end < synced or size < start or not (sealed or is_last):
             yield Damage(segment_name(number), min(end, size))
         if is_last:
             self._resume(number, min(synced, end, size), min(end, size))

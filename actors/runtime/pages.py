@@ -173,9 +173,11 @@ class PagedMap(Generic[K, V]):
 
     def pop(self, key: K) -> V:
         number = bisect_right(self._lows, key) - 1
+        if number < 0:
+            raise KeyError(key)
         page = self._page(number)
         index = bisect_right(page.keys, key) - 1
-        if number < 0 or page.keys[index] != key:
+        if page.keys[index] != key:
             raise KeyError(key)
         del page.keys[index]
         row: V = page.rows.pop(index)

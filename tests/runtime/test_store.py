@@ -1,0 +1,84 @@
+"""The checkpoint store, on real SQLite."""
+
+import sqlite3
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from blizzard.actors.runtime.store import SqliteStore, StoreDamaged
+
+PAGES = {f"page#{number}": Random(number).randbytes(300) for number in range(40)}
+
+
+@pytest.fixture
+def path(tmp_path):
+    path = tmp_path / "checkpoint.sqlite"
+    with closing(SqliteStore(path)) as store:
+        store.save(PAGES)
+    return path
+
+
+def load(path):
+    with closing(SqliteStore(path)) as store:
+        return store.load()
+
+
+def execute(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute(statement)
+
+
+def test_round_trip(path):
+    assert load(path) == PAGES
+    with closing(SqliteStore(path)) as store:
+        store.save({"page#0": None, "page#1": b"", "absent": None, "new": b"\0\xff"})
+    expected = {**PAGES, "page#1": b"", "new": b"\0\xff"}
+    del expected["page#0"]
+    assert load(path) == expected
+
+
+def test_failed_save_changes_nothing_and_the_next_one_works(path):
+    execute(
+        path,
+        "CREATE TRIGGER refuse BEFORE INSERT ON pages WHEN new.key = 'refused' "
+        "BEGIN SELECT RAISE(FAIL, 'no room'); END",
+    )
+    with closing(SqliteStore(path)) as store:
+        with pytest.raises(OSError, match="no room"):
+            store.save({"page#0": None, "refused": b"", "later": b""})
+        store.save({"next": b"value"})
+    assert load(path) == {**PAGES, "next": b"value"}
+
+
+@pytest.mark.parametrize(
+    "change", ["value = x'00'", "value = NULL", "value = 7", "value = 'text'", "key = 'other'"]
+)
+def test_changed_row_is_damage(path, change):
+    execute(path, f"UPDATE pages SET {change} WHERE key = 'page#3'")
+    with pytest.raises(StoreDamaged, match=path.name):
+        load(path)
+
+
+def test_flipped_bit_is_damage_or_harmless(path):
+    sound, random, reported = path.read_bytes(), Random(0), 0
+    for offset in random.sample(range(len(sound)), 40):
+        flipped = bytearray(sound)
+        flipped[offset] ^= 1 << random.randrange(8)
+        path.write_bytes(flipped)
+        try:
+            assert load(path) == PAGES, offset
+        except StoreDamaged:
+            reported += 1
+    assert reported
+
+
+@pytest.mark.parametrize("harm", [lambda data: data[:5000], lambda data: b"not SQLite" * 500])
+def test_ruined_file_is_damage_until_cleared(path, harm):
+    path.write_bytes(harm(path.read_bytes()))
+    with closing(SqliteStore(path)) as store:
+        with pytest.raises(StoreDamaged):
+            store.load()
+        store.clear()
+        store.save({"fresh": b"start"})
+        assert store.load() == {"fresh": b"start"}
