@@ -9,7 +9,7 @@ from blizzard.actors.client.reservations import Reservations
 from blizzard.actors.client.storing import Storing
 from blizzard.actors.client.suspects import Suspects
 from blizzard.actors.runtime.contract import Drained, Effect, Event, Outbox, Received, Tick
-from blizzard.wire.errors import NotDone, error_from_code
+from blizzard.wire.errors import LeaseLost, NotDone, error_from_code
 from blizzard.wire.messages import Answer, Fetched, Ping, Refused, Reply, Stored
 from blizzard.wire.values import Settlement, Verdict
 
@@ -33,6 +33,7 @@ class ClientActor:
         self._fetching = Fetching(requests, suspects, outbox)
         self._consumer = Consumer(requests, self._fetching, outbox, timeout)
         self._questions: dict[int, Ask] = {}
+        self._releases: list[Write] = []
         self._closing: Close | None = None
         self._goodbye = 0
         self._closed = False
@@ -85,7 +86,19 @@ class ClientActor:
                 Settlement(each.lease, each.span.position, each.span.count, Verdict.RELEASE)
                 for each in call.delivered
             )
-            self._on_call(Write(settlements=settlements), now)
+            self._release(settlements, now)
+
+    def _release(self, settlements: tuple[Settlement, ...], now: float) -> None:
+        self._releases.append(Write(settlements=settlements))
+        self._on_call(self._releases[-1], now)
+
+    def _repeat_failed_releases(self, now: float) -> None:
+        """No program waits for these, and their lease would last as long as this client."""
+        for call in [call for call in self._releases if call.future.done()]:
+            self._releases.remove(call)
+            error = call.future.exception()
+            if error and not isinstance(error, LeaseLost) and not (self._closing or self._closed):
+                self._release(call.settlements, now)
 
     def _on_message(self, event: Received, now: float) -> None:
         match message := event.message:
@@ -117,6 +130,7 @@ class ClientActor:
         self._fetching.cache.clear()
 
     def _on_tick(self, now: float) -> None:
+        self._repeat_failed_releases(now)
         self._producer.on_tick(now)
         self._consumer.on_tick(now)
         for request in [id for id, call in self._questions.items() if now >= call.deadline]:

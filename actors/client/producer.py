@@ -71,8 +71,12 @@ class Producer:
                 self._commit(bundle, now)
 
     def on_tick(self, now: float) -> None:
-        while self._flying and now >= self._flying[0].calls[-1].deadline:
-            self._fail(self._flying[0], self._why_late(self._flying[0], now))
+        flying, count = self._flying, len(self._flying)
+        while flying and now >= flying[0].calls[-1].deadline:
+            self._fail(flying[0], self._why_late(flying[0], now))
+        if 0 < len(flying) < count and flying[0].request:
+            # The master holds it back until it hears of the new floor.
+            self._requests.repeat(flying[0].request, now)
         while self._waiting and now >= self._waiting[0].deadline:
             error: BlizzardError = self._requests.unreachable(self._timeout)
             if self._requests.session and not self._requests.is_silent(now):

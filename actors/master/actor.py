@@ -88,6 +88,7 @@ class Master:
     def _on_tick(self, now: float) -> None:
         self._membership.on_tick(now)
         self._sessions.on_tick(now)
+        self._commits.on_tick()
         self._dequeue.on_tick(now)
         unwanted = self.state.catalog.unwanted
         for node, batches in unwanted.items():
@@ -125,7 +126,9 @@ class Master:
     def _answer_in_session(self, request: messages.SessionRequest, now: float) -> Message | None:
         match request:
             case messages.Commit():
-                return self._commits.commit(request)
+                peer = self.state.root.sessions[request.session].peer
+                for reply in self._commits.commit(request):
+                    self._outbox.send(peer, reply)
             case messages.Lease():
                 self._dequeue.on_lease(request, now)
             case messages.Reserve():

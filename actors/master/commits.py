@@ -1,5 +1,6 @@
 """Reserving batch ids, and deciding each client's commits once and in order."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 
 from blizzard.actors.master import admin
@@ -20,6 +21,8 @@ class Commits:
         self._state = journal.state
         self._membership = membership
         self._placer = placer
+        self._early: dict[int, dict[int, Commit]] = {}
+        """For each session, by sequence, the commits that came before their turn."""
 
     def reserve(self, reserve: Reserve) -> Reserved:
         root = self._state.root
@@ -39,9 +42,31 @@ class Commits:
         if reserved and reserved[0][1] <= keep_from:
             self._journal.record(IdsReserved(session, keep_from))
 
-    def commit(self, commit: Commit) -> Reply | None:
-        """None means that it is not this commit's turn. The client will send it again."""
+    def commit(self, commit: Commit) -> Iterator[Reply]:
+        """The answers to this commit and to those that waited for it.
+
+        Were early commits dropped, each gap would cost those behind it another round of resends.
+        """
         session = self._state.root.sessions[commit.session]
+        reply = self._decide(session, commit)
+        if reply is None:
+            if 0 < commit.sequence - session.next_sequence <= limits.COMMITS_IN_FLIGHT_MAX:
+                self._early.setdefault(commit.session, {})[commit.sequence] = commit
+            return
+        early = self._early.get(commit.session, {})
+        while reply is not None:
+            yield reply
+            following = early.pop(session.next_sequence, None)
+            reply = None if following is None else self._decide(session, following)
+        for passed in [sequence for sequence in early if sequence < session.next_sequence]:
+            del early[passed]
+
+    def on_tick(self) -> None:
+        sessions = self._state.root.sessions
+        self._early = {id: early for id, early in self._early.items() if early and id in sessions}
+
+    def _decide(self, session: Session, commit: Commit) -> Reply | None:
+        """None means that it is not this commit's turn."""
         # Before any other check: the original may have used up the lease that a retry names.
         outcome = self.earlier_outcome(session, commit)
         if outcome is not None:

@@ -37,7 +37,10 @@ class Dequeue:
         granted, number = self._state.root.sessions[lease.session].grants.get(lease.slot, (-1, 0))
         if lease.request == granted:
             self._reply(lease, self._describe(lease.request, number))
-        elif lease.request > granted and not self._waiters.is_stale(lease):
+        elif lease.request < granted or self._waiters.is_stale(lease):
+            # Its wait ended with nothing, and that answer may have been lost.
+            self._reply(lease, Granted(lease.request))
+        else:
             self.reconcile(lease.session, lease.slot, lease.request, lease.taken)
             if self._waiters.in_slot(lease.session, lease.slot) is None:
                 names = dict.fromkeys(lease.queues)

@@ -42,7 +42,10 @@ class Sessions:
         self._outbox = outbox
         self._random = random
         self._presence = {session: _Presence(now) for session in self._sessions}
-        self._by_peer = {session.peer: number for number, session in self._sessions.items()}
+        # A repeated Hello opens a second session, so one connection can have several.
+        self._by_peer: dict[bytes, dict[int, None]] = {}
+        for session in self._sessions:
+            self._link(session)
         self._next_sweep = now
 
     def on_hello(self, peer: bytes, hello: Hello, now: float) -> None:
@@ -50,6 +53,7 @@ class Sessions:
         session = 1 + self._random.getrandbits(61)
         self._journal.record(SessionOpened(session, hello.name, peer))
         self._presence[session] = _Presence(now)
+        self._link(session)
         self._outbox.send(peer, Opened(hello.request, session))
 
     def hear(self, peer: bytes, session: int, now: float) -> bool:
@@ -59,14 +63,13 @@ class Sessions:
             return False
         presence.heard, presence.gone_since = now, None
         if self._sessions[session].peer != peer:
-            self._by_peer.pop(self._sessions[session].peer, None)
+            self._unlink(session)
             self._journal.record(SessionMoved(session, peer))
-        self._by_peer[peer] = session
+            self._link(session)
         return True
 
     def on_undeliverable(self, peer: bytes, now: float) -> None:
-        session = self._by_peer.get(peer)
-        if session is not None:
+        for session in self._by_peer.get(peer, ()):
             self._waiters.remove_session(session)
             presence = self._presence[session]
             presence.bounced = now
@@ -76,8 +79,7 @@ class Sessions:
     def close(self, session: int) -> None:
         self._end_leases(session)
         self._waiters.forget_session(session)
-        if self._by_peer.get(self._sessions[session].peer) == session:
-            del self._by_peer[self._sessions[session].peer]
+        self._unlink(session)
         del self._presence[session]
         self._journal.record(SessionClosed(session))
 
@@ -94,6 +96,15 @@ class Sessions:
     def renew_terms(self, now: float) -> None:
         for presence in self._presence.values():
             presence.heard, presence.gone_since = now, None
+
+    def _link(self, session: int) -> None:
+        self._by_peer.setdefault(self._sessions[session].peer, {})[session] = None
+
+    def _unlink(self, session: int) -> None:
+        peer = self._sessions[session].peer
+        del self._by_peer[peer][session]
+        if not self._by_peer[peer]:
+            del self._by_peer[peer]
 
     def _check_on(self, session: int, presence: _Presence, now: float) -> None:
         if not self._state.leases_of[session] and not self._waiters.has_session(session):

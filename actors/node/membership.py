@@ -12,8 +12,11 @@ from blizzard.actors.runtime.storage import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.frames import topic_for
 from blizzard.wire.messages import Contact, Heartbeat, Order, Welcome
+from blizzard.wire.values import Stamp
 
 _UNANSWERED_BEATS_MAX = 8
+_BEAT_SECONDS_MIN = 0.005
+_BEAT_SECONDS_MAX = 5.0
 
 logger = structlog.get_logger()
 
@@ -84,7 +87,7 @@ class Membership:
             logger.info("joined", node=self.id, master=self._masters[0])
         self._ever_welcomed, self._unanswered = True, 0
         self._complaints.clear()
-        self.interval = welcome.interval
+        self.interval = min(max(welcome.interval, _BEAT_SECONDS_MIN), _BEAT_SECONDS_MAX)
         self._shelf.note(welcome.stamp)
         self._follow_roster(welcome.roster)
 
@@ -93,6 +96,11 @@ class Membership:
             return False
         self._shelf.note(order.stamp)
         return True
+
+    def can_vouch_for(self, stamp: Stamp) -> bool:
+        """Only a master introduces an incarnation: a made-up one, once noted, would stop it."""
+        seen = self._shelf.seen
+        return seen is not None and (stamp.index <= seen.index or self._follows(stamp.incarnation))
 
     def _follows(self, incarnation: int) -> bool:
         return self._shelf.seen is not None and self._shelf.seen.incarnation == incarnation

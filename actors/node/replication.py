@@ -111,7 +111,7 @@ class Replication:
         if len(block) > BATCH_BYTES_MAX or not is_intact(batch, block):
             logger.warning("batch refused: it is too large or fails its checksum", batch=batch)
             return False
-        if not self._membership.cluster:
+        if not self._membership.can_vouch_for(stamp):
             return False
         # Holding a batch means knowing the history that reserved it, whatever master comes later.
         self._shelf.note(stamp)
