@@ -1,0 +1,87 @@
+"""The end of a run: a healed cluster must come to rest, and then give up all that it holds."""
+
+from typing import Any
+
+from blizzard.actors.client.calls import Ask
+from blizzard.wire.errors import BlizzardError
+from blizzard.wire.messages import GetStatus
+from blizzard.wire.values import Verdict
+from tests.sim.client import Held, SimClient
+from tests.sim.workload import PATIENT_SECONDS, Workload
+
+_REST_SECONDS_MAX = 30.0
+_POLL_SECONDS = 0.25
+
+
+class Stuck(Exception):
+    """A healed cluster made no progress."""
+
+
+class Ending:
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        self._cluster = workload.cluster
+        self._world = workload.cluster.world
+        self._client = SimClient(self._cluster, workload.history, "drain", PATIENT_SECONDS)
+
+    def come_to_rest(self) -> None:
+        """Clients that live stay connected, so a lease that one of them leaked never ends."""
+        world, workload = self._world, self._workload
+        workload.stop()
+        deadline = world.now + _REST_SECONDS_MAX
+        if not world.run_until(workload.is_idle, _REST_SECONDS_MAX):
+            raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after the cluster was healed")
+        # A straggler could otherwise still win a lease for a client that is gone.
+        world.run_until(self._cluster.network.is_clear_of_stragglers, _REST_SECONDS_MAX)
+        while not _is_at_rest(status := self._status(), len(self._cluster.nodes)):
+            if world.now > deadline:
+                raise Stuck(f"the cluster does not come to rest: {status}")
+            world.run_for(_POLL_SECONDS)
+        workload.history.calm_from = min(workload.history.calm_from, world.now)
+
+    def drain(self) -> None:
+        """Each queue is drained with as many nodes gone for good as it tolerates."""
+        world, cluster = self._world, self._cluster
+        if world.chance(0.5):
+            for machine in cluster.machines:
+                machine.cut_power()
+            cluster.start()
+        doomed = world.random.sample(cluster.nodes, len(cluster.nodes) * world.chance(0.5))
+        for queue, tolerate in sorted(cluster.plan.tolerances.items(), key=lambda item: item[1]):
+            for node in doomed[:tolerate]:
+                node.kill()
+            while held := self._take(queue):
+                self._ack(held)
+        status = self._status()
+        if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in status["queues"]):
+            raise Stuck(f"the queues give nothing more but are not empty: {status}")
+
+    def _take(self, queue: str) -> list[Held]:
+        held: list[Held] = []
+        count = self._world.random.choice([7, 40, 200])
+        self._client.take(lambda taken, _error: held.extend(taken), (queue,), count, wait=0)
+        self._wait()
+        return held
+
+    def _ack(self, held: list[Held]) -> None:
+        def then(_write: object, error: BlizzardError | None) -> None:
+            if error is not None:
+                raise Stuck(f"an ack failed in a healed cluster: {error!r}")
+
+        self._client.write(then, settled=[(each, Verdict.ACK) for each in held])
+        self._wait()
+
+    def _status(self) -> dict[str, Any]:
+        status: dict[str, Any] = {}
+        self._client.call(Ask(GetStatus), lambda result, _error: status.update(result or {}))
+        self._wait()
+        return status
+
+    def _wait(self) -> None:
+        if not self._world.run_until(lambda: not self._client.unfinished, _REST_SECONDS_MAX):
+            raise Stuck(f"a call took over {_REST_SECONDS_MAX} s in a healed cluster")
+
+
+def _is_at_rest(status: dict[str, Any], nodes: int) -> bool:
+    busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
+    return not busy and [node["state"] for node in status["nodes"]] == ["up"] * nodes

@@ -1,0 +1,87 @@
+"""The shape of one run. Each seed draws its own, since a fixed mix hides whole kinds of fault."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from random import Random
+from unittest.mock import patch
+
+from blizzard.actors.client import reservations
+from blizzard.actors.master import dequeue, sessions
+from blizzard.actors.runtime import pages, spares
+from blizzard.actors.runtime.storage import Tuning
+from tests.sim.network import Weather
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A `calm` run only repeats and reorders messages, so more is demanded of it."""
+
+    calm: bool
+    seconds: float
+    nodes: int
+    clients: int
+    tolerances: dict[str, int]
+    actions: int
+    faults: int
+    weather: Weather
+    tuning: Tuning
+    sector_bytes: int
+    dead_after: float
+    session_seconds: float
+    scan_steps: int
+    block_ids: int
+
+    @property
+    def sessions_expire(self) -> bool:
+        return self.session_seconds < self.seconds
+
+
+def draw_plan(random: Random) -> Plan:
+    choice = random.choice
+    calm, nodes = random.random() < 0.1, choice([1, 2, 3, 3, 3, 4, 5])
+    return Plan(
+        calm=calm,
+        seconds=random.uniform(4, 8),
+        nodes=nodes,
+        clients=random.randint(2, 4),
+        tolerances={
+            name: min(nodes - 1, choice([0, 1, 1, 2])) for name in ["a", "b"][: choice([1, 2])]
+        },
+        actions=random.randint(130, 200),
+        faults=0 if calm else random.randint(3, 8),
+        weather=Weather(
+            loss=0 if calm else choice([0, 0.005, 0.02, 0.08]),
+            repeat=choice([0, 0.02, 0.1]),
+            straggle=choice([0, 0.02, 0.1]),
+            latency=choice([0.0005, 0.002, 0.01]),
+            straggle_seconds=0.2 if calm else choice([0.2, 3.0]),
+        ),
+        tuning=Tuning(
+            segment_bytes=choice([512, 1024, 2048]),
+            page_rows=choice([2, 3, 8]),
+            checkpoint_changes=choice([10, 50, 200]),
+            checkpoint_seconds=choice([0.5, 3.0]),
+        ),
+        sector_bytes=choice([16, 64, 512]),
+        dead_after=5.0 if calm else choice([1.5, 2.0, 5.0]),
+        session_seconds=300.0 if calm else choice([1.5, 300.0, 300.0]),
+        scan_steps=choice([3, 2000]),
+        block_ids=choice([8, 1024]),
+    )
+
+
+@contextmanager
+def shrunken_constants(plan: Plan) -> Iterator[None]:
+    """Bring within a run of seconds the limits that production meets only after minutes."""
+    with ExitStack() as stack:
+        for module, name, value in [
+            (sessions, "SILENCE_SECONDS_MAX", plan.session_seconds),
+            (dequeue, "_STEPS_A_TURN", plan.scan_steps),
+            (reservations, "_IDS_A_BLOCK", plan.block_ids),
+            (reservations, "_IDS_LOW", plan.block_ids // 4),
+            (pages, "_OPEN_PAGES_MAX", 4),
+            (spares, "_SMALL_SYNCS_IN_A_ROW", 10),
+        ]:
+            stack.enter_context(patch.object(module, name, value))
+        yield

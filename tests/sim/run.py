@@ -1,0 +1,87 @@
+"""One seed, from the first boot to the verdict."""
+
+import logging
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import structlog
+from structlog.typing import EventDict
+
+from tests.history.checker import Violation, check
+from tests.sim.cluster import Cluster
+from tests.sim.ending import Ending, Stuck
+from tests.sim.faults import Faults
+from tests.sim.plan import Plan, draw_plan, shrunken_constants
+from tests.sim.workload import Workload
+from tests.sim.world import Tracer, World
+
+_VIOLATIONS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Result:
+    seed: int
+    violations: list[Violation]
+    counts: Counter[str]
+
+    def __str__(self) -> str:
+        if not self.violations:
+            return f"seed {self.seed} passed"
+        return "\n  ".join(
+            [
+                f"seed {self.seed} FAILED; replay it with: bin/simulate --trace {self.seed}",
+                *map(str, self.violations[:_VIOLATIONS_SHOWN]),
+            ]
+        )
+
+
+def simulate(seed: int, tracer: Tracer | None = None) -> Result:
+    world = World(seed, tracer)
+    with simulated_cluster(world, draw_plan(world.random)) as cluster:
+        workload = Workload(cluster)
+        violations = workload.violations
+        try:
+            _play(cluster, workload)
+            violations += check(workload.history)
+        except Stuck as error:
+            violations.append(Violation("stuck", str(error)))
+        except Exception:
+            violations.append(Violation("exception", traceback.format_exc(limit=-6)))
+    if world.counts["malformed frames"]:
+        violations.append(Violation("malformed frame", "an actor sent what no peer can decode"))
+    return Result(seed, violations, world.counts)
+
+
+@contextmanager
+def simulated_cluster(world: World, plan: Plan) -> Iterator[Cluster]:
+    """A cluster that is not yet started. What its actors log goes to the trace."""
+
+    def into_trace(_logger: object, level: str, event: EventDict) -> EventDict:
+        world.note("log", f"{level} {event}")
+        raise structlog.DropEvent
+
+    world.note("plan", str(plan))
+    before = structlog.get_config()
+    lowest = logging.CRITICAL if world.tracer is None else logging.INFO
+    structlog.configure([into_trace], structlog.make_filtering_bound_logger(lowest))
+    try:
+        with shrunken_constants(plan):
+            yield Cluster(world, plan)
+    finally:
+        structlog.configure(**before)
+
+
+def _play(cluster: Cluster, workload: Workload) -> None:
+    if cluster.plan.calm:
+        workload.history.calm_from = 0.0
+    faults = Faults(cluster, workload)
+    faults.start()
+    workload.start()
+    cluster.world.run_for(cluster.plan.seconds)
+    faults.heal()
+    ending = Ending(workload)
+    ending.come_to_rest()
+    ending.drain()

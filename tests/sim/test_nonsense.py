@@ -1,0 +1,94 @@
+"""No actor dies of a well-typed message, however senseless and whenever it comes."""
+
+from collections import defaultdict
+from dataclasses import replace
+
+import pytest
+from msgspec import Struct, structs
+
+from blizzard.actors.runtime.contract import Received
+from blizzard.wire.batch import Batch, encode_batch
+from blizzard.wire.errors import MalformedFrame
+from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message
+from blizzard.wire.messages import Heartbeat, Welcome
+from tests.sim.cluster import MASTER_ADDRESS
+from tests.sim.faults import Faults
+from tests.sim.nonsense import Nonsense
+from tests.sim.plan import draw_plan
+from tests.sim.process import Process
+from tests.sim.run import simulated_cluster
+from tests.sim.workload import Workload
+from tests.sim.world import World
+
+
+class Babbler:
+    """Listens to a working cluster, and says things made of what it heard and of nonsense."""
+
+    def __init__(self, workload):
+        self.workload, self.world = workload, workload.cluster.world
+        self.known = defaultdict(list)
+        self.nonsense = Nonsense(self.world.random, self.known)
+        self.post = Process.post
+
+    def overhear(self, process, event):
+        self.post(process, event)
+        if isinstance(event, Received):
+            self.remember(event.message)
+            # Right behind a real message, while the ids in it still mean something.
+            if self.world.chance(0.5):
+                self.babble(process, event.peer, type(event.message))
+            anyone = self.world.random.choice([event.peer, b"stranger", MASTER_ADDRESS])
+            self.babble(process, anyone, self.world.random.choice(MESSAGE_TYPES))
+
+    def remember(self, value):
+        if isinstance(value, Struct):
+            for name in value.__struct_fields__:
+                self.known[name].append(getattr(value, name))
+                self.remember(getattr(value, name))
+        elif isinstance(value, tuple):
+            for item in value:
+                self.remember(item)
+
+    def babble(self, process, peer, kind):
+        # Members' word on the cluster's history is evidence, and a master that lacks it must stop.
+        self.known.pop("incarnation", None)
+        message = self.nonsense.message(kind)
+        if kind is Heartbeat:
+            message = structs.replace(message, seen=None)
+        elif kind is Welcome:
+            message = structs.replace(
+                message, stamp=self.workload.cluster.master.process.actor.state.stamp
+            )
+        try:
+            message = decode_message(encode_message(message))
+        except MalformedFrame:
+            return
+        block = encode_batch(getattr(message, "batch", 0), Batch("a", 0, 0, 0.0, [b"babble"]))
+        self.world.counts[kind.__name__] += 1
+        self.post(process, Received(peer, message, self.world.random.choice([b"", block])))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_senseless_messages_kill_nobody(seed, monkeypatch):
+    world = World(seed)
+    plan = replace(draw_plan(world.random), calm=True, faults=0, seconds=3.0)
+    babbler = None
+
+    def post(process, event, quietly=Process.post):
+        (babbler.overhear if babbler and world.now > 1 else quietly)(process, event)
+
+    with simulated_cluster(world, plan) as cluster:
+        workload = Workload(cluster)
+        babbler = Babbler(workload)
+        monkeypatch.setattr(Process, "post", post)
+        Faults(cluster, workload).start()
+        workload.start()
+        world.run_until(lambda: world.counts["Hello"] > 100, plan.seconds)
+        assert all(world.counts[kind.__name__] for kind in MESSAGE_TYPES)
+        # Whatever the nonsense wrote must also replay.
+        babbler = None
+        world.run_for(1)
+        for machine in cluster.machines:
+            machine.kill()
+        cluster.start()
+        world.run_for(1)

@@ -1,0 +1,92 @@
+"""The cluster keeps its promises in the simulator, which notices when a safeguard is taken out."""
+
+import os
+import subprocess
+import sys
+from collections import Counter
+from pathlib import Path
+
+from blizzard.actors.master.actor import Master
+from blizzard.actors.master.commits import Commits
+from blizzard.actors.node.actor import Node
+from blizzard.actors.runtime.contract import Drained
+from tests.sim import process
+from tests.sim.__main__ import main
+from tests.sim.run import simulate
+
+SEARCHED_SEEDS = range(100)
+
+
+def test_promises_hold_through_every_kind_of_fault():
+    counts = Counter()
+    for seed in range(40):
+        result = simulate(seed)
+        assert not result.violations, str(result)
+        counts += result.counts
+    assert counts["calls"] > 40 * 200
+    expected = {
+        *("kills", "power cuts", "crashes in a turn", "crashes in recovery", "clients ended"),
+        *("messages lost", "messages repeated", "messages delayed", "storms"),
+        *("checkpoints", "preallocates", "OutcomeUnknown", "Unreachable", "LeaseLost"),
+    }
+    assert expected <= counts.keys()
+
+
+def test_a_seed_replays_exactly_whatever_the_hash_seed():
+    trace = []
+    simulate(1, trace.append)
+    assert len(trace) > 1000
+    for hash_seed in ("1", "2"):
+        replay = subprocess.run(
+            [sys.executable, "-m", "tests.sim", "--trace", "1"],
+            cwd=Path(__file__).parents[2],
+            env={**os.environ, "PYTHONHASHSEED": hash_seed},
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        assert replay.stdout.splitlines()[: len(trace)] == trace
+
+
+def assert_some_seed_finds(*kinds):
+    found = (each.kind for seed in SEARCHED_SEEDS for each in simulate(seed).violations)
+    assert any(kind in kinds for kind in found)
+
+
+def test_fails_if_replies_do_not_wait_for_the_sync(monkeypatch):
+    def turn_without_barrier(actor, events, now, perform):
+        for event in (*events, Drained()):
+            for effect in actor.handle(event, now):
+                perform(effect)
+        actor.sync()
+
+    monkeypatch.setattr(process, "run_turn", turn_without_barrier)
+    assert_some_seed_finds("lost", "returned", "wrong id", "too few copies")
+
+
+def test_fails_if_the_master_does_not_sync(monkeypatch):
+    monkeypatch.setattr(Master, "sync", lambda master: master.journal._write())
+    assert_some_seed_finds("lost", "returned")
+
+
+def test_fails_if_nodes_do_not_sync(monkeypatch):
+    monkeypatch.setattr(Node, "sync", lambda node: None)
+    assert_some_seed_finds("too few copies")
+
+
+def test_fails_without_the_duplicate_check(monkeypatch):
+    is_next = Commits.is_next
+
+    def is_next_or_past(commits, session, commit):
+        return commit.sequence in session.outcomes or is_next(commits, session, commit)
+
+    monkeypatch.setattr(Commits, "earlier_outcome", lambda *_: None)
+    monkeypatch.setattr(Commits, "is_next", is_next_or_past)
+    assert_some_seed_finds("duplicate")
+
+
+def test_failure_prints_its_seed_and_how_to_replay_it(monkeypatch, capsys):
+    monkeypatch.setattr(Node, "sync", lambda node: None)
+    monkeypatch.setattr(sys, "argv", ["simulate", "--first", "7", "--seeds", "1", "--jobs", "1"])
+    assert main() == 1
+    assert "seed 7 FAILED; replay it with: bin/simulate --trace 7" in capsys.readouterr().out

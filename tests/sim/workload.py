@@ -1,0 +1,220 @@
+"""What the programs that use the cluster do: many calls at once, of every kind."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from blizzard.actors.client.calls import Close
+from blizzard.actors.client.calls import Write as WriteCall
+from blizzard.wire.errors import BlizzardError, LeaseLost, QueueNotFound
+from blizzard.wire.messages import CreateQueue
+from blizzard.wire.values import Verdict
+from tests.history.calls import History, Sent, Write
+from tests.history.checker import Violation
+from tests.sim.client import Held, SimClient, Stream
+from tests.sim.cluster import Cluster
+
+PATIENT_SECONDS = 60.0
+_MISSING_QUEUE = "missing"
+_VERDICTS = [Verdict.ACK] * 4 + [Verdict.NACK, Verdict.RELEASE]
+
+
+class Workload:
+    def __init__(self, cluster: Cluster) -> None:
+        self.cluster = cluster
+        self.history = History()
+        self.violations: list[Violation] = []
+        self.programs: list[Program] = []
+        self.acks_tried: set[Sent] = set()
+        self.stopping = False
+        self._launched = 0
+
+    def start(self) -> None:
+        for _ in range(self.cluster.plan.clients):
+            self.launch()
+
+    def launch(self) -> None:
+        if not self.stopping:
+            self._launched += 1
+            self.programs.append(Program(self, f"client-{self._launched}"))
+
+    def replace(self, program: "Program", politely: bool) -> None:
+        """End a program, with whatever calls and messages it has, and start another."""
+        self.programs.remove(program)
+        program.end(politely)
+        self.launch()
+
+    def stop(self) -> None:
+        """Make no new calls, except to settle what is held."""
+        self.stopping = True
+        for program in self.programs:
+            program.settle_all()
+
+    def is_idle(self) -> bool:
+        return self.stopping and not any(each.client.unfinished for each in self.programs)
+
+
+class Program:
+    def __init__(self, workload: Workload, name: str) -> None:
+        self._workload = workload
+        self._cluster = workload.cluster
+        self._world = world = workload.cluster.world
+        self._plan = plan = workload.cluster.plan
+        self._random = random = world.random
+        timeout = PATIENT_SECONDS if plan.calm or world.chance(0.5) else world.spread(0.2, 3.0)
+        self.client = SimClient(self._cluster, workload.history, name, timeout)
+        self._queues = list(plan.tolerances)
+        self._held: list[Held] = []
+        self._settled: list[Held] = []
+        self._bodies_made = 0
+        self._ended = False
+        habits: dict[Callable[[], None], float] = {
+            self._enqueue: 6,
+            self._enqueue_burst: 1,
+            self._enqueue_many: 1,
+            self._enqueue_nowhere: 0.2,
+            self._take: 6,
+            self._settle: 7,
+        }
+        if not plan.calm:
+            habits |= {self._take_and_abandon: 1, self._settle_again: 0.5}
+        self._actions = list(habits)
+        self._weights = [weight * random.uniform(0.3, 1) for weight in habits.values()]
+        self._create_queues(self._queues)
+
+    def end(self, politely: bool) -> None:
+        self._ended = True
+        if politely:
+            self.client.call(Close(), lambda _result, _error: self.client.kill())
+        else:
+            self.client.kill()
+
+    def settle_all(self) -> None:
+        held, self._held = self._held, []
+        for each in held:
+            self._send_verdicts([(each, self._random.choice(_VERDICTS))])
+
+    def _create_queues(self, names: list[str]) -> None:
+        def then(_result: Any, error: BlizzardError | None) -> None:
+            self._create_queues(names if error else names[1:])
+
+        if not names:
+            self._act()
+        elif not self._ended:
+            command = CreateQueue(names[0], {"tolerate": self._plan.tolerances[names[0]]})
+            self.client.call(WriteCall(command=command), then)
+
+    def _act(self) -> None:
+        if not self._ended and not self._workload.stopping:
+            self._random.choices(self._actions, self._weights)[0]()
+            rate = self._plan.actions / self._plan.clients / self._plan.seconds
+            # In clumps, so that calls overlap and share batches, turns and syncs.
+            pause = 0.002 if self._world.chance(0.5) else self._random.expovariate(rate / 2)
+            self._world.after(pause, self._act)
+
+    def _draft(self, queue: str | None = None) -> tuple[str, list[bytes]]:
+        first = self._bodies_made
+        self._bodies_made += self._random.choice([1, 1, 1, 2, 5])
+        padding = b"." * self._random.choice([0, 0, 10, 100])
+        bodies = [f"<{self.client.name}/{n}>".encode() for n in range(first, self._bodies_made)]
+        return queue or self._random.choice(self._queues), [body + padding for body in bodies]
+
+    def _enqueue(self) -> None:
+        self.client.write(self._on_written, [self._draft()])
+
+    def _enqueue_burst(self) -> None:
+        for _ in range(self._random.randint(2, 5)):
+            self._enqueue()
+
+    def _enqueue_many(self) -> None:
+        queue, stream = self._random.choice(self._queues), Stream()
+        for _ in range(self._random.randint(2, 4)):
+            self._world.after(self._world.spread(0.0001, 0.3), self._extend, queue, stream)
+
+    def _extend(self, queue: str, stream: Stream) -> None:
+        if not self._ended and not self._workload.stopping:
+            self.client.write(self._on_written, [self._draft(queue)], stream=stream)
+
+    def _enqueue_nowhere(self) -> None:
+        self.client.write(self._on_written, [self._draft(), self._draft(_MISSING_QUEUE)])
+
+    def _some_queues(self) -> tuple[str, ...]:
+        return tuple(self._random.sample(self._queues, self._random.randint(1, len(self._queues))))
+
+    def _take(self) -> None:
+        count, wait = self._random.choice([1, 1, 3, 8]), self._random.choice([0, 0, 0.2, 1.5])
+        self.client.take(self._on_taken, self._some_queues(), count, wait)
+
+    def _take_and_abandon(self) -> None:
+        self.client.take_and_abandon(self._some_queues(), 3, self._world.spread(0.001, 0.5))
+
+    def _on_taken(self, held: list[Held], error: BlizzardError | None) -> None:
+        if error is not None and self.client.timeout == PATIENT_SECONDS and not self._ended:
+            text = f"a take of {self.client.name} ended at {self._world.now:.4f} with {error!r}"
+            self._workload.violations.append(Violation("needless error", text))
+        self._hold(held)
+
+    def _hold(self, held: list[Held]) -> None:
+        self._held += held
+        if self._workload.stopping:
+            self.settle_all()
+
+    def _settle(self) -> None:
+        if not self._held:
+            self._take()
+            return
+        start = self._random.choice([0, self._random.randrange(len(self._held))])
+        chosen = slice(start, start + self._random.choice([1, 2, 5, 20]))
+        held, self._held[chosen] = self._held[chosen], []
+        self._settled += held
+        verdict = self._random.choice(_VERDICTS)
+        then = [self._draft() for _ in range(self._random.choice([0, 0, 0, 0, 1, 2]))]
+        self._send_verdicts([(each, verdict) for each in held], then)
+
+    def _settle_again(self) -> None:
+        if self._settled:
+            stale = self._random.choice(self._settled[-10:])
+            self._send_verdicts([(stale, self._random.choice(_VERDICTS))])
+
+    def _send_verdicts(
+        self,
+        settled: list[tuple[Held, Verdict]],
+        drafts: list[tuple[str, list[bytes]]] | None = None,
+    ) -> None:
+        if not self._ended:
+            acked = (held.receipt.message for held, verdict in settled if verdict is Verdict.ACK)
+            self._workload.acks_tried.update(acked)
+            self.client.write(partial(self._on_settled, settled), drafts or (), settled)
+
+    def _on_settled(
+        self, settled: list[tuple[Held, Verdict]], write: Write, error: BlizzardError | None
+    ) -> None:
+        self._on_written(write, error)
+        # One lost lease refuses the whole call, and the others may still be held.
+        if error is not None and (len(settled) > 1 or not isinstance(error, LeaseLost)):
+            self._hold([held for held, _ in settled])
+
+    def _on_written(self, write: Write, error: BlizzardError | None) -> None:
+        if error is None:
+            self._count_copies(write)
+        elif not self._is_excusable(write, error):
+            self._workload.violations.append(Violation("needless error", f"{write}: {error!r}"))
+
+    def _count_copies(self, write: Write) -> None:
+        # A message can be acknowledged, and so deleted, before its producer hears of its commit.
+        live = {
+            sent.queue: sent for sent in write.messages if sent not in self._workload.acks_tried
+        }
+        for queue, body in live.values():
+            copies = self._cluster.durable_copies(body)
+            if copies <= self._plan.tolerances[queue]:
+                text = f"{write} was confirmed with {copies} synced copies of {body[:24]!r}"
+                self._workload.violations.append(Violation("too few copies", text))
+
+    def _is_excusable(self, write: Write, error: BlizzardError) -> bool:
+        """A client that waits long enough rides through every fault."""
+        if isinstance(error, QueueNotFound):
+            return any(sent.queue == _MISSING_QUEUE for sent in write.messages)
+        if isinstance(error, LeaseLost):
+            return not self._plan.calm
+        return self.client.timeout < PATIENT_SECONDS or self._plan.sessions_expire
