@@ -12,6 +12,7 @@ from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument
 
 _QUEUE_NAME = re.compile(rf"[A-Za-z0-9_.-]{{1,{limits.QUEUE_NAME_LENGTH_MAX}}}")
+_MEANINGS = {"tolerate": f"a number of node losses, from 0 to {limits.TOLERATE_MAX}"}
 
 
 class Settings(Struct, frozen=True):
@@ -28,10 +29,12 @@ class Settings(Struct, frozen=True):
                 close = difflib.get_close_matches(name, self.__struct_fields__, n=1)
                 known = f"did you mean {close[0]}?" if close else _KNOWN_SETTINGS
                 raise InvalidArgument(f"{name!r} is not a queue setting; {known}")
-        try:
-            return msgspec.convert({**msgspec.structs.asdict(self), **changes}, Settings)
-        except msgspec.ValidationError as error:
-            raise InvalidArgument(f"bad queue setting: {error}".replace("$.", "")) from None
+        for name, value in changes.items():
+            try:
+                msgspec.convert({name: value}, Settings)
+            except msgspec.ValidationError:
+                raise InvalidArgument(f"{name} is {_MEANINGS[name]}, not {value!r:.80}") from None
+        return msgspec.convert({**msgspec.structs.asdict(self), **changes}, Settings)
 
 
 _KNOWN_SETTINGS = "there are " + ", ".join(Settings.__struct_fields__)
@@ -43,4 +46,5 @@ def check_queue_name(name: object) -> str:
             f"{name!r:.80} is not a queue name; use 1 to {limits.QUEUE_NAME_LENGTH_MAX} "
             "letters, digits, '_', '-' and '.'"
         )
-    return name
+    # A subclass of str, such as an enum's member, cannot be encoded as it is.
+    return str.__str__(name)

@@ -12,9 +12,9 @@ def as_bytes(body: Body) -> bytes:
             body = body.encode()
         except UnicodeEncodeError as error:
             raise InvalidArgument(f"the body is not valid text ({error}); pass bytes") from None
-    elif isinstance(body, bytearray | memoryview):
-        body = bytes(body)
-    elif not isinstance(body, bytes):
+    elif isinstance(body, bytes | bytearray | memoryview):
+        body = body if type(body) is bytes else bytes(memoryview(body))
+    else:
         raise InvalidArgument(
             f"a body is bytes or str, not {type(body).__name__}; serialise it first, as with json"
         )
@@ -36,4 +36,4 @@ def as_seconds(name: str, value: object, positive: bool = False) -> float:
 def as_count(name: str, value: object, lowest: int = 1) -> int:
     if not isinstance(value, int) or value < lowest:
         raise InvalidArgument(f"{name} is a whole number, {lowest} or more, not {value!r}")
-    return min(value, limits.LEASE_MESSAGES_MAX)
+    return min(int(value), limits.LEASE_MESSAGES_MAX)

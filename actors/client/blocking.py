@@ -104,7 +104,9 @@ class Queue(BaseQueue):
             if held:
                 # If this fails, they go back when the client ends.
                 with suppress(BlizzardError):
-                    _settle(self._client, list(held), Verdict.RELEASE)
+                    release = self._client._settle(held, Verdict.RELEASE)
+                    if self._client._thread.may_wait():
+                        release.future.result()
 
 
 class Message(BaseMessage):

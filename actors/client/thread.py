@@ -5,8 +5,9 @@ import socket
 import threading
 import time
 import weakref
+from concurrent.futures import Future
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from blizzard.actors.client.actor import CLOSED, ClientActor
 from blizzard.actors.client.calls import Abandoned, Call, Called, Close, Take
@@ -22,19 +23,25 @@ class ClientThread:
     def __init__(self, masters: list[str], timeout: float) -> None:
         self._masters = masters
         self._timeout = timeout
-        self._lock = threading.Lock()
+        # Re-entrant, since the garbage collector can run a finaliser in the middle of a call.
+        self._lock = threading.RLock()
+        self._thread: threading.Thread | None = None
         self._shell: Shell | None = None
         self._closed = False
-        self._unfinished: weakref.WeakSet[Call] = weakref.WeakSet()
+        self._unfinished: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
         _every_thread.add(self)
 
     def submit(self, call: C) -> C:
         with self._lock:
             if self._closed:
                 raise NotDone(CLOSED)
-            self._unfinished.add(call)
+            self._unfinished.add(call.future)
             (self._shell or self._start()).post(Called(call))
         return call
+
+    def may_wait(self) -> bool:
+        """False on the I/O thread, where the garbage collector may run a program's clean-up."""
+        return threading.current_thread() is not self._thread
 
     def abandon(self, call: Take) -> None:
         with self._lock:
@@ -49,7 +56,7 @@ class ClientThread:
                 return None
             call = Close()
             call.future.add_done_callback(lambda _: shell.stop())
-            self._unfinished.add(call)
+            self._unfinished.add(call.future)
             shell.post(Called(call))
             return call
 
@@ -58,7 +65,8 @@ class ClientThread:
         name = f"{socket.gethostname()[:200]}:{os.getpid()}"
         actor = ClientActor(self._masters, name, self._timeout, time.time() - time.monotonic())
         arguments = self._shell, actor
-        threading.Thread(target=self._run, args=arguments, name="blizzard", daemon=True).start()
+        self._thread = threading.Thread(None, self._run, "blizzard", arguments, daemon=True)
+        self._thread.start()
         return self._shell
 
     def _run(self, shell: Shell, actor: ClientActor) -> None:
@@ -70,20 +78,22 @@ class ClientThread:
                 with self._lock:
                     self._shell, stranded = None, list(self._unfinished)
                     self._unfinished.clear()
-                for call in stranded:
-                    if not call.future.done():
+                for future in stranded:
+                    if not future.done():
                         error = OutcomeUnknown(f"the client's I/O thread failed: {cause!r}")
                         error.__cause__ = cause
-                        call.future.set_exception(error)
+                        future.set_exception(error)
 
     def _leave_to_parent(self) -> None:
         # Closing the inherited loop would unregister the parent's sockets, so it is only kept.
-        _inherited.append(self._shell)
-        self._lock, self._shell, self._unfinished = threading.Lock(), None, weakref.WeakSet()
+        if self._shell is not None:
+            _inherited.append(self._shell)
+            self._shell.network.disown_connections()
+        self._lock, self._shell, self._unfinished = threading.RLock(), None, weakref.WeakSet()
 
 
 _every_thread: weakref.WeakSet[ClientThread] = weakref.WeakSet()
-_inherited: list[Shell | None] = []
+_inherited: list[Shell] = []
 
 
 def _after_fork() -> None:

@@ -1,6 +1,9 @@
 """An actor's sockets: frames in become events, and effects become frames out."""
 
+import os
+import socket as sockets
 from collections.abc import Callable
+from contextlib import suppress
 
 import structlog
 import zmq
@@ -8,12 +11,13 @@ from tornado.ioloop import IOLoop
 
 from blizzard.actors.runtime.contract import Event, Peer, Publish, Received, Send, Undeliverable
 from blizzard.actors.runtime.sockets import Socket, SocketFactory
+from blizzard.wire.address import split_address
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import decode_message, encode_message
 from blizzard.wire.limits import MIB
 
 # Plain integers: pyzmq's flag enums cost a microsecond for each operation on them.
-_EVENTS, _POLLIN = int(zmq.EVENTS), int(zmq.POLLIN)
+_EVENTS, _POLLIN, _SRCFD = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SRCFD)
 _NOWAIT, _NOWAIT_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
 _get = zmq.backend.Socket.get
 _send = zmq.backend.Socket.send
@@ -32,6 +36,7 @@ class _Channel:
         self.address = address
         self.prefixed = prefixed
         self.descriptor = socket.fileno()
+        self.last_frame: zmq.Frame | None = None
 
     def readable(self) -> bool:
         return bool(_get(self.socket, _EVENTS) & _POLLIN)  # type: ignore[operator]
@@ -42,6 +47,8 @@ class _Channel:
             frame = self.socket.recv(_NOWAIT, copy=False)
             frames.append(frame.bytes)
             if not frame.more:
+                if len(frames) == 1:
+                    self.last_frame = frame
                 return frames
 
 
@@ -122,6 +129,13 @@ class Network:
                     break
         return events
 
+    def disown_connections(self) -> None:
+        """In a forked child: its copy of a connection would make a dead parent look alive."""
+        for address, channel in self._dialled.items():
+            if channel.last_frame is not None:
+                with suppress(OSError, zmq.ZMQError):
+                    _disown(int(channel.last_frame.get(_SRCFD)), split_address(address)[1])
+
     def close(self) -> None:
         for address in list(self._dialled):
             self.hang_up(address)
@@ -146,6 +160,15 @@ class Network:
         self._loop.add_handler(channel.descriptor, on_signal, IOLoop.READ)
         self._unchecked[channel] = None
         return channel
+
+
+def _disown(descriptor: int, port: int) -> None:
+    # The number may have been reused since the frame came, so its far end is checked first.
+    with sockets.fromfd(descriptor, sockets.AF_INET6, sockets.SOCK_STREAM) as connection:
+        is_ours = connection.getpeername()[1:2] == (port,)
+    if is_ours:
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), descriptor, inheritable=False)
 
 
 def _write(socket: Socket, prefix: bytes | None, effect: Send | Publish) -> None:

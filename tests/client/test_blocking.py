@@ -1,7 +1,11 @@
 """The blocking client against real processes."""
 
+import enum
+import gc
 import itertools
 import multiprocessing
+import os
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -162,6 +166,52 @@ def test_a_forked_child_uses_the_parents_client(queue):
     child.join()
     queue.enqueue(b"parent again")
     assert drain(queue) == [b"parent", b"child", b"parent again"]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_an_orphaned_fork_does_not_keep_its_dead_parents_message(queue):
+    queue.enqueue(b"a")
+    read_end, write_end = os.pipe()
+
+    def hold_fork_and_die():
+        os.close(write_end)
+        queue.dequeue()
+        if os.fork() == 0:
+            os.read(read_end, 1)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    worker = multiprocessing.get_context("fork").Process(target=hold_fork_and_die)
+    worker.start()
+    try:
+        wait_until(lambda: worker.exitcode)
+        assert queue.dequeue(wait=30).attempts == 2
+    finally:
+        os.close(write_end)
+        os.close(read_end)
+
+
+def test_a_consumer_that_is_collected_on_the_io_thread_releases_its_messages(shared_client, queue):
+    queue.enqueue_many([b"a", b"b"])
+    gc.disable()
+    try:
+        cycle = [queue.consume(prefetch=1)]
+        cycle.append(cycle)
+        next(cycle[0]).ack()
+        del cycle
+        collected = threading.Event()
+        loop = shared_client._thread._shell.loop
+        loop.call_soon_threadsafe(lambda: (gc.collect(), collected.set()))
+        assert collected.wait(30)
+    finally:
+        gc.enable()
+    assert queue.dequeue(wait=30).body == b"b"
+
+
+def test_subclasses_of_bytes_and_str_are_taken_as_their_values(shared_client, queue_name):
+    name = enum.Enum("Names", {"ONE": queue_name}, type=str).ONE
+    queue = shared_client.create_queue(name)
+    queue.enqueue(type("Blob", (bytes,), {})(b"a"))
+    assert shared_client.queue(queue_name).dequeue_many(True)[0].body == b"a"
 
 
 def test_create_queue_is_idempotent_and_names_a_conflict(shared_client, queue_name):
