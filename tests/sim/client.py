@@ -14,6 +14,8 @@ from tests.sim.process import Process
 
 # A call's deadline is noticed at a tick, and a bundle's calls share the deadline of its last.
 _DEADLINE_SLACK_SECONDS = 1.0
+# Closing waits out the writes under way, and only then for the master's last answer.
+_GOODBYE_SECONDS = 1.0
 
 
 class Held(NamedTuple):
@@ -55,6 +57,8 @@ class SimClient:
         # By way of the agenda, since a future swallows whatever its callbacks raise.
         call.future.add_done_callback(lambda _: world.after(0, self._on_done, call, then))
         wait = call.wait if isinstance(call, calls.Take) else 0
+        if isinstance(call, calls.Close):
+            wait = _GOODBYE_SECONDS
         world.after(self.timeout + wait + _DEADLINE_SLACK_SECONDS, self._check_ended, call)
         self.process.post(calls.Called(call))
 
