@@ -15,6 +15,7 @@ from typing import NoReturn
 import structlog
 
 from blizzard.actors.client.blocking import Client
+from blizzard.actors.runtime.directory import RETIRED_FILE
 from blizzard.wire.errors import CannotStart, InvalidArgument, Unreachable
 
 MASTER = "master"
@@ -149,7 +150,7 @@ class Supervisor:
             time.sleep(WATCH_POLL_SECONDS)
             for name in self.names:
                 status = self._children[name].process.poll()
-                if status is None:
+                if status is None or self._is_retired(name):
                     continue
                 log.warning("restarting", process=name, exit_status=status)
                 try:
@@ -177,11 +178,16 @@ class Supervisor:
     def _node_names(self, count: int) -> list[str]:
         # A node left out could hold the only copy of a message.
         names = {path.name for path in self.directory.iterdir() if NODE_NAME.fullmatch(path.name)}
+        names = {name for name in names if not self._is_retired(name)}
         number = 0
         while len(names) < count:
             number += 1
-            names.add(f"node-{number}")
+            if not self._is_retired(f"node-{number}"):
+                names.add(f"node-{number}")
         return sorted(names, key=lambda name: int(name.removeprefix("node-")))
+
+    def _is_retired(self, name: str) -> bool:
+        return (self.directory / name / RETIRED_FILE).exists()
 
     def _wait_until_up(self, nodes: list[Child]) -> None:
         # A reopened master remembers its nodes, so only their new addresses prove they are back.
@@ -194,7 +200,7 @@ class Supervisor:
                 time.sleep(START_POLL_SECONDS)
                 with contextlib.suppress(Unreachable):
                     for node in client.status()["nodes"]:
-                        if node["state"] == "up":
+                        if node["state"] in ("up", "retiring"):
                             waiting.pop(node["address"], None)
 
 

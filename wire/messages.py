@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from blizzard.wire import limits
+from blizzard.wire.commands import Command
 from blizzard.wire.values import (
     Address,
     Entry,
@@ -62,14 +63,7 @@ class Reserve(SessionRequest, frozen=True):
     ids: Annotated[int, Meta(ge=0, le=limits.RESERVATION_IDS_MAX)]
     keep_from: Number
     avoid: tuple[NodeId, ...] = ()
-
-
-class CreateQueue(Value, frozen=True, tag=True):
-    queue: Label
-    settings: dict[str, Any]
-
-
-Command = CreateQueue
+    size: Number = 0
 
 
 class Commit(SessionRequest, frozen=True):
@@ -175,11 +169,10 @@ class Store(Message, frozen=True):
 
 
 class Stored(Message, frozen=True):
-    """Every copy is synced, unless `failed` names nodes. `full` says that they lack room."""
+    """Every copy is synced, unless `failed` names nodes."""
 
     batch: Number
     failed: tuple[NodeId, ...] = ()
-    full: bool = False
 
 
 class Fetch(Message, frozen=True):
@@ -208,7 +201,6 @@ class Replicated(Message, frozen=True):
     batch: Number
     node: NodeId
     stored: bool = True
-    full: bool = False
 
 
 # Node to master, and back
@@ -230,6 +222,7 @@ class Heartbeat(Message, frozen=True):
     zone: Label
     used_bytes: Number
     free_bytes: Number
+    losses: Number = 0
 
 
 class Welcome(Message, frozen=True):
@@ -250,4 +243,38 @@ class Order(Message, frozen=True):
 
 
 class Delete(Order, frozen=True):
+    """Spares a copy whose generation is at or after the stamp's index."""
+
     batches: tuple[Number, ...]
+
+
+class MakeCopies(Order, frozen=True):
+    """Each batch comes with the nodes to fetch it from. Its generation is the stamp's index."""
+
+    batches: tuple[tuple[Number, tuple[NodeId, ...]], ...]
+
+
+class Copied(Message, frozen=True):
+    """Each batch comes with its generation, and whether it is now synced."""
+
+    node: NodeId
+    batches: tuple[tuple[Number, Number, bool], ...]
+
+
+class ListHoldings(Order, frozen=True):
+    token: Number
+    start: Number
+    end: Number
+
+
+class Holdings(Message, frozen=True):
+    """Every batch that the node has from the `start` that was asked for, up to `end`."""
+
+    node: NodeId
+    token: Number
+    end: Number
+    batches: Annotated[tuple[Number, ...], Meta(max_length=limits.INVENTORY_BATCHES_MAX)]
+
+
+class Dismiss(Order, frozen=True):
+    """The node is retired: nothing that it holds is needed, and it is to stop."""

@@ -1,14 +1,16 @@
 """The values that messages and log records are made of."""
 
 from enum import IntEnum
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
 from blizzard.wire import limits
 from blizzard.wire.address import ADDRESS_PATTERN
 
-Number = Annotated[int, Meta(ge=0, le=2**62)]
+NUMBER_MAX = 2**62
+
+Number = Annotated[int, Meta(ge=0, le=NUMBER_MAX)]
 Seconds = Annotated[float, Meta(ge=0, le=limits.SECONDS_MAX)]
 Label = Annotated[str, Meta(max_length=256)]
 NodeId = Annotated[str, Meta(min_length=1, max_length=32)]
@@ -69,6 +71,7 @@ class Outcome(Value, frozen=True):
     batches: tuple[Number, ...] = ()
     error: str = ""
     text: str = ""
+    answer: Any = None
 
 
 def message_id(batch: int, offset: int) -> str:

@@ -78,6 +78,9 @@ class AsyncQueue(BaseQueue):
     async def ack_many(self, messages: Iterable["AsyncMessage"]) -> None:
         await _settle(self._client, list(messages), Verdict.ACK)
 
+    async def configure(self, **settings: Any) -> None:
+        await _result(self._configure(settings))
+
     async def _consume(self, pacing: Pacing) -> AsyncGenerator["AsyncMessage", None]:
         held: deque[AsyncMessage] = deque()
         try:

@@ -64,7 +64,7 @@ def take_bundle(waiting: deque[Write], session: int, serial: int, wall: float) -
             size += draft.size
         contents = [(queue, bodies)]
     parcels = [
-        Parcel(Batch(queue, session, serial + number, wall, bodies))
+        Parcel(Batch(queue, session, serial + number, wall, bodies), size // len(contents))
         for number, (queue, bodies) in enumerate(contents)
     ]
     return Bundle(calls, parcels, size)

@@ -87,6 +87,10 @@ class Queue(BaseQueue):
         """Acknowledge all of the messages, or none."""
         _settle(self._client, list(messages), Verdict.ACK)
 
+    def configure(self, **settings: Any) -> None:
+        """Change settings. A new `tolerate` applies to the waiting messages too."""
+        self._configure(settings).future.result()
+
     def _consume(self, pacing: Pacing) -> Generator["Message", None, None]:
         held: deque[Message] = deque()
         try:

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 from blizzard.actors.runtime.contract import Event, Notify, Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch
+from blizzard.wire.commands import Command
 from blizzard.wire.errors import BlizzardError
-from blizzard.wire.messages import Command, Request
+from blizzard.wire.messages import Request
 from blizzard.wire.values import Settlement, Span
 
 
@@ -64,7 +65,7 @@ class Chain:
 
 
 class Write(Call):
-    """One atomic change. Its result is the ids of the messages that it enqueued."""
+    """One atomic change. Its result is the new messages' ids, or a command's answer."""
 
     def __init__(
         self,

@@ -10,8 +10,9 @@ from blizzard.actors.client.calls import Ask, Delivery, Draft, Take, Write
 from blizzard.actors.client.thread import ClientThread
 from blizzard.wire import limits
 from blizzard.wire.address import DEFAULT_MASTER, parse_addresses
+from blizzard.wire.commands import Command, Configure, CreateQueue
 from blizzard.wire.errors import InvalidArgument
-from blizzard.wire.messages import CreateQueue, GetStatus
+from blizzard.wire.messages import GetStatus
 from blizzard.wire.settings import Settings, check_queue_name
 from blizzard.wire.values import Settlement, Verdict, message_id
 
@@ -26,9 +27,10 @@ class BaseClient:
         self._finalizer = weakref.finalize(self, self._thread.close)
 
     def _create_queue(self, name: str, settings: Mapping[str, object]) -> Write:
-        checked = Settings().changed(settings)
-        explicit = {key: getattr(checked, key) for key in settings}
-        return self._thread.submit(Write(command=CreateQueue(check_queue_name(name), explicit)))
+        return self._command(CreateQueue(check_queue_name(name), _checked(settings)))
+
+    def _command(self, command: Command) -> Write:
+        return self._thread.submit(Write(command=command))
 
     def _status(self) -> Ask:
         return self._thread.submit(Ask(GetStatus))
@@ -74,6 +76,9 @@ class BaseQueue:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
 
+    def _configure(self, settings: Mapping[str, object]) -> Write:
+        return self._client._command(Configure(self.name, _checked(settings)))
+
     def _enqueue(self, body: Body) -> Write:
         data = as_bytes(body)
         return self._client._thread.submit(Write((Draft(self.name, [data], len(data)),)))
@@ -101,6 +106,11 @@ class BaseMessage:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} of {self._delivery.queue}: {self.body[:40]!r}>"
+
+
+def _checked(settings: Mapping[str, object]) -> dict[str, object]:
+    checked = Settings().changed(settings)
+    return {name: getattr(checked, name) for name in settings}
 
 
 def mark_settled(messages: Iterable[BaseMessage]) -> None:

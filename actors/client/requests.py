@@ -61,6 +61,9 @@ class Requests:
         self.send(build(request, now), now)
         return request
 
+    def is_pending(self, request: int) -> bool:
+        return request in self._pending
+
     def done(self, request: int) -> None:
         self._pending.pop(request, None)
 
@@ -78,7 +81,7 @@ class Requests:
 
     def has_session(self, now: float) -> bool:
         """If there is none, one is asked for."""
-        if not self.session and self._hello not in self._pending:
+        if not self.session and not self.is_pending(self._hello):
             self._hello = self.ask(lambda id, _: Hello(id, self._name), self._on_opened, now)
         return bool(self.session)
 

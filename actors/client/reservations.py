@@ -42,6 +42,7 @@ class _Offer:
     addresses: dict[str, str]
     received: float = float("-inf")
     wanted: float = 0.0
+    size: int = 0
     request: int = 0
     refusal: BlizzardError | None = None
 
@@ -52,7 +53,7 @@ class Reservations:
         self._suspects = suspects
         self._blocks: deque[_Block] = deque()
         self._offers: dict[str, _Offer] = {}
-        self._highest_end = 0
+        self._highest_end = self._ids_request = 0
         self.in_use: set[int] = set()
 
     @property
@@ -61,16 +62,16 @@ class Reservations:
         unused = self._blocks[0].next if self._blocks else self._highest_end
         return min(unused, min(self.in_use, default=unused))
 
-    def take(self, queue: str, now: float) -> Ticket | None:
+    def take(self, queue: str, size: int, now: float) -> Ticket | None:
         """None means not yet: the master has been asked. Raises its refusal if that is final."""
         offer = self._offers.get(queue) or self._offers.setdefault(queue, _Offer(deque(), {}))
-        offer.wanted = now
+        offer.wanted, offer.size = now, size
         if offer.refusal is not None and not offer.request:
             del self._offers[queue]
             raise offer.refusal
         usable = bool(self._blocks and offer.placements) and now - offer.received < _OFFER_SECONDS
-        stale = now - offer.received > _OFFER_FRESH_SECONDS
-        if not offer.request and (not usable or stale or self._ids_left() < _IDS_LOW):
+        stale = not offer.placements or now - offer.received > _OFFER_FRESH_SECONDS
+        if not offer.request and (stale or self._needs_ids()):
             self._ask(queue, offer, now)
         if not usable:
             return None
@@ -88,10 +89,10 @@ class Reservations:
         offer = self._offers.get(queue)
         return None if offer is None else offer.refusal
 
-    def shun(self, nodes: tuple[str, ...]) -> None:
+    def distrust(self) -> None:
+        """A store failed, and one stale address is seldom alone: ask where the nodes are now."""
         for offer in self._offers.values():
-            kept = [each for each in offer.placements if not any(node in nodes for node in each)]
-            offer.placements, offer.received = deque(kept), offer.received - _OFFER_FRESH_SECONDS
+            offer.placements.clear()
 
     def reset(self) -> None:
         """Forget all unused ids and placements."""
@@ -112,19 +113,25 @@ class Reservations:
             if now - offer.wanted > (_OFFER_SECONDS if offer.refusal is None else 0.5):
                 self._requests.done(self._offers.pop(queue).request)
 
-    def _ids_left(self) -> int:
-        return sum(block.end - block.next for block in self._blocks)
+    def _needs_ids(self) -> bool:
+        left = sum(block.end - block.next for block in self._blocks)
+        return left < _IDS_LOW and not self._requests.is_pending(self._ids_request)
 
     def _ask(self, queue: str, offer: _Offer, now: float) -> None:
         def build(request: int, now: float) -> Reserve:
-            ids = _IDS_A_BLOCK if self._ids_left() < _IDS_LOW else 0
+            # One block serves every queue, so only one request at a time asks for it.
+            if self._needs_ids():
+                self._ids_request = request
+            ids = _IDS_A_BLOCK if self._ids_request == request else 0
             avoid = self._suspects.current(now)
-            return Reserve(request, self._requests.session, queue, ids, self.keep_from, avoid)
+            session = self._requests.session
+            return Reserve(request, session, queue, ids, self.keep_from, avoid, offer.size)
 
         def on_reply(reply: Reply, now: float) -> None:
             if isinstance(reply, Refused):
                 offer.refusal = error_from_code(reply.error, reply.text)
                 offer.placements.clear()
+                self._ids_request = 0
                 if isinstance(offer.refusal, NotEnoughNodes):
                     self._requests.repeat(reply.request, now, after=_RETRY_SECONDS)
                     return
@@ -137,6 +144,9 @@ class Reservations:
 
     def _accept(self, offer: _Offer, reply: Reserved, now: float) -> None:
         placements = [nodes for nodes in reply.placements if nodes[0] in reply.addresses]
+        # The request may be older than the client's latest suspicion.
+        suspects = set(self._suspects.current(now))
+        placements = [nodes for nodes in placements if suspects.isdisjoint(nodes)] or placements
         offer.placements, offer.addresses = deque(placements), reply.addresses
         offer.received, offer.refusal = now, None
         if reply.count and reply.first >= self._highest_end:

@@ -22,6 +22,8 @@ class Parcel:
     """A batch on its way. `entry` is set once some attempt has stored it."""
 
     batch: Batch
+    size: int
+    """Of the bodies, until an attempt has measured the whole batch."""
     entry: Entry | None = None
     current: "_Attempt | None" = None
     attempts: int = 0
@@ -48,13 +50,13 @@ class Storing:
         """Send the parcel if it needs that and can be. Raises the master's final refusal."""
         if parcel.entry is not None or parcel.current is not None or now < parcel.not_before:
             return
-        ticket = self._reservations.take(parcel.batch.queue, now)
+        ticket = self._reservations.take(parcel.batch.queue, parcel.size, now)
         if ticket is not None:
             block = encode_batch(ticket.batch, parcel.batch)
             parcel.current = self._attempts[ticket.batch] = _Attempt(
                 parcel, ticket, len(block), now
             )
-            parcel.attempts += 1
+            parcel.attempts, parcel.size = parcel.attempts + 1, len(block)
             self._outbox.send(
                 ticket.address, Store(ticket.batch, ticket.nodes, ticket.stamp), block
             )
@@ -92,7 +94,7 @@ class Storing:
 
     def _give_up(self, attempt: _Attempt, culprits: tuple[str, ...], now: float) -> None:
         self._suspects.accuse(culprits, now)
-        self._reservations.shun(culprits)
+        self._reservations.distrust()
         parcel = attempt.parcel
         parcel.current, parcel.not_before = None, now + _RETRY_SECONDS * (parcel.attempts - 1)
 

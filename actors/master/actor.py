@@ -5,11 +5,14 @@ from random import Random
 import structlog
 
 from blizzard.actors.master.commits import Commits
+from blizzard.actors.master.copying import Copying
 from blizzard.actors.master.dequeue import Dequeue
+from blizzard.actors.master.inventory import Inventory
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.membership import Membership
 from blizzard.actors.master.placement import Placer
 from blizzard.actors.master.records import Started
+from blizzard.actors.master.repair import Repair
 from blizzard.actors.master.sessions import Sessions
 from blizzard.actors.master.status import Status
 from blizzard.actors.master.waiters import Waiters
@@ -50,9 +53,13 @@ class Master:
         waiters = Waiters()
         self._membership = membership = Membership(volume, journal, outbox, dead_after, now)
         self._sessions = Sessions(journal, waiters, outbox, random, now)
-        self._commits = Commits(journal, membership, Placer(membership, random))
+        placer = Placer(membership, random)
+        self._commits = Commits(journal, membership, placer)
+        self._copying = copying = Copying(journal, membership)
+        self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
+        self._inventory = Inventory(journal, membership, copying, random, now)
         self._dequeue = Dequeue(journal, membership, waiters, outbox)
-        self.status = Status(self.state, membership, waiters, address)
+        self.status = Status(journal, membership, waiters, copying, self._inventory, address)
         self._last_turn = now
 
     def handle(self, event: Event, now: float) -> list[Effect]:
@@ -90,10 +97,10 @@ class Master:
         self._sessions.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
-        unwanted = self.state.catalog.unwanted
-        for node, batches in unwanted.items():
-            self._membership.order(messages.Delete(node, self.state.stamp, tuple(batches)))
-        unwanted.clear()
+        self._copying.on_tick(now)
+        self._copying.send_deletes()
+        self._inventory.on_tick(now)
+        self._repair.on_tick(now)
         self.journal.tend(now, self._outbox)
 
     def _on_message(self, peer: bytes, message: Message, now: float) -> None:
@@ -106,6 +113,11 @@ class Master:
                 self._outbox.send(peer, reply)
         elif isinstance(message, messages.Heartbeat):
             self._membership.on_heartbeat(peer, message, now)
+        elif isinstance(message, messages.Copied):
+            self._copying.on_copied(message, now)
+            self._repair.on_progress(now)
+        elif isinstance(message, messages.Holdings):
+            self._inventory.on_holdings(message, now)
         else:
             logger.warning("unexpected message dropped", kind=type(message).__name__)
 
@@ -129,6 +141,8 @@ class Master:
                 peer = self.state.root.sessions[request.session].peer
                 for reply in self._commits.commit(request):
                     self._outbox.send(peer, reply)
+                if request.command is None:
+                    self._repair.last_client_work = now
             case messages.Lease():
                 self._dequeue.on_lease(request, now)
             case messages.Reserve():

@@ -1,23 +1,100 @@
-"""Whether an administrative command may be carried out."""
+"""Turning an administrator's command into the action that the log records."""
 
+from itertools import islice
+from typing import Any
+
+from blizzard.actors.master import records
+from blizzard.actors.master.membership import Health, Membership
 from blizzard.actors.master.state import State
-from blizzard.wire.errors import QueueConflict
-from blizzard.wire.messages import Command
+from blizzard.wire import commands
+from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueConflict, QueueFull
 from blizzard.wire.settings import Settings, check_queue_name
 
+# Work that grows with a backlog is done in steps, and the client asks for the next.
+_RUNS_A_STEP = 1000
 
-def check(state: State, command: Command) -> None:
-    """Raises a `NotDone` that says why not."""
-    existing = state.named.get(check_queue_name(command.queue))
-    current = Settings() if existing is None else existing.ledger.settings
-    wanted = current.changed(command.settings)
-    if existing is not None and wanted != current:
-        differences = ", ".join(
-            f"{name}={getattr(current, name)} (not {getattr(wanted, name)})"
-            for name in command.settings
-            if getattr(current, name) != getattr(wanted, name)
-        )
-        raise QueueConflict(
-            f"the queue {command.queue!r} exists with {differences}; "
-            "leave those settings out, or use another name"
-        )
+
+class Admin:
+    def __init__(self, state: State, membership: Membership) -> None:
+        self._state = state
+        self._membership = membership
+
+    def resolve(self, command: commands.Command) -> tuple[records.Action | None, Any]:
+        """The action, if one is needed, and the answer. Raises a `NotDone` that says why not."""
+        match command:
+            case commands.CreateQueue():
+                return self._create(command), None
+            case commands.Configure():
+                ledger = self._state.queue_named(command.queue).ledger
+                return records.Configured(
+                    ledger.id, ledger.settings.changed(command.settings)
+                ), None
+            case commands.Retire():
+                node = self._find_node(command.node)
+                self._check_retirement(node)
+                return records.Retiring(node), node
+            case commands.Abandon():
+                return self._abandon(command)
+
+    def _create(self, command: commands.CreateQueue) -> records.Action | None:
+        existing = self._state.named.get(check_queue_name(command.queue))
+        if existing is None:
+            return records.Created(command.queue, Settings().changed(command.settings))
+        current = existing.ledger.settings
+        wanted = current.changed(command.settings)
+        if wanted != current:
+            differences = ", ".join(
+                f"{name}={getattr(current, name)} (not {getattr(wanted, name)})"
+                for name in command.settings
+                if getattr(current, name) != getattr(wanted, name)
+            )
+            raise QueueConflict(
+                f"the queue {command.queue!r} exists with {differences}; "
+                "leave those settings out, or change them with configure"
+            )
+        return None
+
+    def _find_node(self, name: str) -> str:
+        members = self._state.root.members
+        found = [node for node in members if name in (node, members[node].address)]
+        if not found:
+            raise InvalidArgument(f"there is no node {name!r}; `blizzard status` lists their ids")
+        if len(found) > 1:
+            raise InvalidArgument(f"{' and '.join(found)} have both had {name}; give the id")
+        return found[0]
+
+    def _check_retirement(self, node: str) -> None:
+        membership = self._membership
+        held = self._state.catalog.bytes_by_node()[node]
+        if membership.health(node) is Health.DEAD and not held:
+            return
+        others = [
+            each for each in membership.vitals if each != node and membership.is_staying(each)
+        ]
+        for name, queue in sorted(self._state.named.items()):
+            if queue.ledger.settings.copies > len(others):
+                raise NotEnoughNodes(
+                    f"{len(others)} nodes would remain but the queue {name!r} keeps "
+                    f"{queue.ledger.settings.copies} copies; add a node, or lower its tolerate"
+                )
+        all_heard = all(membership.vitals[each].beat is not None for each in others)
+        if all_heard and held > (room := sum(map(membership.room, others))):
+            raise QueueFull(
+                f"node {node} holds {held} bytes but the others have room for {room}; "
+                "add a node first"
+            )
+
+    def _abandon(self, command: commands.Abandon) -> tuple[records.Action | None, Any]:
+        queue, catalog = self._state.queue_named(command.queue), self._state.catalog
+        runs = list(islice(queue.runs.items(command.start), _RUNS_A_STEP))
+        lost = [
+            (position, run)
+            for position, run in runs
+            if not self._membership.alive(catalog.nodes(catalog.batches[run.batch]))
+        ]
+        answer = {
+            "messages": [(run.batch, run.offset, run.count) for _, run in lost],
+            "next": runs[-1][0] + runs[-1][1].count if len(runs) == _RUNS_A_STEP else None,
+        }
+        ranges = tuple((position, run.count) for position, run in lost)
+        return records.Discarded(queue.ledger.id, ranges), answer

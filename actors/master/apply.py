@@ -5,8 +5,6 @@ from msgspec.structs import replace
 from blizzard.actors.master import records
 from blizzard.actors.master.backlog import Backlog, Ledger, Run
 from blizzard.actors.master.state import Holding, Member, Session, State
-from blizzard.wire.messages import CreateQueue
-from blizzard.wire.settings import Settings
 from blizzard.wire.values import Entry, Outcome, Settlement, Stamp, Verdict
 
 
@@ -32,9 +30,28 @@ def apply(state: State, record: records.Record) -> None:
         case records.SessionClosed():
             del root.sessions[record.session], state.leases_of[record.session]
         case records.NodeSeen():
-            root.members[record.node] = Member(record.address, record.zone)
+            member = root.members.setdefault(record.node, Member("", ""))
+            member.address, member.zone = record.address, record.zone
+        case records.NodeForgotten():
+            if root.members.pop(record.node).retiring:
+                root.retired.append(record.node)
+        case records.Placed():
+            for batch in record.batches:
+                state.catalog.move(batch, record.nodes, root.index)
+        case records.Recovered():
+            root.index = root.first_index = record.index
+            root.next_batch = root.first_batch = record.first_batch
+            root.recovered_from = record.nodes
+        case records.Salvaged():
+            for entry in record.entries:
+                _enqueue(state, entry)
         case records.Started():
+            if not root.history:
+                # So that a lease from another cluster is never mistaken for one of ours.
+                root.next_lease = 1 + record.incarnation % 2**48
             root.history.append(Stamp(record.incarnation, root.index))
+        case _:
+            _act(state, record)
 
 
 def _reserve(state: State, record: records.IdsReserved) -> None:
@@ -62,24 +79,40 @@ def _commit(state: State, record: records.Committed) -> None:
         _settle(state, settlement)
     for entry in record.entries:
         _enqueue(state, entry)
-    if record.command is not None:
-        _create_queue(state, record.command)
-    _decide(state, record, Outcome(tuple(entry.batch for entry in record.entries)))
+    if record.action is not None:
+        _act(state, record.action)
+    batches = tuple(entry.batch for entry in record.entries)
+    _decide(state, record, Outcome(batches, answer=record.answer))
 
 
-def _create_queue(state: State, command: CreateQueue) -> None:
+def _act(state: State, action: records.Action) -> None:
     root = state.root
-    if command.queue not in state.named:
-        ledger = Ledger(root.next_queue, command.queue, Settings().changed(command.settings))
-        root.next_queue += 1
-        root.ledgers[ledger.id] = ledger
-        state.queues[ledger.id] = state.named[ledger.name] = Backlog(state.pool, ledger)
+    match action:
+        case records.Created():
+            ledger = root.ledgers[root.next_queue] = Ledger(
+                root.next_queue, action.name, action.settings
+            )
+            root.next_queue += 1
+            state.queues[ledger.id] = state.named[ledger.name] = Backlog(state.pool, ledger)
+        case records.Configured():
+            root.ledgers[action.queue].settings = action.settings
+            state.catalog.want_copies(action.queue, action.settings.copies)
+        case records.Retiring():
+            root.members[action.node].retiring = True
+        case records.Discarded():
+            queue = state.queues[action.queue]
+            for start, count in action.ranges:
+                for position, run in queue.carve(start, count):
+                    _finish(state, queue, position, run)
+                    if run.lease:
+                        _let_go(state, run.lease, state.leases[run.lease], run.count)
+            state.offered.append((action.queue, 0, 0))
 
 
 def _enqueue(state: State, entry: Entry) -> None:
     queue = state.named[entry.queue]
     ledger = queue.ledger
-    state.catalog.add(entry, ledger.id, ledger.settings.copies)
+    state.catalog.add(entry, ledger.id, ledger.settings.copies, state.root.index)
     state.offered.append((ledger.id, ledger.next_position, ledger.next_position + entry.count))
     queue.append(Run(entry.batch, 0, entry.count, state.root.time_ms), entry.size)
 

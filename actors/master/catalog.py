@@ -1,5 +1,7 @@
 """Which nodes hold each live batch."""
 
+from collections import Counter
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -24,6 +26,8 @@ class Listing(Value, frozen=True):
     size: int
     count: int
     live: int
+    placed_at: int
+    """The log index at which its nodes last changed."""
 
     def share(self, offset: int, count: int) -> int:
         """The bytes that some messages count for. Shares always add up to the batch's size."""
@@ -42,9 +46,31 @@ class Catalog:
     def nodes(self, listing: Listing) -> tuple[str, ...]:
         return self.shards[listing.shard].nodes
 
-    def add(self, entry: Entry, queue: int, copies_wanted: int) -> None:
+    def bytes_by_node(self) -> Counter[str]:
+        held: Counter[str] = Counter()
+        for shard in self.shards.values():
+            for node in shard.nodes:
+                held[node] += shard.size
+        return held
+
+    def add(self, entry: Entry, queue: int, copies_wanted: int, index: int) -> None:
         number = self._enter(queue, entry.nodes, copies_wanted, entry.count, entry.size)
-        self.batches.put(entry.batch, Listing(number, entry.size, entry.count, entry.count))
+        self.batches.put(entry.batch, Listing(number, entry.size, entry.count, entry.count, index))
+
+    def move(self, batch: int, nodes: tuple[str, ...], index: int) -> None:
+        listing = self.batches[batch]
+        old = self.shards[listing.shard]
+        number = self._enter(old.queue, nodes, old.copies_wanted, listing.live, listing.size)
+        self._leave(listing.shard, listing.live, listing.size)
+        self.batches.put(batch, replace(listing, shard=number, placed_at=index))
+        for node in old.nodes:
+            if node not in nodes:
+                self.unwanted.setdefault(node, []).append(batch)
+
+    def want_copies(self, queue: int, copies: int) -> None:
+        for shard in self.shards.values():
+            if shard.queue == queue:
+                shard.copies_wanted = copies
 
     def finish(self, batch: int, offset: int, count: int) -> int:
         """Count messages as finished, and return their share of bytes."""

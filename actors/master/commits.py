@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from blizzard.actors.master import admin
+from blizzard.actors.master.admin import Admin
 from blizzard.actors.master.journal import Journal
-from blizzard.actors.master.membership import Health, Membership
+from blizzard.actors.master.membership import Membership
 from blizzard.actors.master.placement import Placer
 from blizzard.actors.master.records import Committed, Declined, IdsReserved
 from blizzard.actors.master.state import Session
 from blizzard.wire import limits
-from blizzard.wire.errors import InvalidArgument, LeaseLost, NotDone
+from blizzard.wire.errors import InvalidArgument, LeaseLost, NotDone, QueueFull
 from blizzard.wire.messages import Commit, Decided, Reply, Reserve, Reserved, StoreAgain
 from blizzard.wire.values import Entry, Outcome, Settlement
 
@@ -23,11 +23,12 @@ class Commits:
         self._placer = placer
         self._early: dict[int, dict[int, Commit]] = {}
         """For each session, by sequence, the commits that came before their turn."""
+        self._admin = Admin(journal.state, membership)
 
     def reserve(self, reserve: Reserve) -> Reserved:
         root = self._state.root
         copies = self._state.queue_named(reserve.queue).ledger.settings.copies
-        placements = self._placer.offer(copies, reserve.avoid)
+        placements = self._placer.offer(copies, reserve.size, reserve.avoid)
         first = root.next_batch
         if reserve.ids:
             recent = root.sessions[reserve.session].reserved[-limits.RESERVATIONS_OPEN_MAX :]
@@ -76,6 +77,7 @@ class Commits:
         head = commit.session, commit.sequence, commit.floor
         try:
             self._check(session, commit)
+            action, answer = self._admin.resolve(commit.command) if commit.command else (None, None)
         except NotDone as error:
             self._journal.record(Declined(*head, type(error).__name__, str(error)))
         else:
@@ -85,7 +87,7 @@ class Commits:
                 self._journal.record(IdsReserved(commit.session, highest + 1))
                 return StoreAgain(commit.request)
             self._journal.record(
-                Committed(*head, commit.entries, commit.settlements, commit.command)
+                Committed(*head, commit.entries, commit.settlements, action, answer)
             )
         return Decided(commit.request, session.outcomes[commit.sequence])
 
@@ -103,10 +105,10 @@ class Commits:
     def _check(self, session: Session, commit: Commit) -> None:
         if commit.needs and session.outcomes[commit.needs].error:
             raise NotDone("the write before this one failed")
-        if commit.command is not None:
-            if commit.entries or commit.settlements:
-                raise InvalidArgument("a command must be alone in its commit")
-            admin.check(self._state, commit.command)
+        if commit.command is not None and (commit.entries or commit.settlements):
+            raise InvalidArgument("a command must be alone in its commit")
+        if commit.entries and self._journal.storage.is_full:
+            raise QueueFull("the master's disk is full; free some space, or drain some queues")
         for entry in commit.entries:
             self._state.queue_named(entry.queue)
         if len({entry.batch for entry in commit.entries}) < len(commit.entries):
@@ -135,5 +137,5 @@ class Commits:
             session.may_commit(entry.batch)
             and self._state.catalog.batches.get(entry.batch) is None
             and len(set(entry.nodes)) == len(entry.nodes) >= copies
-            and all(self._membership.health(node) is not Health.DEAD for node in entry.nodes)
+            and all(self._membership.is_staying(node) for node in entry.nodes)
         )

@@ -24,6 +24,7 @@ class Journal:
             raise self._damaged(str(error)) from None
         self.state = State(self.storage.pages, self.storage.summary)
         self._unwritten: list[Record] = []
+        self._first_unwritten = 0
         self._replay()
         # The wall clock is read once, so a jump in it cannot move the queue clock of a running
         # master. Across a restart the queue clock never goes back.
@@ -38,6 +39,8 @@ class Journal:
 
     def record(self, record: Record) -> None:
         """Takes effect at once. The turn's sync makes it durable before anyone is told."""
+        if not self._unwritten:
+            self._first_unwritten = self.state.root.index + 1
         apply(self.state, record)
         self._unwritten.append(record)
 
@@ -56,7 +59,7 @@ class Journal:
     def _write(self) -> None:
         if self._unwritten:
             root, count = self.state.root, len(self._unwritten)
-            group = Group(root.epoch, root.index - count + 1, root.time_ms, self._unwritten)
+            group = Group(root.epoch, self._first_unwritten, root.time_ms, self._unwritten)
             self.storage.append(_encode(group), count)
             self._unwritten = []
 
@@ -77,5 +80,5 @@ class Journal:
     def _damaged(self, cause: str) -> CannotStart:
         return CannotStart(
             f"the master's state in {self._where} is damaged: {cause}. Nothing was changed, "
-            "and the nodes keep their data; restore the directory from a current copy"
+            "and the nodes keep their data; rebuild the master with `blizzard recover`"
         )

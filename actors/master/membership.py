@@ -6,11 +6,13 @@ from enum import StrEnum
 import structlog
 
 from blizzard.actors.master.journal import Journal
-from blizzard.actors.master.records import NodeSeen
+from blizzard.actors.master.records import NodeForgotten, NodeSeen
 from blizzard.actors.runtime.contract import Outbox, Peer
 from blizzard.actors.runtime.storage import Volume
 from blizzard.wire.errors import CannotStart
-from blizzard.wire.messages import Heartbeat, Order, Welcome
+from blizzard.wire.messages import Dismiss, Heartbeat, Order, Welcome
+
+_DEAD_LISTED_SECONDS = 3600.0
 
 logger = structlog.get_logger()
 
@@ -27,6 +29,7 @@ class Vitals:
     health: Health = Health.SUSPECT
     peer: Peer = b""
     beat: Heartbeat | None = None
+    arrivals: int = 0
 
 
 class Membership:
@@ -38,13 +41,31 @@ class Membership:
         self._state = journal.state
         self._members = journal.state.root.members
         self._outbox = outbox
-        self._dead_after = dead_after
+        self.dead_after = dead_after
         self.suspect_after = min(1.0, dead_after / 2)
         self.vitals = {node: Vitals(now) for node in self._members}
+        self.version = 0
+        """Changes whenever a node's health does."""
+        self._next_farewell = now
 
     def health(self, node: str) -> Health:
         vitals = self.vitals.get(node)
         return Health.DEAD if vitals is None else vitals.health
+
+    def is_staying(self, node: str) -> bool:
+        """Whether its copies still count towards a queue's tolerance."""
+        return self.health(node) is not Health.DEAD and not self._members[node].retiring
+
+    def is_steady(self, node: str) -> bool:
+        """Whether it can be given a copy, or be relied on in place of another."""
+        return self.health(node) is Health.UP and not self._members[node].retiring
+
+    def room(self, node: str) -> int:
+        vitals = self.vitals.get(node)
+        return 0 if vitals is None or vitals.beat is None else vitals.beat.free_bytes
+
+    def zone(self, node: str) -> str:
+        return self._members[node].zone
 
     def alive(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
         """Those that are up, or failing that the suspects: the ones worth reading from."""
@@ -64,6 +85,10 @@ class Membership:
             self._outbox.send(peer, self._welcome(beat))
             return
         self._check_history(beat)
+        if beat.node in self._state.root.retired:
+            self._outbox.send(peer, self._welcome(beat))
+            self._outbox.send(peer, Dismiss(beat.node, self._state.stamp))
+            return
         member = self._members.get(beat.node)
         if member is None or (member.address, member.zone) != (beat.contact.address, beat.zone):
             self._journal.record(NodeSeen(beat.node, beat.contact.address, beat.zone))
@@ -73,6 +98,7 @@ class Membership:
         vitals.heard, vitals.peer, vitals.beat = now, peer, beat
         self._set_health(beat.node, Health.UP)
         if arrived:
+            vitals.arrivals += 1
             self._on_arrival(beat)
         else:
             self._outbox.send(peer, self._welcome(beat))
@@ -80,10 +106,28 @@ class Membership:
     def on_tick(self, now: float) -> None:
         for node, vitals in self.vitals.items():
             silence = now - vitals.heard
-            if silence > self._dead_after:
+            if silence > self.dead_after:
                 self._set_health(node, Health.DEAD)
             elif silence > self.suspect_after and vitals.health is Health.UP:
                 self._set_health(node, Health.SUSPECT)
+        if now >= self._next_farewell:
+            self._next_farewell = now + self.suspect_after / 4
+            self._forget_emptied(now)
+
+    def _forget_emptied(self, now: float) -> None:
+        leaving = [
+            node
+            for node, vitals in self.vitals.items()
+            if self._members[node].retiring
+            or now - vitals.heard > _DEAD_LISTED_SECONDS + self.dead_after
+        ]
+        held = self._state.catalog.bytes_by_node() if leaving else {}
+        for node in leaving:
+            if node not in held:
+                logger.info("node left", node=node, address=self.address(node))
+                self._journal.record(NodeForgotten(node))
+                del self.vitals[node]
+                self.version += 1
 
     def renew_terms(self, now: float) -> None:
         for vitals in self.vitals.values():
@@ -94,7 +138,7 @@ class Membership:
             raise CannotStart(
                 f"the master's state in {self._volume.where} is older than what node {beat.node} "
                 "has seen, as if restored from a backup. The nodes keep their data; "
-                "start the master from its current directory"
+                "start the master from its current directory, or run `blizzard recover`"
             )
 
     def _on_arrival(self, beat: Heartbeat) -> None:
@@ -119,5 +163,6 @@ class Membership:
         vitals = self.vitals[node]
         if vitals.health is not health:
             vitals.health = health
+            self.version += 1
             report = logger.info if health is Health.UP else logger.warning
             report(f"node {health}", node=node, address=self.address(node))

@@ -1,6 +1,8 @@
 """What the master's log holds. Each record is a decision already made, and cannot fail."""
 
-from blizzard.wire.messages import Command
+from typing import Any
+
+from blizzard.wire.settings import Settings
 from blizzard.wire.values import Entry, Settlement, Value
 
 
@@ -18,6 +20,54 @@ class NodeSeen(Change, frozen=True):
     node: str
     address: str
     zone: str
+
+
+class NodeForgotten(Change, frozen=True):
+    """It holds nothing. If it was retiring, it may never join again."""
+
+    node: str
+
+
+class Placed(Change, frozen=True):
+    """These batches now lie on exactly these nodes. Any other copy of them is surplus."""
+
+    batches: tuple[int, ...]
+    nodes: tuple[str, ...]
+
+
+class Recovered(Change, frozen=True):
+    """The first record of a master that was rebuilt from these nodes."""
+
+    index: int
+    first_batch: int
+    nodes: tuple[str, ...]
+
+
+class Salvaged(Change, frozen=True):
+    entries: tuple[Entry, ...]
+
+
+class Created(Change, frozen=True):
+    name: str
+    settings: Settings
+
+
+class Configured(Change, frozen=True):
+    queue: int
+    settings: Settings
+
+
+class Retiring(Change, frozen=True):
+    node: str
+
+
+class Discarded(Change, frozen=True):
+    queue: int
+    ranges: tuple[tuple[int, int], ...]
+
+
+Action = Created | Configured | Retiring | Discarded
+"""What an administrator's command comes to."""
 
 
 class SessionOpened(Change, frozen=True):
@@ -49,7 +99,8 @@ class Committed(Change, frozen=True):
     floor: int
     entries: tuple[Entry, ...] = ()
     settlements: tuple[Settlement, ...] = ()
-    command: Command | None = None
+    action: Action | None = None
+    answer: Any = None
 
 
 class Declined(Change, frozen=True):
@@ -80,6 +131,11 @@ class LeaseEnded(Change, frozen=True):
 Record = (
     Started
     | NodeSeen
+    | NodeForgotten
+    | Placed
+    | Recovered
+    | Salvaged
+    | Action
     | SessionOpened
     | SessionMoved
     | SessionClosed

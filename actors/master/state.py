@@ -27,6 +27,7 @@ class Session(Struct):
 class Member(Struct):
     address: str
     zone: str
+    retiring: bool = False
 
 
 class Holding(Value, frozen=True):
@@ -49,6 +50,11 @@ class Root(Struct):
     next_queue: int = 1
     next_batch: int = 1
     next_lease: int = 1
+    first_batch: int = 1
+    """Lower ids, and log indexes below `first_index`, are from before a `recover`."""
+    first_index: int = 0
+    recovered_from: tuple[str, ...] = ()
+    retired: list[str] = field(default_factory=list)
     members: dict[str, Member] = field(default_factory=dict)
     sessions: dict[int, Session] = field(default_factory=dict)
     ledgers: dict[int, Ledger] = field(default_factory=dict)
@@ -79,7 +85,7 @@ class State:
             if start.incarnation == stamp.incarnation:
                 return stamp.index <= last_index
             last_index = start.index - 1
-        return False
+        return stamp.index < self.root.first_index
 
     def queue_named(self, name: str) -> Backlog:
         if name not in self.named:

@@ -1,34 +1,55 @@
 """The cluster as `status` shows it."""
 
+from collections import Counter
 from typing import Any
 
 from blizzard.actors.master.backlog import Backlog
+from blizzard.actors.master.copying import Copying
+from blizzard.actors.master.inventory import Inventory
+from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.membership import Health, Membership
-from blizzard.actors.master.state import State
 from blizzard.actors.master.waiters import Waiters
+from blizzard.wire.limits import BATCH_BYTES_TARGET
 
 
 class Status:
-    def __init__(self, state: State, membership: Membership, waiters: Waiters, address: str):
-        self._state = state
+    def __init__(
+        self,
+        journal: Journal,
+        membership: Membership,
+        waiters: Waiters,
+        copying: Copying,
+        inventory: Inventory,
+        address: str,
+    ) -> None:
+        self._journal = journal
+        self._state = journal.state
         self._membership = membership
         self._waiters = waiters
+        self._copying = copying
+        self._inventory = inventory
         self._address = address
 
     def cluster(self) -> dict[str, Any]:
-        under_replicated = unavailable = 0
+        under_replicated = bytes_left = 0
+        unavailable: Counter[str] = Counter()
         for shard in self._state.catalog.shards.values():
-            alive = sum(self._membership.health(node) is not Health.DEAD for node in shard.nodes)
-            if alive == 0:
-                unavailable += shard.messages
-            elif alive < shard.copies_wanted:
-                under_replicated += shard.messages
+            living = sum(self._membership.health(node) is not Health.DEAD for node in shard.nodes)
+            staying = sum(map(self._membership.is_staying, shard.nodes))
+            if not living:
+                unavailable[self._state.root.ledgers[shard.queue].name] += shard.messages
+                continue
+            under_replicated += shard.messages if living < shard.copies_wanted else 0
+            bytes_left += shard.size * max(0, shard.copies_wanted - staying)
         return {
+            "safe": not under_replicated and not unavailable,
+            "under_replicated": under_replicated,
+            "unavailable": unavailable.total(),
+            "repair": {"bytes_left": bytes_left, "bytes_copied": self._copying.bytes_copied},
+            "warnings": self._warnings(unavailable, under_replicated),
             "masters": [{"address": self._address, "role": "leader"}],
             "nodes": [self._node(node) for node in self._state.root.members],
             "queues": [self.queue(queue) for _, queue in sorted(self._state.named.items())],
-            "under_replicated": under_replicated,
-            "unavailable": unavailable,
         }
 
     def queue(self, queue: Backlog) -> dict[str, Any]:
@@ -47,11 +68,38 @@ class Status:
 
     def _node(self, node: str) -> dict[str, Any]:
         member, vitals = self._state.root.members[node], self._membership.vitals[node]
+        leaving = member.retiring and vitals.health is not Health.DEAD
         return {
             "id": node,
             "address": member.address,
             "zone": member.zone,
-            "state": vitals.health.value,
+            "state": "retiring" if leaving else vitals.health.value,
             "bytes": vitals.beat.used_bytes if vitals.beat else 0,
-            "free_bytes": vitals.beat.free_bytes if vitals.beat else 0,
+            "free_bytes": self._membership.room(node),
         }
+
+    def _warnings(self, unavailable: Counter[str], under_replicated: int) -> list[str]:
+        membership = self._membership
+        warnings = [
+            f"{count} messages of {name} have no living copy; bring their nodes back, "
+            f"or give them up with `blizzard abandon {name}`"
+            for name, count in sorted(unavailable.items())
+        ]
+        if under_replicated:
+            warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")
+        staying = sum(map(membership.is_staying, membership.vitals))
+        ledgers = self._state.root.ledgers.values()
+        needy = max(ledgers, key=lambda ledger: ledger.settings.copies, default=None)
+        if needy is not None and needy.settings.copies > staying:
+            warnings.append(
+                f"{needy.name} keeps {needy.settings.copies} copies but only {staying} nodes can "
+                "take one, so enqueues fail and repair waits; add nodes"
+            )
+        if self._journal.storage.is_full:
+            warnings.append("the master's disk is full, so enqueues fail; free some space")
+        for node, vitals in membership.vitals.items():
+            if vitals.health is Health.UP and membership.room(node) < BATCH_BYTES_TARGET:
+                warnings.append(f"node {node} is full; drain some queues, or add nodes")
+            if unknown := self._inventory.unknown.get(node):
+                warnings.append(f"node {node} has {unknown} batches that the master never knew")
+        return warnings

@@ -1,19 +1,36 @@
 """The node's logic: routes each event to the part whose job it is."""
 
+from itertools import islice, takewhile
 from random import Random
 
 import structlog
 
+from blizzard.actors.node.deferred import Deferred
 from blizzard.actors.node.membership import Membership
 from blizzard.actors.node.replication import Replication
 from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.runtime.contract import Effect, Event, Finished, Outbox, Received, Tick
+from blizzard.actors.node.transfer import Transfer
+from blizzard.actors.node.upkeep import Compaction, Scrub
+from blizzard.actors.runtime.contract import (
+    Drained,
+    Effect,
+    Event,
+    Finished,
+    Outbox,
+    Received,
+    Tick,
+)
 from blizzard.actors.runtime.storage import Volume
+from blizzard.wire.limits import INVENTORY_BATCHES_MAX, MIB
 from blizzard.wire.messages import (
     Contact,
     Delete,
+    Dismiss,
     Fetch,
     Fetched,
+    Holdings,
+    ListHoldings,
+    MakeCopies,
     Order,
     Replicate,
     Replicated,
@@ -22,6 +39,7 @@ from blizzard.wire.messages import (
 )
 
 _BUSY_TICK_SECONDS = 0.05
+_BYTES_READ_A_TURN = 16 * MIB
 
 logger = structlog.get_logger()
 
@@ -34,14 +52,28 @@ class Node:
         self.shelf = Shelf(volume)
         self._membership = Membership(volume, self.shelf, outbox, masters, contact, zone, random)
         self._replication = Replication(self.shelf, self._membership, outbox)
+        self._transfer = Transfer(self.shelf, self._membership, outbox)
+        self._scrub = Scrub(self.shelf, volume.tuning)
+        self._compaction = Compaction(self.shelf, volume.tuning)
+        self._unvouched = Deferred()
+        self._unread = Deferred()
+        self._bytes_read = 0
+        self._asked_master = False
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         match event:
             case Received():
-                self._route(event, now)
+                self._route(event, now, since=now)
+            case Drained():
+                self._transfer.report()
+                self._bytes_read, self._asked_master = 0, False
             case Tick():
+                self._resume(self._unread, now)
                 self._membership.on_tick(now)
                 self._replication.on_tick(now)
+                self._transfer.on_tick(now)
+                self._scrub.on_tick(now)
+                self._compaction.on_tick(now)
                 self.shelf.tend(now, self._outbox)
             case Finished():
                 self.shelf.storage.on_finished(event, now)
@@ -51,32 +83,62 @@ class Node:
         self.shelf.storage.log.sync()
 
     def tick_interval(self) -> float:
-        interval = self._membership.interval
-        return min(interval, _BUSY_TICK_SECONDS) if self._replication.busy else interval
+        interval = 0.0 if self._unread else self._membership.interval
+        busy = self._replication.busy or self._compaction.busy
+        return min(interval, _BUSY_TICK_SECONDS) if busy else interval
 
-    def _route(self, event: Received, now: float) -> None:
+    def _route(self, event: Received, now: float, since: float) -> None:
         match message := event.message:
+            # To hold a batch is to know the history that reserved it, so that no master restored
+            # from before then is trusted. Only a master's own word moves that knowledge on.
+            case Store() | Replicate() if not self._membership.has_seen(message.stamp):
+                self._unvouched.add(event, since)
+                if since == now and not self._asked_master:
+                    self._asked_master = True
+                    self._membership.beat()
             case Store():
                 self._replication.on_store(event.peer, message, event.payload, now)
             case Replicate():
                 self._replication.on_replicate(message, event.payload)
             case Replicated():
                 self._replication.on_replicated(message, now)
+            case Fetch() if self._bytes_read >= _BYTES_READ_A_TURN:
+                self._unread.add(event, since)
             case Fetch():
-                block = (
-                    self.shelf.get(message.batch) if message.node == self._membership.id else b""
-                )
-                self._outbox.send(event.peer, Fetched(message.batch), block or b"")
+                is_mine = message.node == self._membership.id
+                block = (self.shelf.get(message.batch) if is_mine else None) or b""
+                self._bytes_read += len(block)
+                self._outbox.send(event.peer, Fetched(message.batch), block)
+            case Fetched():
+                self._transfer.on_fetched(event.peer, message, event.payload, now)
             # Only a master that this node dialled may speak as one.
             case Welcome() if isinstance(event.peer, str):
                 self._membership.on_welcome(message)
+                self._resume(self._unvouched, now)
             case Order() if isinstance(event.peer, str):
                 if self._membership.obeys(message):
-                    self._obey(message)
+                    self._obey(message, now)
+                    self._resume(self._unvouched, now)
             case _:
                 logger.warning("unexpected message dropped", kind=type(message).__name__)
 
-    def _obey(self, order: Order) -> None:
+    def _resume(self, deferred: Deferred, now: float) -> None:
+        for since, event in deferred.take(now):
+            self._route(event, now, since)
+
+    def _obey(self, order: Order, now: float) -> None:
         match order:
             case Delete():
-                self.shelf.drop(order.batches)
+                self.shelf.drop(order.batches, order.stamp.index)
+            case MakeCopies():
+                self._transfer.on_order(order, now)
+            case ListHoldings():
+                self._membership.tell_master(self._holdings(order))
+            case Dismiss():
+                self._membership.leave()
+
+    def _holdings(self, order: ListHoldings) -> Holdings:
+        held = (batch for batch, _ in self.shelf.index.items(order.start))
+        batches = tuple(islice(takewhile(order.end.__gt__, held), INVENTORY_BATCHES_MAX))
+        end = batches[-1] + 1 if len(batches) == INVENTORY_BATCHES_MAX else order.end
+        return Holdings(order.node, order.token, end, batches)

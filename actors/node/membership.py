@@ -6,12 +6,12 @@ import msgspec
 import structlog
 
 from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.runtime.contract import Hangup, Outbox, Send, Subscribe
-from blizzard.actors.runtime.directory import save_identity
+from blizzard.actors.runtime.contract import Hangup, Outbox, Send, Stop, Subscribe
+from blizzard.actors.runtime.directory import RETIRED_FILE, save_identity
 from blizzard.actors.runtime.storage import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.frames import topic_for
-from blizzard.wire.messages import Contact, Heartbeat, Order, Welcome
+from blizzard.wire.messages import Contact, Heartbeat, Message, Order, Welcome
 from blizzard.wire.values import Stamp
 
 _UNANSWERED_BEATS_MAX = 8
@@ -59,6 +59,9 @@ class Membership:
             self._masters.append(self._masters.pop(0))
             self._unanswered = 0
         self._unanswered += 1
+        self.beat()
+
+    def beat(self) -> None:
         shelf = self._shelf
         beat = Heartbeat(
             node=self.id,
@@ -67,8 +70,9 @@ class Membership:
             seen=shelf.seen,
             contact=self._contact,
             zone=self._zone,
-            used_bytes=shelf.used_bytes,
-            free_bytes=self._volume.disk.free_bytes(),
+            used_bytes=shelf.live_bytes.total(),
+            free_bytes=shelf.room(),
+            losses=shelf.losses,
         )
         self._outbox.add(Send(self._masters[0], beat, early=True))
 
@@ -97,10 +101,17 @@ class Membership:
         self._shelf.note(order.stamp)
         return True
 
-    def can_vouch_for(self, stamp: Stamp) -> bool:
-        """Only a master introduces an incarnation: a made-up one, once noted, would stop it."""
-        seen = self._shelf.seen
-        return seen is not None and (stamp.index <= seen.index or self._follows(stamp.incarnation))
+    def has_seen(self, stamp: Stamp) -> bool:
+        """Whether a master has itself shown that its history reaches this far."""
+        return self._shelf.seen is not None and stamp.index <= self._shelf.seen.index
+
+    def tell_master(self, message: Message) -> None:
+        self._outbox.send(self._masters[0], message)
+
+    def leave(self) -> None:
+        self._volume.disk.write(RETIRED_FILE, 0, [b""])
+        logger.info("retired; the directory can be deleted", directory=self._volume.where)
+        self._outbox.add(Stop())
 
     def _follows(self, incarnation: int) -> bool:
         return self._shelf.seen is not None and self._shelf.seen.incarnation == incarnation

@@ -11,7 +11,6 @@ from blizzard.wire.batch import is_intact
 from blizzard.wire.frames import topic_for
 from blizzard.wire.limits import BATCH_BYTES_MAX, MIB
 from blizzard.wire.messages import Replicate, Replicated, Store, Stored
-from blizzard.wire.values import Stamp
 
 _FIRST_RESEND_SECONDS = 0.1
 _SLOWEST_BYTES_A_SECOND = 20 * MIB
@@ -54,7 +53,7 @@ class Replication:
         elif (
             me != self._membership.id
             or self._pending_bytes > _PENDING_BYTES_MAX
-            or not self._keep(store.batch, block, store.stamp)
+            or not self._keep(store.batch, block)
         ):
             self._outbox.send(client, Stored(store.batch, failed=(me,)))
         elif followers:
@@ -69,7 +68,7 @@ class Replication:
     def on_replicate(self, message: Replicate, block: bytes) -> None:
         sender = self._membership.roster.get(message.sender)
         if sender is not None:
-            stored = self._keep(message.batch, block, message.stamp)
+            stored = self._keep(message.batch, block)
             receipt = Replicated(message.batch, self._membership.id, stored)
             self._outbox.send(sender.address, receipt)
 
@@ -80,7 +79,7 @@ class Replication:
         self._last_heard[receipt.node] = now
         pending.awaited.remove(receipt.node)
         if not receipt.stored:
-            self._finish(pending, Stored(receipt.batch, (receipt.node,), receipt.full))
+            self._finish(pending, Stored(receipt.batch, (receipt.node,)))
         elif not pending.awaited:
             self._finish(pending, Stored(receipt.batch))
 
@@ -107,14 +106,10 @@ class Replication:
         heard = min(self._last_heard.get(node, pending.started) for node in pending.awaited)
         return max(pending.started, heard)
 
-    def _keep(self, batch: int, block: bytes, stamp: Stamp) -> bool:
+    def _keep(self, batch: int, block: bytes) -> bool:
         if len(block) > BATCH_BYTES_MAX or not is_intact(batch, block):
             logger.warning("batch refused: it is too large or fails its checksum", batch=batch)
             return False
-        if not self._membership.can_vouch_for(stamp):
-            return False
-        # Holding a batch means knowing the history that reserved it, whatever master comes later.
-        self._shelf.note(stamp)
         return self._shelf.put(batch, block)
 
     def _publish(self, pending: _Pending) -> None:

@@ -6,27 +6,45 @@ from random import SystemRandom
 import structlog
 
 from blizzard.actors.node.actor import Node
-from blizzard.actors.runtime.directory import announce_address
+from blizzard.actors.runtime.directory import RETIRED_FILE, announce_address
 from blizzard.actors.runtime.process import actor_process
+from blizzard.actors.runtime.storage import Tuning
 from blizzard.wire.address import parse_address, parse_addresses, split_address
-from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.errors import CannotStart, InvalidArgument
+from blizzard.wire.limits import MIB
 from blizzard.wire.messages import Contact
 
 _ZONE_LENGTH_MAX = 64
+_MAX_BYTES_MIN = 2 * MIB
+_SEGMENTS_MIN = 32
 
 logger = structlog.get_logger()
 
 
-def serve_node(directory: Path, master: str, listen: str | None, zone: str = "") -> None:
-    """Run until SIGTERM or SIGINT."""
+def serve_node(
+    directory: Path, master: str, listen: str | None, zone: str = "", max_bytes: int | None = None
+) -> None:
+    """Run until SIGTERM or SIGINT, or until the node is retired."""
     masters = parse_addresses(master)
     listen = parse_address(listen or "127.0.0.1:0")
     if len(zone) > _ZONE_LENGTH_MAX or not zone.isprintable():
         raise InvalidArgument(f"a zone is up to {_ZONE_LENGTH_MAX} printable characters")
-    with actor_process(directory, "node") as (shell, volume):
+    if (directory / RETIRED_FILE).exists():
+        raise CannotStart(f"{directory} is a retired node's; delete it, or use a new directory")
+    with actor_process(directory, "node", _tuning_for(max_bytes)) as (shell, volume):
         address = shell.network.listen(listen)
         publisher = shell.network.open_publisher(f"tcp://{split_address(listen)[0]}:0")
         node = Node(volume, masters, Contact(address, publisher), zone, SystemRandom())
         announce_address(directory, address)
         logger.info("listening", address=address, node=volume.identity.id)
         shell.run(node)
+
+
+def _tuning_for(max_bytes: int | None) -> Tuning:
+    if max_bytes is None:
+        return Tuning()
+    if max_bytes < _MAX_BYTES_MIN:
+        raise InvalidArgument(f"--max-bytes is {max_bytes} but a node needs at least 2MiB")
+    # Space is freed a segment at a time, so a small node needs small segments.
+    segment_bytes = min(Tuning().segment_bytes, max_bytes // _SEGMENTS_MIN)
+    return Tuning(segment_bytes=segment_bytes, max_bytes=max_bytes)

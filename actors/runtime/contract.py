@@ -92,6 +92,10 @@ class Notify(Effect):
     callback: Callable[[], None]
 
 
+class Stop(Effect):
+    """The actor's work is over for good."""
+
+
 class Actor(Protocol):
     def handle(self, event: Event, now: float) -> list[Effect]:
         """`now` is in seconds on a monotonic clock."""

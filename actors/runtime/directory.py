@@ -15,6 +15,7 @@ from blizzard.wire.errors import CannotStart
 
 FORMAT_VERSION = 1
 IDENTITY_FILE = "identity.json"
+RETIRED_FILE = "retired"
 _ADDRESS_FILE = "address"
 _UNFINISHED = ".new"
 

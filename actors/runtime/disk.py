@@ -25,6 +25,9 @@ class Disk(Protocol):
 
     def truncate(self, name: str, size: int) -> None: ...
 
+    def allocate(self, name: str, size: int) -> None:
+        """Create a file that takes up that much space."""
+
     def sync(self, name: str) -> None: ...
 
     def rename(self, old: str, new: str) -> None: ...
@@ -63,6 +66,13 @@ class FileDisk:
 
     def truncate(self, name: str, size: int) -> None:
         os.ftruncate(self._open(name), size)
+
+    def allocate(self, name: str, size: int) -> None:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(self._open(name), 0, size)
+        else:
+            self.write(name, 0, [bytes(size)])
+        self._close(name)
 
     def sync(self, name: str) -> None:
         _sync_data(self._open(name))

@@ -52,6 +52,10 @@ class Log:
     def end(self) -> Position:
         return Position(self._number, self._offset)
 
+    @property
+    def size(self) -> int:
+        return sum(self.sizes.values()) - self.sizes[self._number] + self._offset
+
     def replay(self, start: Position) -> Iterator[tuple[Location, bytes] | Damage]:
         """The records from `start` on. A tail that was never synced is erased, not reported."""
         last = max(self._number, start.segment)
@@ -63,10 +67,6 @@ class Log:
                 yield Damage(segment_name(number), offset)
         if last not in self.sizes or self.end < start:
             self._begin_segment(last + 1 if start.offset or last in self.sizes else last)
-
-    def scan(self, number: int) -> Iterator[tuple[Location, bytes]]:
-        """The sound records of one segment."""
-        return (_located(number, record) for record in self._records(number, 0) if record.content)
 
     def read(self, location: Location) -> bytes | None:
         """A record's content, or None if it is damaged."""

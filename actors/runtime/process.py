@@ -17,18 +17,20 @@ from blizzard.actors.runtime.storage import Tuning, Volume
 from blizzard.actors.runtime.store import SqliteStore
 from blizzard.wire.errors import BlizzardError
 
+CHECKPOINT_FILE = "checkpoint.sqlite"
+_DEFAULT_TUNING = Tuning()
 _DESCRIPTORS_WANTED = 65536
 
 logger = structlog.get_logger()
 
 
 @contextmanager
-def open_volume(directory: Path, role: str) -> Iterator[Volume]:
-    with locked(directory), closing(SqliteStore(directory / "checkpoint.sqlite")) as store:
+def open_volume(directory: Path, role: str, tuning: Tuning = _DEFAULT_TUNING) -> Iterator[Volume]:
+    with locked(directory), closing(SqliteStore(directory / CHECKPOINT_FILE)) as store:
         try:
             disk = FileDisk(directory)
             identity = open_identity(disk, str(directory), role, SystemRandom())
-            yield Volume(str(directory), identity, disk, store, Tuning())
+            yield Volume(str(directory), identity, disk, store, tuning)
         except OSError as error:
             # A sync cannot be tried again: the kernel reports its failure only once.
             raise BlizzardError(
@@ -38,11 +40,13 @@ def open_volume(directory: Path, role: str) -> Iterator[Volume]:
 
 
 @contextmanager
-def actor_process(directory: Path, role: str) -> Iterator[tuple[Shell, Volume]]:
+def actor_process(
+    directory: Path, role: str, tuning: Tuning = _DEFAULT_TUNING
+) -> Iterator[tuple[Shell, Volume]]:
     configure_logging(role)
     _raise_descriptor_limit()
     # The shell closes first: its workers may still be writing to the volume.
-    with open_volume(directory, role) as volume, closing(Shell()) as shell:
+    with open_volume(directory, role, tuning) as volume, closing(Shell()) as shell:
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             shell.loop.add_signal_handler(signal_number, shell.stop)
         yield shell, volume

@@ -18,6 +18,7 @@ from blizzard.actors.runtime.contract import (
     Offload,
     Publish,
     Send,
+    Stop,
     Subscribe,
     Tick,
 )
@@ -117,6 +118,8 @@ class Shell:
                 self.network.subscribe(effect.address, effect.topic)
             case Hangup():
                 self.network.hang_up(effect.address)
+            case Stop():
+                self.stop()
             case Offload():
                 future = self._workers.submit(effect.work)
                 future.add_done_callback(partial(self._on_offloaded, effect.name))

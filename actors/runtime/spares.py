@@ -20,11 +20,7 @@ class Spares:
         self._ready = [name for name in disk.names() if name in _SPARE_NAMES]
         self._small_syncs = 0
         self._writing = False
-        self.wanted = len(_SPARE_NAMES)
-
-    @property
-    def size(self) -> int:
-        return len(self._ready) * self._segment_bytes
+        self._wanted = len(_SPARE_NAMES)
 
     def note_sync(self, size: int) -> None:
         self._small_syncs = self._small_syncs + 1 if size < _SMALL_SYNC_BYTES else 0
@@ -42,19 +38,24 @@ class Spares:
 
     def recycle(self, name: str, size: int) -> None:
         fits = self._segment_bytes <= size < 1.25 * self._segment_bytes
-        if fits and len(self._ready) < self.wanted:
+        if fits and len(self._ready) < self._wanted:
             spare = next(spare for spare in _SPARE_NAMES if spare not in self._ready)
             self._disk.rename(name, spare)
             self._ready.append(spare)
         else:
             self._disk.remove(name)
 
-    def tend(self, outbox: Outbox) -> None:
-        while len(self._ready) > self.wanted:
+    def shrink(self, room: int) -> None:
+        """Spares are a luxury, kept only while there is `room` for many more segments."""
+        self._wanted = min(len(_SPARE_NAMES), room // (4 * self._segment_bytes))
+        while len(self._ready) > self._wanted:
             self._disk.remove(self._ready.pop())
+
+    def tend(self, outbox: Outbox, room: int) -> None:
+        self.shrink(room)
         # Zeros cost as much to write as data, which pays only when syncs are many and small.
         busy = self._small_syncs >= _SMALL_SYNCS_IN_A_ROW
-        if busy and self.wanted and not self._ready and not self._writing:
+        if busy and self._wanted and not self._ready and not self._writing:
             self._writing = True
             outbox.add(Offload(PREALLOCATE, partial(_write_zeros, self._disk, self._segment_bytes)))
 

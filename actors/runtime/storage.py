@@ -1,6 +1,7 @@
 """What a master or a node keeps on disk: a log, and checkpoints that say where replay starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from blizzard.actors.runtime.directory import Identity
 from blizzard.actors.runtime.disk import Disk
 from blizzard.actors.runtime.log import Location, Log, Position
 from blizzard.actors.runtime.pages import PagePool
+from blizzard.actors.runtime.space import Space, is_disk_full
 from blizzard.actors.runtime.spares import PREALLOCATE
 from blizzard.actors.runtime.store import Store, StoreDamaged
 from blizzard.wire.limits import MIB
@@ -25,12 +27,14 @@ logger = structlog.get_logger()
 
 @dataclass(frozen=True)
 class Tuning:
-    """Sizes that the simulator shrinks, so that a short run meets every boundary."""
+    """The simulator shrinks these sizes, so that a short run meets every boundary."""
 
     segment_bytes: int = 16 * MIB
     page_rows: int = 128
     checkpoint_changes: int = 10_000
     checkpoint_seconds: float = 10.0
+    max_bytes: int | None = None
+    """The most that the directory may take up."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,8 @@ class Storage:
     def __init__(self, volume: Volume) -> None:
         self._store = volume.store
         self._tuning = volume.tuning
+        # First, since even opening the store needs a little space.
+        self._space = Space(volume.disk, volume.tuning.segment_bytes)
         saved = volume.store.load()
         root = _Root(Position(0, 0), 0, b"")
         if _ROOT in saved:
@@ -67,6 +73,8 @@ class Storage:
         self.pages = PagePool(saved, volume.tuning.page_rows)
         self.log = Log(volume.disk, volume.identity.id, volume.tuning.segment_bytes)
         self.changes = 0
+        self.is_full = not self._space.room()
+        """As of the last tick."""
         self._unsaved: dict[str, bytes | None] = {}
         self._saving: Position | None = None
         self._last_attempt = self._not_before = float("-inf")
@@ -75,13 +83,28 @@ class Storage:
     def append(self, content: bytes, changes: int = 1) -> Location:
         """`changes` is how much work replaying the record would be."""
         self.changes += changes
+        with self._unless_full():
+            return self.log.append(content)
         return self.log.append(content)
+
+    def room(self) -> int:
+        """How many bytes of new data may be written."""
+        room, limit = self._space.room(), self._tuning.max_bytes
+        if limit is not None:
+            # The last segments are for checkpoints, deletes and compaction.
+            held_back = self._space.reserve_bytes + 4 * self._tuning.segment_bytes
+            room = min(room, max(0, limit - held_back - self.log.size))
+        return room
 
     def tend(self, now: float, outbox: Outbox, summarize: Callable[[], bytes]) -> None:
         """Housekeeping, for each tick. Every change made so far must be in the log."""
-        self.log.spares.tend(outbox)
+        self._space.tend()
+        room = self.room()
+        self.is_full = not room
+        self.log.spares.tend(outbox, room)
         if self.log.end == self._end_at_last_tend:
-            self.log.witness()
+            with self._unless_full():
+                self.log.witness()
         self._end_at_last_tend = self.log.end
         if self._saving is None and now >= self._not_before and self._checkpoint_due(now):
             # A checkpoint must never hold what a power cut could take from the log.
@@ -102,6 +125,18 @@ class Storage:
                 logger.error("checkpoint failed; it will be tried again", error=str(event.error))
                 self._not_before = now + _RETRY_SECONDS
             self._saving = None
+
+    @contextmanager
+    def _unless_full(self) -> Iterator[None]:
+        """Swallows a full disk's error, after freeing what was held back for that."""
+        try:
+            yield
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
+            self.is_full = True
+            self._space.release()
+            self.log.spares.shrink(room=0)
 
     def _checkpoint_due(self, now: float) -> bool:
         return (

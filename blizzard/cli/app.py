@@ -2,7 +2,7 @@
 
 import typer
 
-from blizzard.cli import decoding, messages, queues, servers, status
+from blizzard.cli import decoding, messages, queues, repair, servers, status
 
 app = typer.Typer(
     help="A replicated work queue that keeps its order and loses nothing.",
@@ -18,5 +18,8 @@ app.add_typer(queues.app, name="queue")
 app.command()(messages.enqueue)
 app.command()(messages.dequeue)
 app.command()(status.status)
+app.command()(repair.retire)
+app.command()(repair.abandon)
+app.command()(repair.recover)
 app.command()(decoding.decode)
 app.command()(decoding.decoder)

@@ -7,6 +7,12 @@ import typer
 
 SECONDS_PER_UNIT = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 DURATION = re.compile(r"(\d+(?:\.\d*)?|\.\d+)(ms|s|m|h|d)?")
+BYTES_PER_UNIT = {"": 1, "b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in (("", 1000), ("b", 1000), ("ib", 1024))
+}
+SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]*)")
 
 MasterOption = Annotated[
     str | None,
@@ -25,3 +31,11 @@ def parse_duration(text: str | float) -> float:
     if match is None:
         raise typer.BadParameter(f"{text!r} is not a duration; write it like 500ms, 30s or 2h")
     return float(match[1]) * SECONDS_PER_UNIT[match[2] or "s"]
+
+
+def parse_size(text: str) -> int:
+    """Bytes, from `500MB`, `2GiB` or a bare number of bytes."""
+    match = SIZE.fullmatch(text.lower())
+    if match is None or match[2] not in BYTES_PER_UNIT:
+        raise typer.BadParameter(f"{text!r} is not a size; write it like 500MB or 2GiB")
+    return int(float(match[1]) * BYTES_PER_UNIT[match[2]])

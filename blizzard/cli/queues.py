@@ -8,7 +8,7 @@ from blizzard import Client
 from blizzard.cli.options import MasterOption
 from blizzard.cli.tables import print_queues
 
-app = typer.Typer(help="Create and list queues.", no_args_is_help=True)
+app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
 
 
 @app.command()
@@ -25,6 +25,17 @@ def create(
     settings = {} if tolerate is None else {"tolerate": tolerate}
     with Client(master) as client:
         client.create_queue(name, **settings)
+
+
+@app.command("set")
+def configure(
+    name: Annotated[str, typer.Argument(help="The queue.")],
+    tolerate: Annotated[int, typer.Option(metavar="F", help="How many node losses to survive.")],
+    master: MasterOption = None,
+) -> None:
+    """Change a queue's settings, for its waiting messages too."""
+    with Client(master) as client:
+        client.queue(name).configure(tolerate=tolerate)
 
 
 @app.command("list")

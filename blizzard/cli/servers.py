@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from blizzard.cli.options import MasterOption, parse_duration
+from blizzard.cli.options import MasterOption, parse_duration, parse_size
 from blizzard.supervisor import Supervisor, stop_with_parent
 from blizzard.wire.address import DEFAULT_MASTER
 
@@ -74,6 +74,10 @@ def node(
         typer.Option(metavar="ADDRESS", help="This node's address. Default: a free port."),
     ] = None,
     zone: Annotated[str, typer.Option(help="The rack or zone that this node is in.")] = "",
+    max_bytes: Annotated[
+        int | None,
+        typer.Option(parser=parse_size, metavar="SIZE", help="The most disk space to use."),
+    ] = None,
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Run a node, which keeps copies of messages."""
@@ -82,4 +86,4 @@ def node(
     if parent_pid is not None:
         stop_with_parent(parent_pid)
     master = master or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER
-    serve_node(directory, master, listen, zone)
+    serve_node(directory, master, listen, zone, max_bytes)

@@ -1,7 +1,7 @@
 """The `status` command."""
 
 import json
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,10 +22,17 @@ def status(
         return
     for entry in report["masters"]:
         print(f"master {entry['address']} ({entry['role']})")
-    print(
-        f"messages under-replicated: {report['under_replicated']:,}, "
-        f"unavailable: {report['unavailable']:,}\n"
-    )
+    print(*describe_safety(report), sep="\n", end="\n\n")
     print_nodes(report["nodes"])
     print()
     print_queues(report["queues"])
+
+
+def describe_safety(report: dict[str, Any]) -> list[str]:
+    from rich.filesize import decimal
+
+    lines = ["the data is safe" if report["safe"] else "the data is NOT safe"]
+    if left := report["repair"]["bytes_left"]:
+        copied = decimal(report["repair"]["bytes_copied"])
+        lines.append(f"repair: {decimal(left)} left to copy, {copied} copied so far")
+    return lines + [f"warning: {warning}" for warning in report["warnings"]]

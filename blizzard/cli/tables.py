@@ -6,7 +6,7 @@ from typing import Any
 
 # Wider than any row: a name that is cut to fit the terminal cannot be copied or searched for.
 CONSOLE_WIDTH = 1000
-STATE_COLORS = {"up": "green", "suspect": "yellow", "dead": "red"}
+STATE_COLORS = {"up": "green", "suspect": "yellow", "retiring": "yellow", "dead": "red"}
 
 
 def print_nodes(nodes: Sequence[Mapping[str, Any]]) -> None:

@@ -1,0 +1,90 @@
+"""The commands for taking nodes away, and for when too much was lost."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from blizzard import Client, InvalidArgument, NotEnoughNodes
+from blizzard.cli.options import MasterOption
+from blizzard.cli.tables import print_table
+from blizzard.wire.commands import Abandon, Retire
+from blizzard.wire.settings import check_queue_name
+from blizzard.wire.values import message_ids
+
+_POLL_SECONDS = 0.2
+_REPORT_SECONDS = 2.0
+
+
+def retire(
+    node: Annotated[str, typer.Argument(help="The node's id or address, as `status` shows it.")],
+    master: MasterOption = None,
+) -> None:
+    """Move a node's data to the others, and wait until it has left the cluster."""
+    from rich.filesize import decimal
+
+    with Client(master) as client:
+        node = client._command(Retire(node[:256])).future.result()
+        reported = time.monotonic()
+        while True:
+            status = client.status()
+            state = next((each["state"] for each in status["nodes"] if each["id"] == node), None)
+            if state is None:
+                break
+            if state == "dead" and status["unavailable"] and not status["repair"]["bytes_left"]:
+                raise NotEnoughNodes(f"node {node} is dead, and {status['warnings'][0]}")
+            if time.monotonic() - reported > _REPORT_SECONDS:
+                reported = time.monotonic()
+                left = f"{decimal(status['repair']['bytes_left'])} left to copy"
+                print("; ".join([left, *status["warnings"]]), file=sys.stderr)
+            time.sleep(_POLL_SECONDS)
+    print(f"node {node} is retired; its directory can be deleted", file=sys.stderr)
+
+
+def abandon(
+    queue: Annotated[str, typer.Argument(help="The queue that is waiting for lost messages.")],
+    yes: Annotated[bool, typer.Option("--yes", help="Confirm; this cannot be undone.")] = False,
+    master: MasterOption = None,
+) -> None:
+    """Give up the messages that no living node holds, and print their ids."""
+    if not yes:
+        raise InvalidArgument(
+            "abandoned messages are lost for good, even if their nodes return; add --yes to confirm"
+        )
+    total, start = 0, 0
+    with Client(master) as client:
+        while start is not None:
+            step = client._command(Abandon(check_queue_name(queue), start)).future.result()
+            for batch, offset, count in step["messages"]:
+                print(*message_ids(batch, offset, count), sep="\n", flush=True)
+                total += count
+            start = step["next"]
+    print(f"abandoned {total:,} messages", file=sys.stderr)
+
+
+def recover(
+    directory: Annotated[
+        Path, typer.Option("--dir", metavar="DIR", help="A new directory, for the master.")
+    ],
+    nodes: Annotated[
+        list[Path],
+        typer.Argument(metavar="NODE_DIR...", help="The stopped nodes' directories, or copies."),
+    ],
+) -> None:
+    """Rebuild a lost master from what the nodes hold. Finished messages may come again."""
+    from blizzard import recovery
+    from blizzard.actors.runtime.logs import configure_logging
+
+    configure_logging("recover")
+    queues = recovery.recover(
+        directory, nodes, lambda path: print("reading", path, file=sys.stderr)
+    )
+    rows = [[name, str(tolerate), f"{count:,}"] for name, tolerate, count in queues]
+    print_table(["QUEUE"], ["TOLERATE", "MESSAGES"], rows)
+    print(
+        f"start the master on {directory}, then the nodes; queue settings were not recovered, "
+        "so check them",
+        file=sys.stderr,
+    )
