@@ -114,6 +114,9 @@ class SimDisk:
         self.fuse.step()
         self._file_for_writing(name).change(_Change(size, None))
 
+    def allocate(self, name: str, size: int) -> None:
+        self.write(name, 0, [bytes(size)])
+
     def sync(self, name: str) -> None:
         self.fuse.step()
         file = self._file_for_writing(name)

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace as replace_fields
 
 from blizzard.actors.client.calls import Ask, Call, Draft, Write
-from blizzard.wire.messages import CreateQueue, GetStatus, Message
+from blizzard.wire.commands import CreateQueue
+from blizzard.wire.messages import GetStatus, Message
 from tests.history.calls import History
 from tests.sim.client import SimClient
 from tests.sim.cluster import Cluster

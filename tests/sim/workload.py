@@ -6,8 +6,8 @@ from typing import Any
 
 from blizzard.actors.client.calls import Close
 from blizzard.actors.client.calls import Write as WriteCall
+from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import BlizzardError, LeaseLost, QueueNotFound
-from blizzard.wire.messages import CreateQueue
 from blizzard.wire.values import Verdict
 from tests.history.calls import History, Sent, Write
 from tests.history.checker import Violation
