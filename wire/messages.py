@@ -141,6 +141,8 @@ class Granted(Reply, frozen=True):
     queue: Label = ""
     spans: tuple[Span, ...] = ()
     addresses: dict[NodeId, Address] = field(default_factory=dict)
+    upcoming: tuple[Number, tuple[NodeId, ...]] | None = None
+    """The batch that the queue hands out next, and its nodes: a hint for reading ahead."""
 
 
 class Located(Reply, frozen=True):

@@ -43,6 +43,7 @@ class Consumer:
         self._unstarted: dict[_Job, None] = {}
         self._taken: list[int] = []
         self._free_slots: list[int] = []
+        self._last_hint = 0
         self.gave_up = False
         """The master should hear soon, so that it can take a lease back."""
 
@@ -142,8 +143,13 @@ class Consumer:
                 job.batches[span.batch] = self._fetching.cache[span.batch]
             elif span.batch not in job.missing:
                 job.missing[span.batch] = None
-                known = {node: at for node in span.nodes if (at := grant.addresses.get(node))}
-                self._fetching.fetch(span.batch, known, reader, now)
+                self._fetching.fetch(span.batch, _addresses(grant, span.nodes), reader, now)
+        if grant.upcoming is not None:
+            # Only while the hints come true: among many consumers, the batch goes to another.
+            if self._last_hint in (span.batch for span in grant.spans):
+                batch, nodes = grant.upcoming
+                self._fetching.read_ahead(batch, _addresses(grant, nodes), now)
+            self._last_hint = grant.upcoming[0]
         self._deliver_if_whole(job, grant)
 
     def _deliver_if_whole(self, job: _Job, grant: Granted) -> None:
@@ -178,3 +184,7 @@ class Consumer:
             self._requests.done(job.request)
             self._free_slots.append(job.slot)
         job.request, job.grant, job.reader, job.batches, job.missing = 0, None, None, {}, {}
+
+
+def _addresses(grant: Granted, nodes: tuple[str, ...]) -> dict[str, str]:
+    return {node: grant.addresses[node] for node in nodes if node in grant.addresses}

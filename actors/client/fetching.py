@@ -44,10 +44,12 @@ class Fetching:
         return bool(self._fetches)
 
     def fetch(self, batch: int, addresses: dict[str, str], reader: Reader, now: float) -> None:
-        if batch not in self._fetches:
-            self._fetches[batch] = _Fetch(self._rank(batch, addresses, now))
-            self._try_next(batch, now)
-        self._fetches[batch].readers.append(reader)
+        self._begin(batch, addresses, now).readers.append(reader)
+
+    def read_ahead(self, batch: int, addresses: dict[str, str], now: float) -> None:
+        """Fetch into the cache, but give up if no listed node has it and nobody has asked."""
+        if batch not in self.cache:
+            self._begin(batch, addresses, now)
 
     def cancel(self, batch: int, reader: Reader) -> None:
         fetch = self._fetches.get(batch)
@@ -73,15 +75,23 @@ class Fetching:
         self._finish(fetched.batch, batch, now)
 
     def on_tick(self, now: float) -> None:
-        for batch, fetch in self._fetches.items():
+        for batch, fetch in list(self._fetches.items()):
             if fetch.source is not None:
                 node, address = fetch.source
                 if self._suspects.is_overdue(address, fetch.sent, fetch.patience, now):
                     self._suspects.accuse((node,), now)
                     fetch.patience = min(1.5 * fetch.patience, _PATIENCE_SECONDS_MAX)
                     self._try_next(batch, now)
+            elif not fetch.readers:
+                del self._fetches[batch]
             elif not fetch.request and now - fetch.sent >= _RETRY_SECONDS:
                 self._locate(batch, fetch, now)
+
+    def _begin(self, batch: int, addresses: dict[str, str], now: float) -> _Fetch:
+        if batch not in self._fetches:
+            self._fetches[batch] = _Fetch(self._rank(batch, addresses, now))
+            self._try_next(batch, now)
+        return self._fetches[batch]
 
     def _rank(self, batch: int, addresses: dict[str, str], now: float) -> list[tuple[str, str]]:
         """Reads are spread over the copies, with suspects last."""

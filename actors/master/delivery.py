@@ -55,6 +55,10 @@ class Delivery:
             self._cursor = max(self._cursor, taken_until)
         return ranges
 
+    def upcoming(self) -> Run | None:
+        found = self._queue.runs.ceiling(self._cursor)
+        return None if found is None else found[1]
+
     def _oldest_free(self, lowest: int) -> tuple[int, Run] | None:
         runs, returned = self._queue.runs, self._returned
         while self._budget.steps > 0:

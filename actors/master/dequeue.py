@@ -137,8 +137,13 @@ class Dequeue:
             for at, run in queue.overlapping(start, start + count)
             if run.lease == lease
         )
-        addresses = {node: self._membership.address(node) for span in spans for node in span.nodes}
-        return Granted(request, lease, queue.ledger.name, spans, addresses)
+        nodes = [node for span in spans for node in span.nodes]
+        upcoming, run = None, self._delivery(holding.queue).upcoming()
+        if run is not None and run.offset == 0 and run.count > 1:
+            upcoming = run.batch, self._sources(batches[run.batch])
+            nodes += upcoming[1]
+        addresses = {node: self._membership.address(node) for node in nodes}
+        return Granted(request, lease, queue.ledger.name, spans, addresses, upcoming)
 
     def _sources(self, listing: Listing) -> tuple[str, ...]:
         return self._membership.alive(self._state.catalog.nodes(listing))

@@ -36,6 +36,7 @@ class _Channel:
         self.address = address
         self.prefixed = prefixed
         self.descriptor = socket.fileno()
+        self.is_open = True
         self.last_frame: zmq.Frame | None = None
 
     def readable(self) -> bool:
@@ -65,6 +66,10 @@ class Network:
         self._unchecked: dict[_Channel, None] = {}
         self._bounced: list[Event] = []
 
+    @property
+    def has_publisher(self) -> bool:
+        return self._publisher is not None
+
     def listen(self, address: str, probing: bool = False) -> str:
         socket, bound = self._factory.router(address, probing)
         self._router = self._watch(_Channel(socket, None, prefixed=True))
@@ -84,6 +89,7 @@ class Network:
         if channel is not None:
             self._loop.remove_handler(channel.descriptor)
             self._unchecked.pop(channel, None)
+            channel.is_open = False
             channel.socket.close()
 
     def send(self, effect: Send) -> None:
@@ -154,8 +160,9 @@ class Network:
 
     def _watch(self, channel: _Channel) -> _Channel:
         def on_signal(_descriptor: int, _events: int) -> None:
-            self._unchecked[channel] = None
-            self._on_input()
+            if channel.is_open:
+                self._unchecked[channel] = None
+                self._on_input()
 
         self._loop.add_handler(channel.descriptor, on_signal, IOLoop.READ)
         self._unchecked[channel] = None

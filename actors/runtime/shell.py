@@ -35,7 +35,7 @@ class Shell:
         self._ioloop = AsyncIOLoop(make_current=False)
         # Timers go straight to asyncio, since tornado's own follow the wall clock.
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
-        self.network = Network(self._ioloop, self._schedule_turn)
+        self.network = Network(self._ioloop, self._on_input)
         self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-disk")
         self._posted: deque[Event] = deque()
         self._woken = self._turn_scheduled = False
@@ -65,8 +65,14 @@ class Shell:
         self.network.close()
         self._ioloop.close()
 
+    def _on_input(self) -> None:
+        # A node's sockets wait for each other, to share one sync. Nobody else gains by waiting.
+        if self.network.has_publisher:
+            self._schedule_turn()
+        elif not self._turn_scheduled:
+            self._turn()
+
     def _schedule_turn(self) -> None:
-        # Deferred, so that all the sockets that are ready share one turn and one sync.
         if not self._turn_scheduled:
             self._turn_scheduled = True
             self.loop.call_soon(self._turn)
