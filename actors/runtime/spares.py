@@ -9,8 +9,8 @@ from blizzard.wire.limits import KIB, MIB
 PREALLOCATE = "preallocate"
 _SPARE_NAMES = [f"spare-{number}" for number in range(4)]
 _UNFINISHED = "spare.new"
-_SMALL_SYNC_BYTES = 256 * KIB
-_SMALL_SYNCS_IN_A_ROW = 50
+_SMALL_SYNC_BYTES = 32 * KIB
+_SMALL_SYNCS_IN_A_ROW = 1000
 
 
 class Spares:
