@@ -22,6 +22,7 @@ from blizzard.wire.values import NUMBER_MAX
 _ROWS_A_PAGE = INVENTORY_BATCHES_MAX // 2
 _REPEAT_SECONDS = 1.0
 _ROUTINE_PAGE_SECONDS = 1.0
+_DEAD_AFTERS_A_PERIOD = 12.0
 
 logger = structlog.get_logger()
 
@@ -48,7 +49,7 @@ class Inventory:
         self._membership = membership
         self._copying = copying
         self._random = random
-        self._period = 12 * membership.dead_after
+        self._period = _DEAD_AFTERS_A_PERIOD * membership.dead_after
         # Time for a node that knows a later history to show that this master is stale.
         self._collect_from = now + self._period
         self._audits: dict[str, _Audit] = {}

@@ -7,6 +7,7 @@ from blizzard.actors.runtime.storage import Tuning
 
 _SCRUB_STEP_SECONDS = 0.2
 _SCRUB_STEP_BATCHES = 64
+_SCRUB_STEPS_A_SEGMENT = 32
 _COMPACT_STEP_ROWS = 2000
 _GARBAGE_SEGMENTS = 3
 
@@ -16,7 +17,7 @@ class Scrub:
 
     def __init__(self, shelf: Shelf, tuning: Tuning) -> None:
         self._shelf = shelf
-        self._step_bytes = tuning.segment_bytes // 32
+        self._step_bytes = tuning.segment_bytes // _SCRUB_STEPS_A_SEGMENT
         self._rest_seconds = tuning.checkpoint_seconds
         self._cursor = 0
         self._next_step = float("-inf")

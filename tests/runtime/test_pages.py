@@ -6,7 +6,7 @@ import pytest
 
 from blizzard.actors.runtime import pages
 from blizzard.actors.runtime.pages import PagedMap, PagePool
-from tests.sim.disk import Fuse, SimStore
+from tests.sim.disk import SimDisk, SimStore
 
 KEY_MAKERS = {
     int: lambda number: number,
@@ -37,7 +37,7 @@ def assert_same(paged, model, key):
 @pytest.mark.parametrize("seed", range(4))
 def test_agrees_with_a_dict(seed, open_pages, monkeypatch):
     monkeypatch.setattr(pages, "_OPEN_PAGES_MAX", open_pages)
-    random, store, page_rows = Random(seed), SimStore(Fuse()), seed + 1
+    random, store, page_rows = Random(seed), SimStore(SimDisk()), seed + 1
     pool, maps = load(store, page_rows)
     models = {kind: {} for kind in KEY_MAKERS}
     for step in range(1500):

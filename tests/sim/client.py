@@ -10,7 +10,7 @@ from blizzard.wire.errors import BlizzardError, NotDone, OutcomeUnknown
 from blizzard.wire.values import Settlement, Verdict, message_id
 from tests.history.calls import History, Outcome, Receipt, Sent, Take, Write
 from tests.sim.cluster import MASTER_ADDRESS, WALL_AT_START, Cluster
-from tests.sim.process import Process
+from tests.sim.process import End, Process
 
 # A call's deadline is noticed at a tick, and a bundle's calls share the deadline of its last.
 _DEADLINE_SLACK_SECONDS = 1.0
@@ -35,14 +35,16 @@ class Stream:
 
 
 class SimClient:
-    def __init__(self, cluster: Cluster, history: History, name: str, timeout: float) -> None:
+    def __init__(
+        self, cluster: Cluster, history: History, name: str, timeout: float, skew: float = 0.0
+    ) -> None:
         self._world = world = cluster.world
         self._history = history
         self.name = name
         self.timeout = timeout
         self.unfinished = 0
-        self.process = process = Process(world, cluster.network, name, self.kill)
-        wall_offset = WALL_AT_START + world.now - process.now
+        self.process = process = Process(world, cluster.network, name, _fail)
+        wall_offset = WALL_AT_START + skew + world.now - process.now
         process.start(lambda: ClientActor([MASTER_ADDRESS], name, timeout, wall_offset))
 
     def kill(self) -> None:
@@ -59,7 +61,8 @@ class SimClient:
         wait = call.wait if isinstance(call, calls.Take) else 0
         if isinstance(call, calls.Close):
             wait = _GOODBYE_SECONDS
-        world.after(self.timeout + wait + _DEADLINE_SLACK_SECONDS, self._check_ended, call)
+        patience = self.timeout + wait + _DEADLINE_SLACK_SECONDS
+        world.after(patience, self._check_ended, call, patience)
         self.process.post(calls.Called(call))
 
     def write(
@@ -98,8 +101,14 @@ class SimClient:
         self.call(call, lambda _result, _error: None)
         self._world.after(after, self.process.post, calls.Abandoned(call))
 
-    def _check_ended(self, call: calls.Call) -> None:
-        if self.process.alive and not call.future.done():
+    def _check_ended(self, call: calls.Call, patience: float) -> None:
+        if not self.process.alive or call.future.done():
+            return
+        # A call that waited out a pause gets its whole time from the end of that.
+        left = self.process.paused_until + patience - self._world.now
+        if left > 1e-6:
+            self._world.after(left, self._check_ended, call, patience)
+        else:
             raise AssertionError(f"a {type(call).__name__} of {self.name} outlived its deadline")
 
     def _on_done(self, call: calls.Call, then: Callable[[Any, BlizzardError | None], None]) -> None:
@@ -147,6 +156,10 @@ class SimClient:
             bodies = [receipt.message.body.rstrip(b".") for receipt in record.receipts]
             self._world.note(self.name, f"ENDS {record}: {error or bodies!r}")
         then(held, error)
+
+
+def _fail(end: End) -> None:
+    raise AssertionError(f"a client has no reason to end by itself: {end!r}")
 
 
 def _settlements(settled: Sequence[tuple[Held, Verdict]]) -> tuple[Settlement, ...]:

@@ -1,43 +1,53 @@
 """The machines of a simulated cluster. A machine and its disk outlive the processes on it."""
 
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from random import Random
+from typing import NamedTuple
 
 from blizzard.actors.master.actor import Master
 from blizzard.actors.node.actor import Node
+from blizzard.actors.node.shelf import Shelf
 from blizzard.actors.runtime.contract import Actor
-from blizzard.actors.runtime.directory import open_identity
+from blizzard.actors.runtime.directory import IDENTITY_FILE, open_identity, read_identity
 from blizzard.actors.runtime.storage import Volume
+from blizzard.wire.errors import CannotStart
 from blizzard.wire.messages import Contact
-from tests.sim.disk import SimDisk, SimStore
+from tests.sim.disk import Crash, SimDisk, SimStore
 from tests.sim.network import Network
 from tests.sim.plan import Plan
-from tests.sim.process import Process
+from tests.sim.process import End, Process
 from tests.sim.world import World
 
 MASTER_ADDRESS = "tcp://master:7700"
 WALL_AT_START = 1_700_000_000.0
 
 
+class Directory(NamedTuple):
+    disk: SimDisk
+    store: SimStore
+
+
 class Machine:
     role: str
 
-    def __init__(self, name: str, world: World, network: Network, plan: Plan) -> None:
+    def __init__(self, name: str, cluster: "Cluster") -> None:
         self.name = name
-        self._world = world
-        self._network = network
-        self._plan = plan
-        self.disk = SimDisk(plan.sector_bytes)
-        self.store = SimStore(self.disk.fuse)
+        self._cluster = cluster
+        self._world = cluster.world
+        self._network = cluster.network
+        self._plan = cluster.plan
+        self.disk, self.store = self.empty_directory()
+        self.id = ""
+        self.max_bytes = cluster.plan.tuning.max_bytes
         self.process: Process | None = None
         self._on_blown_fuse: Callable[[], None] = self.kill
 
     def start(self) -> None:
-        if self.process is None:
+        if self.process is None and self in self._cluster.machines:
             self._world.note(self.name, "STARTS")
-            process = self.process = Process(
-                self._world, self._network, self.name, lambda: self._on_blown_fuse()
-            )
+            process = self.process = Process(self._world, self._network, self.name, self._on_end)
             process.start(lambda: self._open(process))
 
     def kill(self) -> None:
@@ -59,11 +69,46 @@ class Machine:
         self._on_blown_fuse = calamity
         self.disk.fuse.light(steps)
 
+    def empty_directory(self) -> Directory:
+        disk = SimDisk(self._plan.sector_bytes)
+        return Directory(disk, SimStore(disk))
+
+    def back_up(self) -> Directory:
+        disk = self.disk.copy()
+        return Directory(disk, self.store.copy(disk))
+
+    def swap(self, directory: Directory) -> Directory:
+        """Kill the process and give the machine another directory. Returns the one it had."""
+        self.kill()
+        self._world.note(self.name, "GETS ANOTHER DIRECTORY")
+        before, (self.disk, self.store) = Directory(self.disk, self.store), directory
+        return before
+
+    def has_joined(self) -> bool:
+        return IDENTITY_FILE in self.disk.names() and bool(
+            read_identity(self.disk, self.name, self.role).cluster
+        )
+
+    def volume(self, random: Random) -> Volume:
+        identity = open_identity(self.disk, self.name, self.role, random)
+        self.id = identity.id
+        tuning = replace(self._plan.tuning, max_bytes=self.max_bytes)
+        return Volume(self.name, identity, self.disk, self.store, tuning)
+
+    def _on_end(self, end: End) -> None:
+        if isinstance(end, Crash):
+            self._on_blown_fuse()
+        elif end is None:
+            self._world.counts["nodes retired"] += 1
+            self._cluster.remove(self)
+        else:
+            self._world.note(self.name, f"EXITS: {end!r}")
+            self.kill()
+            self._cluster.on_exit(self, end)
+
     def _open(self, process: Process) -> Actor:
         random = Random(self._world.random.getrandbits(64))
-        identity = open_identity(self.disk, self.name, self.role, random)
-        volume = Volume(self.name, identity, self.disk, self.store, self._plan.tuning)
-        return self._build(process, volume, random)
+        return self._build(process, self.volume(random), random)
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
         raise NotImplementedError
@@ -71,36 +116,78 @@ class Machine:
 
 class MasterMachine(Machine):
     role = "master"
+    wall_skew = 0.0
+
+    @property
+    def actor(self) -> Master:
+        assert self.process is not None
+        assert isinstance(self.process.actor, Master)
+        return self.process.actor
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
         self._network.listen(process.port, MASTER_ADDRESS)
-        wall = WALL_AT_START + self._world.now
+        wall = WALL_AT_START + self.wall_skew + self._world.now
         return Master(volume, MASTER_ADDRESS, self._plan.dead_after, random, wall, process.now)
 
 
 class NodeMachine(Machine):
     role = "node"
-    _address = ""
+    zone = ""
+    address = ""
+    chance_of_moving = 0.4
+
+    @property
+    def shelf(self) -> Shelf:
+        assert self.process is not None
+        assert isinstance(self.process.actor, Node)
+        return self.process.actor.shelf
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
-        if not self._address or not self._network.is_free(self._address) or random.random() < 0.4:
+        is_free = self._network.is_free
+        if not self.address or not is_free(self.address) or random.random() < self.chance_of_moving:
             # From few ports, so that a node sometimes gets one that another had before.
-            ports = range(1, self._plan.nodes + 3)
-            addresses = [f"tcp://nodes:{port}" for port in ports]
-            self._address = random.choice(list(filter(self._network.is_free, addresses)))
-        contact = Contact(self._address, f"tcp://{self.name}:{random.randint(1, 3)}")
+            addresses = [f"tcp://nodes:{port}" for port in range(1, len(self._cluster.nodes) + 3)]
+            self.address = random.choice(list(filter(is_free, addresses)))
+        contact = Contact(self.address, f"tcp://{self.name}:{random.randint(1, 3)}")
         self._network.listen(process.port, contact.address, contact.publisher)
-        return Node(volume, [MASTER_ADDRESS], contact, "", random)
+        return Node(volume, [MASTER_ADDRESS], contact, self.zone, random)
+
+
+def _fail(_machine: Machine, error: OSError | CannotStart) -> None:
+    raise error
 
 
 class Cluster:
     def __init__(self, world: World, plan: Plan) -> None:
         self.world = world
         self.plan = plan
-        self.network = network = Network(world)
-        self.master = MasterMachine("master", world, network, plan)
-        self.nodes = [NodeMachine(f"node-{n + 1}", world, network, plan) for n in range(plan.nodes)]
-        self.machines: list[Machine] = [self.master, *self.nodes]
+        self.network = Network(world)
+        self.on_exit: Callable[[Machine, OSError | CannotStart], None] = _fail
+        self.copies_destroyed: Counter[bytes] = Counter()
+        """By message body."""
+        self.space_was_short = False
+        self.master = MasterMachine("master", self)
+        self.nodes: list[NodeMachine] = []
+        self._nodes_made = 0
+        for _ in range(plan.nodes):
+            self.add_node()
+
+    @property
+    def machines(self) -> list[Machine]:
+        return [self.master, *self.nodes]
+
+    def add_node(self) -> NodeMachine:
+        """It is not yet started. The zones take turns."""
+        node = NodeMachine(f"node-{self._nodes_made + 1}", self)
+        node.zone = self.plan.zones[self._nodes_made % len(self.plan.zones)]
+        self._nodes_made += 1
+        self.nodes.append(node)
+        return node
+
+    def remove(self, node: Machine) -> None:
+        node.kill()
+        self.world.note(node.name, "IS GONE FOR GOOD")
+        self.nodes = [each for each in self.nodes if each is not node]
 
     def start(self) -> None:
         """Start whatever is not running."""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
+from blizzard.actors.runtime.store import StoreDamaged
 from blizzard.wire.limits import MIB
 
 _CAPACITY_BYTES = 1024 * 1024 * MIB
@@ -84,10 +85,13 @@ class _Move(NamedTuple):
 
 
 class SimDisk:
-    """A kill leaves it as it is, like a page cache. Only `cut_power` loses anything."""
+    """A kill leaves it as it is, like a page cache. Only the faults below lose anything."""
 
     def __init__(self, sector_bytes: int = 64) -> None:
         self.fuse = Fuse()
+        self.capacity = _CAPACITY_BYTES
+        self.store_bytes = 0
+        self.syncs_to_fail = 0
         self._sector_bytes = sector_bytes
         self._files: dict[str, _File] = {}
         self._durable_files: dict[str, _File] = {}
@@ -106,7 +110,13 @@ class SimDisk:
         self.fuse.step()
         file = self._file_for_writing(name)
         for chunk in filter(None, chunks):
-            file.change(_Change(offset, bytes(chunk)))
+            fits = len(chunk)
+            if self.is_squeezed:
+                fits = max(0, len(file.cached) + self.free_bytes() - offset)
+            if fits:
+                file.change(_Change(offset, bytes(chunk[:fits])))
+            if fits < len(chunk):
+                raise _no_space()
             offset += len(chunk)
             self.fuse.step()
 
@@ -120,6 +130,11 @@ class SimDisk:
     def sync(self, name: str) -> None:
         self.fuse.step()
         file = self._file_for_writing(name)
+        if self.syncs_to_fail:
+            self.syncs_to_fail -= 1
+            # As on Linux, the pages stay readable and count as clean: no later sync writes them.
+            file.unsynced = [change for change in file.unsynced if change.data is None]
+            raise OSError(errno.EIO, "Input/output error")
         for change in file.unsynced:
             change.apply(file.durable)
         file.unsynced.clear()
@@ -140,7 +155,38 @@ class SimDisk:
         self.fuse.step()
 
     def free_bytes(self) -> int:
-        return _CAPACITY_BYTES - sum(len(file.cached) for file in self._files.values())
+        return max(0, self.capacity - self.used_bytes())
+
+    def used_bytes(self) -> int:
+        return self.store_bytes + sum([len(file.cached) for file in self._files.values()])
+
+    @property
+    def is_squeezed(self) -> bool:
+        return self.capacity < _CAPACITY_BYTES
+
+    def squeeze(self, free_bytes: int) -> None:
+        """Some other program takes all but that much of the free space."""
+        self.capacity = self.used_bytes() + free_bytes
+
+    def unsqueeze(self) -> None:
+        self.capacity = _CAPACITY_BYTES
+
+    def flip_bit(self, name: str, offset: int, bit: int = 0) -> None:
+        for content in (self._file(name).cached, self._file(name).durable):
+            if offset < len(content):
+                content[offset] ^= 1 << bit
+
+    def lose_tail(self, name: str, offset: int) -> None:
+        del self._file(name).cached[offset:], self._file(name).durable[offset:]
+
+    def copy(self) -> "SimDisk":
+        """A snapshot of what is readable now, on a healthy disk."""
+        copy = SimDisk(self._sector_bytes)
+        for name, file in self._files.items():
+            copy.write(name, 0, [bytes(file.cached)])
+            copy.sync(name)
+        copy.sync_names()
+        return copy
 
     def holds_durably(self, data: bytes) -> bool:
         """Whether `data` would be on the disk after a power cut that kept nothing unsynced."""
@@ -184,18 +230,37 @@ class SimDisk:
         self._unsynced_moves.append(move)
 
 
+def _no_space() -> OSError:
+    return OSError(errno.ENOSPC, "No space left on device")
+
+
 class SimStore:
     """A crash can come before a save or after it, but never inside."""
 
-    def __init__(self, fuse: Fuse) -> None:
-        self._fuse = fuse
+    def __init__(self, disk: SimDisk) -> None:
+        self.damaged = False
+        self._disk = disk
+        self._fuse = disk.fuse
         self._saved: dict[str, bytes] = {}
 
     def load(self) -> dict[str, bytes]:
+        if self.damaged:
+            raise StoreDamaged("the checkpoint fails its checksum")
         return dict(self._saved)
+
+    def copy(self, disk: SimDisk) -> "SimStore":
+        copy = SimStore(disk)
+        copy.save(self._saved)
+        return copy
 
     def save(self, changes: Mapping[str, bytes | None]) -> None:
         self._fuse.step()
+        growth = sum(
+            len(value or b"") - len(self._saved.get(key, b"")) for key, value in changes.items()
+        )
+        if growth > self._disk.free_bytes():
+            raise _no_space()
+        self._disk.store_bytes += growth
         for key, value in changes.items():
             if value is None:
                 self._saved.pop(key, None)
@@ -206,3 +271,4 @@ class SimStore:
     def clear(self) -> None:
         self._fuse.step()
         self._saved.clear()
+        self.damaged, self._disk.store_bytes = False, 0

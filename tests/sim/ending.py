@@ -1,16 +1,23 @@
 """The end of a run: a healed cluster must come to rest, and then give up all that it holds."""
 
+from collections.abc import Callable, Iterator
 from typing import Any
+from unittest.mock import patch
 
 from blizzard.actors.client.calls import Ask
+from blizzard.actors.master import sessions
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.messages import GetStatus
 from blizzard.wire.values import Verdict
+from tests.sim.churn import Churn
 from tests.sim.client import Held, SimClient
+from tests.sim.cluster import Cluster
+from tests.sim.inspection import flaws, leftovers
 from tests.sim.workload import PATIENT_SECONDS, Workload
 
 _REST_SECONDS_MAX = 30.0
-_POLL_SECONDS = 0.25
+_POLL_SECONDS = 0.5
+_SESSION_SECONDS = 1.5
 
 
 class Stuck(Exception):
@@ -18,7 +25,8 @@ class Stuck(Exception):
 
 
 class Ending:
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, workload: Workload, churn: Churn) -> None:
+        self._churn = churn
         self._workload = workload
         self._cluster = workload.cluster
         self._world = workload.cluster.world
@@ -29,25 +37,41 @@ class Ending:
         world, workload = self._world, self._workload
         workload.stop()
         deadline = world.now + _REST_SECONDS_MAX
-        if not world.run_until(workload.is_idle, _REST_SECONDS_MAX):
+        if not world.run_until(
+            lambda: workload.is_idle() and self._churn.is_idle(), _REST_SECONDS_MAX
+        ):
             raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after the cluster was healed")
         # A straggler could otherwise still win a lease for a client that is gone.
         world.run_until(self._cluster.network.is_clear_of_stragglers, _REST_SECONDS_MAX)
-        while not _is_at_rest(status := self._status(), len(self._cluster.nodes)):
+        while not _is_at_rest(status := self._status(), self._cluster):
             if world.now > deadline:
                 raise Stuck(f"the cluster does not come to rest: {status}")
             world.run_for(_POLL_SECONDS)
         workload.history.calm_from = min(workload.history.calm_from, world.now)
 
+    def converge(self) -> None:
+        """Repair must end, with every batch where the master says and nothing else on any node."""
+        # A dead client's session holds its batch ids, and so keeps what it left half stored.
+        with patch.object(sessions, "SILENCE_SECONDS_MAX", _SESSION_SECONDS):
+            self._wait_out(flaws)
+
+    def _wait_out(self, find: Callable[[Cluster], Iterator[str]]) -> None:
+        deadline = self._world.now + _REST_SECONDS_MAX
+        while problem := next(find(self._cluster), None):
+            if self._world.now > deadline:
+                raise Stuck(f"the cluster does not converge: {problem}")
+            self._world.run_for(_POLL_SECONDS)
+
     def drain(self) -> None:
-        """Each queue is drained with as many nodes gone for good as it tolerates."""
+        """Each queue is drained with as many nodes down as it tolerates."""
         world, cluster = self._world, self._cluster
+        tolerances = sorted((each["tolerate"], each["name"]) for each in self._status()["queues"])
         if world.chance(0.5):
             for machine in cluster.machines:
                 machine.cut_power()
             cluster.start()
         doomed = world.random.sample(cluster.nodes, len(cluster.nodes) * world.chance(0.5))
-        for queue, tolerate in sorted(cluster.plan.tolerances.items(), key=lambda item: item[1]):
+        for tolerate, queue in tolerances:
             for node in doomed[:tolerate]:
                 node.kill()
             while held := self._take(queue):
@@ -55,6 +79,8 @@ class Ending:
         status = self._status()
         if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in status["queues"]):
             raise Stuck(f"the queues give nothing more but are not empty: {status}")
+        cluster.start()
+        self._wait_out(leftovers)
 
     def _take(self, queue: str) -> list[Held]:
         held: list[Held] = []
@@ -82,6 +108,7 @@ class Ending:
             raise Stuck(f"a call took over {_REST_SECONDS_MAX} s in a healed cluster")
 
 
-def _is_at_rest(status: dict[str, Any], nodes: int) -> bool:
+def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
     busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
-    return not busy and [node["state"] for node in status["nodes"]] == ["up"] * nodes
+    living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
+    return not busy and living == {node.id: "up" for node in cluster.nodes}

@@ -1,7 +1,8 @@
 """ZeroMQ as the actors see it, on a network that loses, repeats, delays and reorders."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import product
 
 from blizzard.actors.runtime.contract import Event, Peer, Publish, Received, Send, Undeliverable
 from blizzard.wire.errors import MalformedFrame
@@ -11,6 +12,7 @@ from tests.sim.world import World
 
 _RECONNECT_SECONDS = 0.1
 _QUEUED_MESSAGES_MAX = 32
+_CUT_NOTICED_SECONDS = 2.5
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,7 @@ class Network:
         self.weather = Weather()
         self.drops: Callable[[str, str, Message], bool] | None = None
         """Chooses messages to lose, given the names of sender and receiver."""
+        self._cut_since: dict[tuple[str, str], float] = {}
         self._listeners: dict[str, Port] = {}
         self._links: dict[bytes, _Link] = {}
         self._links_made = 0
@@ -60,6 +63,13 @@ class Network:
 
     def is_clear_of_stragglers(self) -> bool:
         return self._world.now > self._last_straggler_due
+
+    def cut(self, senders: Iterable[str], receivers: Iterable[str]) -> None:
+        """Nothing gets from these to those. The other direction still works."""
+        self._cut_since |= dict.fromkeys(product(senders, receivers), self._world.now)
+
+    def mend(self) -> None:
+        self._cut_since.clear()
 
     def is_free(self, address: str) -> bool:
         return address not in self._listeners
@@ -102,7 +112,7 @@ class Network:
         peer, frame = effect.peer, encode_message(effect.message)
         if isinstance(peer, bytes):
             link = self._links.get(peer)
-            if link is not None and link.listener is port:
+            if link is not None and link.listener is port and not self._has_timed_out(port, link):
                 self._transmit(port, link, frame, effect.payload)
             else:
                 port.deliver(Undeliverable(peer, effect.message))
@@ -116,6 +126,10 @@ class Network:
         elif len(link.queued) < _QUEUED_MESSAGES_MAX:
             # ZeroMQ keeps these for whoever listens there next, however stale they get.
             link.queued.append((frame, effect.payload))
+
+    def _has_timed_out(self, port: Port, link: _Link) -> bool:
+        now = self._world.now
+        return now - self._cut_since.get((port.name, link.owner.name), now) > _CUT_NOTICED_SECONDS
 
     def _dial(self, port: Port, address: str, topic: bytes | None) -> _Link:
         self._links_made += 1
@@ -135,8 +149,11 @@ class Network:
         peer: Peer = link.routing_id if sender is link.owner else link.address
         receiver = link.listener if sender is link.owner else link.owner
         assert receiver is not None
-        if random() < weather.loss or (
-            self.drops is not None and self.drops(sender.name, receiver.name, decode_message(frame))
+        route = sender.name, receiver.name
+        if (
+            random() < weather.loss
+            or route in self._cut_since
+            or (self.drops is not None and self.drops(*route, decode_message(frame)))
         ):
             world.counts["messages lost"] += 1
             if world.tracer is not None:

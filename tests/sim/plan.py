@@ -7,7 +7,8 @@ from random import Random
 from unittest.mock import patch
 
 from blizzard.actors.client import reservations
-from blizzard.actors.master import dequeue, sessions
+from blizzard.actors.master import dequeue, inventory, sessions
+from blizzard.actors.node import upkeep
 from blizzard.actors.runtime import pages, spares
 from blizzard.actors.runtime.storage import Tuning
 from tests.sim.network import Weather
@@ -22,6 +23,8 @@ class Plan:
     nodes: int
     clients: int
     tolerances: dict[str, int]
+    """The lowest that each queue ever has."""
+    zones: tuple[str, ...]
     actions: int
     faults: int
     weather: Weather
@@ -31,6 +34,8 @@ class Plan:
     session_seconds: float
     scan_steps: int
     block_ids: int
+    block_seconds: float = 2.0
+    audit_seconds: float = 2.0
 
     @property
     def sessions_expire(self) -> bool:
@@ -46,10 +51,12 @@ def draw_plan(random: Random) -> Plan:
         nodes=nodes,
         clients=random.randint(2, 4),
         tolerances={
-            name: min(nodes - 1, choice([0, 1, 1, 2])) for name in ["a", "b"][: choice([1, 2])]
+            name: min(nodes - 1, choice([0, 1, 1, 1, 2, 2]))
+            for name in ["a", "b"][: choice([1, 2])]
         },
+        zones=choice([("",), ("",), ("x", "y"), ("x", "y", "z")]),
         actions=random.randint(130, 200),
-        faults=0 if calm else random.randint(3, 8),
+        faults=0 if calm else random.randint(4, 12),
         weather=Weather(
             loss=0 if calm else choice([0, 0.005, 0.02, 0.08]),
             repeat=choice([0, 0.02, 0.1]),
@@ -80,6 +87,9 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (dequeue, "_STEPS_A_TURN", plan.scan_steps),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),
+            (reservations, "_BLOCK_SECONDS", plan.block_seconds),
+            (inventory, "_DEAD_AFTERS_A_PERIOD", plan.audit_seconds / plan.dead_after),
+            (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
             (pages, "_OPEN_PAGES_MAX", 4),
             (spares, "_SMALL_SYNCS_IN_A_ROW", 10),
         ]:

@@ -13,11 +13,13 @@ from blizzard.actors.runtime.contract import (
     Publish,
     Received,
     Send,
+    Stop,
     Subscribe,
     Tick,
     Undeliverable,
 )
 from blizzard.actors.runtime.turn import run_turn
+from blizzard.wire.errors import CannotStart
 from tests.sim.disk import Crash
 from tests.sim.network import Network, Port
 from tests.sim.world import World
@@ -26,21 +28,25 @@ _TICK = Tick()
 _NEVER = float("inf")
 _TURN_SECONDS_MAX = 0.004
 
+End = Crash | OSError | CannotStart | None
+
 
 class Process:
-    """`on_crash` is called when a disk's fuse blows, and must `kill` the process."""
+    """`on_end` must `kill` the process. It gets the reason, or None if the actor chose to stop."""
 
     actor: Actor
 
     def __init__(
-        self, world: World, network: Network, name: str, on_crash: Callable[[], None]
+        self, world: World, network: Network, name: str, on_end: Callable[[End], None]
     ) -> None:
         self._world = world
         self._network = network
-        self._on_crash = on_crash
+        self._on_end = on_end
         self.name = name
         self.port = Port(name, self.post)
         self.alive = True
+        self.paused_until = 0.0
+        self._stopping = False
         # No two runs share a monotonic clock, so a reading that is saved or sent means nothing.
         self._clock_offset = world.random.uniform(0, 100_000)
         self._inbox: list[Event] = [_TICK]
@@ -54,15 +60,21 @@ class Process:
     def start(self, build: Callable[[], Actor]) -> None:
         try:
             self.actor = build()
-        except Crash:
+        except (Crash, OSError, CannotStart) as error:
             self._world.counts["crashes in recovery"] += 1
-            self._on_crash()
+            self._on_end(error)
         else:
             self._world.after(0, self._turn)
 
     def kill(self) -> None:
         self.alive = False
         self._network.close(self.port)
+
+    def pause(self, seconds: float) -> None:
+        """As under SIGSTOP: its connections stay open, and its input piles up."""
+        self._world.note(self.name, f"PAUSES for {seconds:.3f} s")
+        self.paused_until = max(self.paused_until, self._world.now + seconds)
+        self._world.after(seconds + 1e-6, self._turn)
 
     def post(self, event: Event) -> None:
         if not self._inbox:
@@ -71,7 +83,7 @@ class Process:
         self._inbox.append(event)
 
     def _turn(self) -> None:
-        if not self.alive:
+        if not self.alive or self._world.now < self.paused_until:
             return
         world, actor = self._world, self.actor
         events, self._inbox = self._inbox, []
@@ -83,9 +95,12 @@ class Process:
         try:
             if events:
                 run_turn(actor, events, self.now, self._perform)
-        except Crash:
+        except (Crash, OSError, CannotStart) as error:
             world.counts["crashes in a turn"] += 1
-            self._on_crash()
+            self._on_end(error)
+            return
+        if self._stopping:
+            self._on_end(None)
             return
         due = self._last_tick + actor.tick_interval()
         if due < self._timer_due:
@@ -113,14 +128,16 @@ class Process:
                 self._network.hang_up(self.port, effect.address)
             case Offload():
                 self._world.after(self._world.spread(0.001, 0.5), self._run_offloaded, effect)
+            case Stop():
+                self._stopping = True
 
     def _run_offloaded(self, effect: Offload) -> None:
         if not self.alive:
             return
         try:
             effect.work()
-        except Crash:
-            self._on_crash()
+        except Crash as crash:
+            self._on_end(crash)
         except OSError as error:
             self.post(Finished(effect.name, error))
         else:

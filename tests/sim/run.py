@@ -82,6 +82,7 @@ def _play(cluster: Cluster, workload: Workload) -> None:
     workload.start()
     cluster.world.run_for(cluster.plan.seconds)
     faults.heal()
-    ending = Ending(workload)
+    ending = Ending(workload, faults.churn)
     ending.come_to_rest()
+    ending.converge()
     ending.drain()

@@ -5,8 +5,9 @@ import pytest
 from blizzard.actors.client.calls import Abandoned, Take, Write
 from blizzard.actors.runtime.contract import Received
 from blizzard.wire.batch import Batch, encode_batch
+from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import OutcomeUnknown
-from blizzard.wire.messages import Commit, CreateQueue, Granted, Hello, Store
+from blizzard.wire.messages import Commit, Granted, Hello, Store
 from blizzard.wire.values import Stamp
 from tests.sim.stage import QUEUE, staged
 

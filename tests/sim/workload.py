@@ -7,9 +7,9 @@ from typing import Any
 from blizzard.actors.client.calls import Close
 from blizzard.actors.client.calls import Write as WriteCall
 from blizzard.wire.commands import CreateQueue
-from blizzard.wire.errors import BlizzardError, LeaseLost, QueueNotFound
+from blizzard.wire.errors import BlizzardError, LeaseLost, QueueConflict, QueueFull, QueueNotFound
 from blizzard.wire.values import Verdict
-from tests.history.calls import History, Sent, Write
+from tests.history.calls import History, Outcome, Sent, Write
 from tests.history.checker import Violation
 from tests.sim.client import Held, SimClient, Stream
 from tests.sim.cluster import Cluster
@@ -27,6 +27,7 @@ class Workload:
         self.programs: list[Program] = []
         self.acks_tried: set[Sent] = set()
         self.stopping = False
+        self.wall_skew = 0.0
         self._launched = 0
 
     def start(self) -> None:
@@ -62,7 +63,7 @@ class Program:
         self._plan = plan = workload.cluster.plan
         self._random = random = world.random
         timeout = PATIENT_SECONDS if plan.calm or world.chance(0.5) else world.spread(0.2, 3.0)
-        self.client = SimClient(self._cluster, workload.history, name, timeout)
+        self.client = SimClient(self._cluster, workload.history, name, timeout, workload.wall_skew)
         self._queues = list(plan.tolerances)
         self._held: list[Held] = []
         self._settled: list[Held] = []
@@ -96,7 +97,9 @@ class Program:
 
     def _create_queues(self, names: list[str]) -> None:
         def then(_result: Any, error: BlizzardError | None) -> None:
-            self._create_queues(names if error else names[1:])
+            # The operator may have changed its tolerate since another program created it.
+            exists = error is None or isinstance(error, QueueConflict)
+            self._create_queues(names[1:] if exists else names)
 
         if not names:
             self._act()
@@ -207,7 +210,7 @@ class Program:
         }
         for queue, body in live.values():
             copies = self._cluster.durable_copies(body)
-            if copies <= self._plan.tolerances[queue]:
+            if copies + self._cluster.copies_destroyed[body] <= self._plan.tolerances[queue]:
                 text = f"{write} was confirmed with {copies} synced copies of {body[:24]!r}"
                 self._workload.violations.append(Violation("too few copies", text))
 
@@ -215,6 +218,10 @@ class Program:
         """A client that waits long enough rides through every fault."""
         if isinstance(error, QueueNotFound):
             return any(sent.queue == _MISSING_QUEUE for sent in write.messages)
+        if write.follows is not None and write.follows.outcome is Outcome.NOT_DONE:
+            return True
+        if isinstance(error, QueueFull):
+            return self._cluster.space_was_short
         if isinstance(error, LeaseLost):
             return not self._plan.calm
         return self.client.timeout < PATIENT_SECONDS or self._plan.sessions_expire
