@@ -118,7 +118,7 @@ class Supervisor:
             raise CannotStart(f"cannot run a cluster in {self.directory}: {error}") from error
         self._wait_until_up([self._children[name] for name in names])
 
-    def start(self, *names: str) -> None:
+    def start(self, *names: str, node_flags: Sequence[str] = ()) -> None:
         """Start processes, new or stopped, and return once they listen."""
         if MASTER in names:
             self._spawn(MASTER, ["master", "--listen", self.address, *self._master_flags])
@@ -126,7 +126,7 @@ class Supervisor:
             self.address = self._children[MASTER].wait_for_address()
         nodes = [name for name in names if name != MASTER]
         for name in nodes:
-            self._spawn(name, ["node", "--master", self.address, *self._node_flags])
+            self._spawn(name, ["node", "--master", self.address, *self._node_flags, *node_flags])
         for name in nodes:
             self._children[name].wait_for_address()
 
@@ -143,14 +143,21 @@ class Supervisor:
     def pid(self, name: str) -> int:
         return self._children[name].process.pid
 
+    def exit_status(self, name: str) -> int | None:
+        """None while the process runs."""
+        return self._children[name].process.poll()
+
+    def is_retired(self, name: str) -> bool:
+        return (self.directory / name / RETIRED_FILE).exists()
+
     def restart_forever(self) -> NoReturn:
         """Start again whatever dies, until interrupted."""
         log = structlog.get_logger()
         while True:
             time.sleep(WATCH_POLL_SECONDS)
             for name in self.names:
-                status = self._children[name].process.poll()
-                if status is None or self._is_retired(name):
+                status = self.exit_status(name)
+                if status is None or self.is_retired(name):
                     continue
                 log.warning("restarting", process=name, exit_status=status)
                 try:
@@ -178,16 +185,13 @@ class Supervisor:
     def _node_names(self, count: int) -> list[str]:
         # A node left out could hold the only copy of a message.
         names = {path.name for path in self.directory.iterdir() if NODE_NAME.fullmatch(path.name)}
-        names = {name for name in names if not self._is_retired(name)}
+        names = {name for name in names if not self.is_retired(name)}
         number = 0
         while len(names) < count:
             number += 1
-            if not self._is_retired(f"node-{number}"):
+            if not self.is_retired(f"node-{number}"):
                 names.add(f"node-{number}")
         return sorted(names, key=lambda name: int(name.removeprefix("node-")))
-
-    def _is_retired(self, name: str) -> bool:
-        return (self.directory / name / RETIRED_FILE).exists()
 
     def _wait_until_up(self, nodes: list[Child]) -> None:
         # A reopened master remembers its nodes, so only their new addresses prove they are back.

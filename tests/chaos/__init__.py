@@ -1,0 +1,1 @@
+"""Real processes under load and faults, with every call recorded and checked."""

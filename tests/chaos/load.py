@@ -1,0 +1,98 @@
+"""Producers and consumers, each a thread with a client of its own.
+
+They are paced, so that the history of a long run fits in memory.
+"""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from random import Random
+
+from blizzard import NotEnoughNodes, Unreachable
+from blizzard.wire.values import Verdict
+from tests.chaos.recorder import LABEL_BYTES, Recorder
+from tests.history.calls import History
+
+BUSY, SAFER, BACKLOG = "busy", "safer", "backlog"
+# The hasty give up in the middle of faults, which is how outcomes come to be unknown.
+_HASTY_SECONDS, _PATIENT_SECONDS = 1.0, 30.0
+_MESSAGES_A_SECOND_EACH = 70
+_WORKERS_MAX = 16
+
+
+def tolerances(tolerate: int) -> dict[str, int]:
+    return {BUSY: tolerate, SAFER: tolerate + 1, BACKLOG: tolerate}
+
+
+class Load:
+    def __init__(self, address: str, history: History, seed: int) -> None:
+        self._address = address
+        self._history = history
+        self._seed = seed
+        self._stopping = threading.Event()
+        self._closing = threading.Event()
+        self._pool = ThreadPoolExecutor(_WORKERS_MAX)
+        self._workers: list[Future[None]] = []
+        self._recorders: list[Recorder] = []
+
+    def start(self) -> None:
+        for timeout in (_HASTY_SECONDS, _PATIENT_SECONDS):
+            self._add(self._produce, BUSY, timeout)
+            self._add(self._consume, BUSY, timeout)
+        self._add(self._produce, SAFER, _HASTY_SECONDS)
+        self._add(self._consume, SAFER, _PATIENT_SECONDS)
+        # Nobody reads this one until the end, so its oldest messages live through every fault.
+        self._add(self._produce, BACKLOG, _PATIENT_SECONDS)
+
+    def stop(self) -> None:
+        """Let calls finish. The clients stay connected, so a lease that one leaked stays too."""
+        self._stopping.set()
+
+    def is_idle(self) -> bool:
+        """Raises the error of a worker that failed."""
+        finished = [worker.result() for worker in self._workers if worker.done()]
+        return len(finished) == len(self._workers)
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._closing.set()
+        self._pool.shutdown()
+        for recorder in self._recorders:
+            recorder.close()
+
+    def _add(
+        self, work: Callable[[Recorder, str, Random], None], queue: str, timeout: float
+    ) -> None:
+        recorder = Recorder(self._address, self._history, f"c{len(self._recorders)}", timeout)
+        self._recorders.append(recorder)
+        random = Random(f"{self._seed} {recorder.name}")
+        self._workers.append(self._pool.submit(work, recorder, queue, random))
+
+    def _produce(self, recorder: Recorder, queue: str, random: Random) -> None:
+        labels = (f"{recorder.name} {n}".ljust(LABEL_BYTES).encode() for n in itertools.count())
+        # On a schedule, so that each outage is followed by a burst that catches up.
+        due = time.monotonic()
+        while not self._stopping.wait(due - time.monotonic()):
+            count = random.choices([1, 5, 30], [30, 5, 1])[0]
+            due += count / _MESSAGES_A_SECOND_EACH
+            # Large bodies roll segments, and cut one call into several batches.
+            size = random.choices([10, 1000, 40_000], [10, 9, 1])[0]
+            recorder.enqueue(queue, [next(labels) + random.randbytes(size) for _ in range(count)])
+
+    def _consume(self, recorder: Recorder, queue: str, random: Random) -> None:
+        while not self._stopping.wait(random.uniform(0, 0.05)):
+            held = []
+            with suppress(NotEnoughNodes, Unreachable):
+                held = recorder.take(queue, random.choice([1, 10, 100]), wait=0.2)
+            if random.random() < 0.02:
+                self._stopping.wait(random.uniform(0, 2))  # Slow work, so leases span faults.
+            while held:
+                count = random.randint(1, len(held))
+                verdict = random.choices([Verdict.ACK, Verdict.NACK, Verdict.RELEASE], [8, 1, 1])[0]
+                while not recorder.settle(held[:count], verdict):
+                    if self._closing.wait(0.05):
+                        return
+                del held[:count]

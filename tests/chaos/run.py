@@ -1,0 +1,124 @@
+"""One run: faults under load, then healing, a drain, and the check of the history."""
+
+import math
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from blizzard import BlizzardError, Client, Unreachable
+from blizzard.supervisor import Supervisor
+from blizzard.wire.values import Verdict
+from tests.chaos.faults import Crashed, Faults
+from tests.chaos.load import Load, tolerances
+from tests.chaos.recorder import Recorder
+from tests.history.calls import History, Outcome
+from tests.history.checker import Violation, check
+
+_MASTER_FLAGS = ("--dead-after", "1s")
+_SECONDS_BETWEEN_FAULTS_MAX = 2.0
+_POLL_SECONDS = 0.05
+_REST_SECONDS_MAX = 120
+
+
+class Stuck(Exception):
+    """A healed cluster made no progress."""
+
+
+class Run:
+    def __init__(
+        self, directory: Path, seed: int, tolerate: int, report: Callable[[str], None]
+    ) -> None:
+        self._processes = Supervisor(directory, "tcp://127.0.0.1:0", _MASTER_FLAGS)
+        self._seed = seed
+        self._random = Random(seed)
+        self._tolerate = tolerate
+        self._report = report
+        self.history = History()
+        self.faults: Counter[str] = Counter()
+
+    def go(self, seconds: float) -> list[Violation]:
+        try:
+            with closing(self._processes):
+                self._processes.start_cluster(self._tolerate + 3)
+                with Client(self._processes.address) as client:
+                    for queue, tolerate in tolerances(self._tolerate).items():
+                        client.create_queue(queue, tolerate=tolerate)
+                    self._drain(client, self._disturb(seconds))
+        except (Crashed, Stuck, BlizzardError) as error:
+            # The checker needs drained queues; without them it would call everything lost.
+            return [Violation(type(error).__name__, str(error))]
+        self._report("checking the history")
+        return check(self.history)
+
+    def summary(self) -> str:
+        writes, takes = self.history.writes, self.history.takes
+        outcomes = Counter(write.outcome for write in writes)
+        confirmed = sum(len(write.ids) for write in writes)
+        return (
+            f"faults: {', '.join(f'{n} {kind}' for kind, n in sorted(self.faults.items()))}\n"
+            f"writes: {', '.join(f'{outcomes[each]:,} {each.value}' for each in Outcome)}\n"
+            f"messages: {confirmed:,} confirmed, "
+            f"{sum(len(take.receipts) for take in takes):,} deliveries"
+        )
+
+    def _disturb(self, seconds: float) -> list[str]:
+        """Returns the nodes that are left, once the cluster is healed and at rest."""
+        address = self._processes.address
+        with (
+            Client(address, timeout=0.5) as admin,
+            closing(Load(address, self.history, self._seed)) as load,
+        ):
+            faults = Faults(self._processes, admin, self._random, self._tolerate, self._report)
+            self.faults = faults.counts
+            load.start()
+            next_fault, end = time.monotonic() + 0.5, time.monotonic() + seconds
+            while (now := time.monotonic()) < end and not load.is_idle():
+                faults.end_outages(now)
+                if now >= next_fault:
+                    faults.strike()
+                    next_fault = now + self._random.uniform(0, _SECONDS_BETWEEN_FAULTS_MAX)
+                time.sleep(_POLL_SECONDS)
+            self._report("healing")
+            load.stop()
+            self._come_to_rest(admin, load, faults)
+            return faults.nodes
+
+    def _come_to_rest(self, admin: Client, load: Load, faults: Faults) -> None:
+        deadline = time.monotonic() + _REST_SECONDS_MAX
+        status = None
+        while time.monotonic() < deadline:
+            faults.end_outages(math.inf)
+            time.sleep(_POLL_SECONDS)
+            idle = load.is_idle()
+            try:
+                status = admin.status()
+            except Unreachable:
+                continue
+            if idle and _is_at_rest(status, set(map(faults.node_id, faults.nodes))):
+                return
+        raise Stuck(f"not at rest {_REST_SECONDS_MAX} s after healing: {status}")
+
+    def _drain(self, client: Client, nodes: list[str]) -> None:
+        # If the copies that status counted are real, these nodes can be spared.
+        doomed = self._random.sample(nodes, self._tolerate)
+        self._report(f"draining without {' '.join(doomed)}")
+        self._processes.kill(*doomed)
+        self.history.calm_from = time.monotonic()
+        with closing(Recorder(self._processes.address, self.history, "drain", 30)) as recorder:
+            for queue in tolerances(self._tolerate):
+                while held := recorder.take(queue, 1000, wait=0):
+                    if not recorder.settle(held, Verdict.ACK):
+                        raise Stuck("an ack failed in a healed cluster")
+        queues = client.status()["queues"]
+        if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in queues):
+            raise Stuck(f"the queues give nothing more but are not empty: {queues}")
+
+
+def _is_at_rest(status: dict[str, Any], running: set[str]) -> bool:
+    living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
+    busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
+    return living == dict.fromkeys(running, "up") and status["safe"] and not busy
