@@ -6,6 +6,7 @@ import re
 import struct
 import time
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 import pytest
@@ -14,7 +15,7 @@ import zmq
 from msgspec import msgpack
 
 # Only the checks of the page's tables use these. The client knows nothing of Blizzard's code.
-from blizzard.wire import frames, messages, values
+from blizzard.wire import commands, frames, messages, values
 
 PAGE = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text()
 ROWS = dict(re.findall(r"^\| `(\w+)` \| (?:`([^`]*)` )?\|", PAGE.split("## Batches")[0], re.M))
@@ -79,7 +80,7 @@ class TinyClient:
         sequence = sequence or next(self.sequences)
         fields = self.session, sequence, sequence, 0, entries, settlements, command
         _, outcome = self.ask("Commit", *fields, expect="Decided")
-        batches, error, _ = with_defaults("Outcome", outcome)
+        batches, error, *_ = with_defaults("Outcome", outcome)
         return error or batches
 
     def store(self, queue, bodies):
@@ -93,7 +94,7 @@ class TinyClient:
     def dequeue(self, queue, count, accept=True):
         """For each message, its lease, position, attempts and body."""
         fields = self.session, 0, self.taken, [queue], count, 0.0
-        _, lease, _, spans, addresses = self.ask("Lease", *fields, expect="Granted")
+        _, lease, _, spans, addresses, _ = self.ask("Lease", *fields, expect="Granted")
         found = []
         for position, batch, offset, length, attempts, (node, *_) in spans:
             _, block = self.exchange(addresses[node], ["Fetch", batch, node], expect="Fetched")
@@ -152,7 +153,7 @@ def test_a_lease_that_was_not_taken_goes_back_at_no_cost(tiny, queue_name):
 
 
 NESTED = [values.Stamp, values.Entry, values.Settlement, values.Span, values.Outcome]
-DOCUMENTED = [*frames.MESSAGE_TYPES, *NESTED, messages.Contact, messages.CreateQueue]
+DOCUMENTED = [*frames.MESSAGE_TYPES, *NESTED, messages.Contact, *get_args(commands.Command)]
 
 
 @pytest.mark.parametrize("kind", DOCUMENTED, ids=lambda kind: kind.__name__)
