@@ -15,6 +15,9 @@ from blizzard.wire.errors import BlizzardError
 # It logs a stack for each error that it also raises.
 logging.getLogger("sqlitedict").setLevel(logging.CRITICAL)
 
+# Even opening the store writes a little. These say that the disk refused, not that data is bad.
+_CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_CANTOPEN")
+
 
 class StoreDamaged(BlizzardError):
     """The store does not read back as it was written."""
@@ -22,7 +25,7 @@ class StoreDamaged(BlizzardError):
 
 class Store(Protocol):
     def load(self) -> dict[str, bytes]:
-        """Everything saved. Raises `StoreDamaged`."""
+        """Everything saved. Raises `StoreDamaged`, or `OSError` if the disk is full."""
 
     def save(self, changes: Mapping[str, bytes | None]) -> None:
         """All or nothing, and durable on return. None deletes a key. Raises `OSError`."""
@@ -40,6 +43,8 @@ class SqliteStore:
         try:
             saved = dict(self._open().items())
         except (sqlite3.DatabaseError, RuntimeError, TypeError) as error:
+            if getattr(error, "sqlite_errorname", None) in _CANNOT_WRITE:
+                raise OSError(f"cannot open {self._path}: {error}") from None
             raise StoreDamaged(f"{self._path} cannot be read: {error}") from None
         for key, value in saved.items():
             if not isinstance(key, str) or value[:8] != _checksum(key, value[8:]):
