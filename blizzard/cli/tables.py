@@ -11,18 +11,20 @@ STATE_COLORS = {"up": "green", "suspect": "yellow", "retiring": "yellow", "dead"
 
 def print_nodes(nodes: Sequence[Mapping[str, Any]]) -> None:
     from rich.filesize import decimal
+    from rich.markup import escape
 
     rows = [
         [
             node["id"],
             node["address"],
+            escape(node["zone"]) or "-",
             f"[{STATE_COLORS.get(node['state'], 'default')}]{node['state']}[/]",
             decimal(node["bytes"]),
             decimal(node["free_bytes"]),
         ]
         for node in nodes
     ]
-    print_table(["NODE", "ADDRESS", "STATE"], ["STORED", "FREE"], rows)
+    print_table(["NODE", "ADDRESS", "ZONE", "STATE"], ["STORED", "FREE"], rows)
 
 
 def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
