@@ -1,18 +1,29 @@
 """Results as Markdown, ready for the docs."""
 
+import os
+import platform
 from statistics import median
 
 from bench.runner import Samples
 from bench.system import System
 
 
+def machine() -> str:
+    return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+
+
+def markdown(headings: list[str], rows: list[list[str]]) -> str:
+    lines = [headings, ["---"] * len(headings), *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
 def table(results: dict[System, Samples]) -> str:
     measures = list(next(iter(results.values())))
-    rows = [["system", *measures], ["---"] * (1 + len(measures))]
+    rows = []
     for system, samples in results.items():
         cells = [median_with_spread(samples[measure]) for measure in measures]
         rows.append([f"{system.name}, {system.durability}", *cells])
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    return markdown(["system", *measures], rows)
 
 
 def comparison(results: dict[System, Samples], ours: System, peer: System, measure: str) -> str:

@@ -33,9 +33,9 @@ def parse_duration(text: str | float) -> float:
     return float(match[1]) * SECONDS_PER_UNIT[match[2] or "s"]
 
 
-def parse_size(text: str) -> int:
+def parse_size(text: str | int) -> int:
     """Bytes, from `500MB`, `2GiB` or a bare number of bytes."""
-    match = SIZE.fullmatch(text.lower())
+    match = SIZE.fullmatch(str(text).lower())
     if match is None or match[2] not in BYTES_PER_UNIT:
         raise typer.BadParameter(f"{text!r} is not a size; write it like 500MB or 2GiB")
     return int(float(match[1]) * BYTES_PER_UNIT[match[2]])

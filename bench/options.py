@@ -1,0 +1,14 @@
+"""Options that several benchmarks share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SizeOption = Annotated[int, typer.Option(min=1, help="Bytes in a message.")]
+BatchOption = Annotated[int, typer.Option(min=1, help="Messages in a call.")]
+RepeatsOption = Annotated[int, typer.Option(min=1, help="Runs of each measurement.")]
+# Not the temporary directory by default: that is often in memory, where a sync costs nothing.
+DirectoryOption = Annotated[
+    Path, typer.Option("--dir", exists=True, file_okay=False, help="On the disk to measure.")
+]
