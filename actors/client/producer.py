@@ -14,6 +14,7 @@ from blizzard.wire.errors import (
     NotDone,
     NotEnoughNodes,
     OutcomeUnknown,
+    QueueFull,
     error_from_code,
 )
 from blizzard.wire.messages import Commit, Decided, Reply, StoreAgain
@@ -58,6 +59,9 @@ class Producer:
             try:
                 chain = bundle.calls[0].chain
                 if chain is not None and chain.error is not None:
+                    # A later write may have met the refusal first, and the caller needs its cause.
+                    if isinstance(chain.error, QueueFull):
+                        raise chain.error
                     raise NotDone("the write before this one failed")
                 for parcel in bundle.parcels:
                     self._storing.advance(parcel, now)

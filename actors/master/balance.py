@@ -47,7 +47,9 @@ class Balance:
         """A node to take this batch and the node that it would replace, if that evens things."""
         excess, zone = self._excess, self._membership.zone
         zones = len({zone(node) for node in nodes})
-        takers = [node for node in excess if node not in nodes and -excess[node] > size / 2]
+        # The plan is as old as the pass, and a node may have died or left since.
+        steady = filter(self._membership.is_steady, excess)
+        takers = [node for node in steady if node not in nodes and -excess[node] > size / 2]
         givers = [node for node in nodes if excess.get(node, 0) > 0]
         for taker in sorted(takers, key=excess.__getitem__):
             for giver in sorted(givers, key=excess.__getitem__, reverse=True):

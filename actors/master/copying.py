@@ -111,6 +111,7 @@ class Copying:
         return tuple(sorted(node for *_, node in sorted(ranked)[:wanted]))
 
     def on_tick(self, now: float) -> None:
+        began = len(self.transfers)
         for batch, transfer in list(self.transfers.items()):
             heard = max(transfer.started, self._heard.get(transfer.target, transfer.started))
             if (
@@ -119,6 +120,9 @@ class Copying:
                 or self._membership.health(transfer.target) is not Health.UP
             ):
                 self._end(batch)
+        if len(self.transfers) < began:
+            # The copy may exist all the same, and only a delete from a later index can remove it.
+            self._journal.record(Placed((), ()))
 
     def _end(self, batch: int) -> None:
         transfer = self.transfers.pop(batch)

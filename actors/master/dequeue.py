@@ -146,7 +146,9 @@ class Dequeue:
         return Granted(request, lease, queue.ledger.name, spans, addresses, upcoming)
 
     def _sources(self, listing: Listing) -> tuple[str, ...]:
-        return self._membership.alive(self._state.catalog.nodes(listing))
+        # After a `recover`, a node has no address until its first heartbeat.
+        alive = self._membership.alive(self._state.catalog.nodes(listing))
+        return tuple(filter(self._membership.address, alive))
 
     def _is_readable(self, listing: Listing) -> bool:
         return bool(self._sources(listing))

@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 
+from blizzard.actors.runtime import spares
 from blizzard.actors.runtime.contract import Finished, Outbox
 from blizzard.actors.runtime.disk import FileDisk
 from blizzard.actors.runtime.log import Damage, Log, Position, segment_name
@@ -180,11 +181,12 @@ def test_another_directorys_records_are_not_replayed(image):
     assert reopen(disk_with(image[0]), directory_id="another")[1] == []
 
 
-def test_many_small_syncs_move_the_log_to_a_preallocated_file():
+def test_many_small_syncs_move_the_log_to_a_preallocated_file(monkeypatch):
+    monkeypatch.setattr(spares, "_SMALL_SYNCS_IN_A_ROW", 100)
     disk, outbox = SimDisk(), Outbox()
     log, _, _ = reopen(disk, segment_bytes=16384)
     append_synced(log, [b"small"] * 100)
-    log.spares.tend(outbox)
+    log.spares.tend(outbox, room=disk.free_bytes())
     (offload,) = outbox.take()
     offload.work()
     log.spares.on_finished(Finished(offload.name))

@@ -51,16 +51,7 @@ class Ending:
 
     def converge(self) -> None:
         """Repair must end, with every batch where the master says and nothing else on any node."""
-        # A dead client's session holds its batch ids, and so keeps what it left half stored.
-        with patch.object(sessions, "SILENCE_SECONDS_MAX", _SESSION_SECONDS):
-            self._wait_out(flaws)
-
-    def _wait_out(self, find: Callable[[Cluster], Iterator[str]]) -> None:
-        deadline = self._world.now + _REST_SECONDS_MAX
-        while problem := next(find(self._cluster), None):
-            if self._world.now > deadline:
-                raise Stuck(f"the cluster does not converge: {problem}")
-            self._world.run_for(_POLL_SECONDS)
+        wait_out(self._cluster, flaws)
 
     def drain(self) -> None:
         """Each queue is drained with as many nodes down as it tolerates."""
@@ -80,7 +71,7 @@ class Ending:
         if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in status["queues"]):
             raise Stuck(f"the queues give nothing more but are not empty: {status}")
         cluster.start()
-        self._wait_out(leftovers)
+        wait_out(cluster, leftovers)
 
     def _take(self, queue: str) -> list[Held]:
         held: list[Held] = []
@@ -106,6 +97,17 @@ class Ending:
     def _wait(self) -> None:
         if not self._world.run_until(lambda: not self._client.unfinished, _REST_SECONDS_MAX):
             raise Stuck(f"a call took over {_REST_SECONDS_MAX} s in a healed cluster")
+
+
+def wait_out(cluster: Cluster, find: Callable[[Cluster], Iterator[str]]) -> None:
+    """Run until `find` finds nothing."""
+    deadline = cluster.world.now + _REST_SECONDS_MAX
+    # A dead client's session holds its batch ids, and so keeps what it left half stored.
+    with patch.object(sessions, "SILENCE_SECONDS_MAX", _SESSION_SECONDS):
+        while problem := next(find(cluster), None):
+            if cluster.world.now > deadline:
+                raise Stuck(f"the cluster does not converge: {problem}")
+            cluster.world.run_for(_POLL_SECONDS)
 
 
 def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:

@@ -30,7 +30,16 @@ class Faults:
     def start(self) -> None:
         plan = self._cluster.plan
         self._cluster.network.weather = plan.weather
-        kinds: dict[Callable[[], None], float] = {
+        # Runs that favour a few kinds reach what needs several faults of the same kind.
+        kinds = {kind: weight * self._random.random() ** 2 for kind, weight in self.kinds().items()}
+        for fault in self._random.choices(list(kinds), list(kinds.values()), k=plan.faults):
+            self._world.after(self._random.uniform(0, plan.seconds), fault)
+        for machine in self._cluster.machines:
+            self._world.after(self._random.uniform(0, 0.05), self._boot, machine)
+
+    def kinds(self) -> dict[Callable[[], None], float]:
+        """Each fault, with its weight."""
+        return {
             self.crash_master: 3,
             self.crash_node: 3,
             self.black_out: 1.5,
@@ -53,12 +62,6 @@ class Faults:
             self._harm.damage_index: 0.5,
             self._harm.swap_master: 1,
         }
-        # Runs that favour a few kinds reach what needs several faults of the same kind.
-        kinds = {kind: weight * self._random.random() ** 2 for kind, weight in kinds.items()}
-        for fault in self._random.choices(list(kinds), list(kinds.values()), k=plan.faults):
-            self._world.after(self._random.uniform(0, plan.seconds), fault)
-        for machine in self._cluster.machines:
-            self._world.after(self._random.uniform(0, 0.05), self._boot, machine)
 
     def heal(self) -> None:
         self._world.note("faults", "HEALED")

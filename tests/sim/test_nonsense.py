@@ -10,7 +10,8 @@ from blizzard.actors.runtime.contract import Received
 from blizzard.wire.batch import Batch, encode_batch
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message
-from blizzard.wire.messages import Heartbeat, Welcome
+from blizzard.wire.messages import Heartbeat, Replicate, Store, Welcome
+from blizzard.wire.values import Stamp
 from tests.sim.cluster import MASTER_ADDRESS
 from tests.sim.faults import Faults
 from tests.sim.nonsense import Nonsense
@@ -53,12 +54,14 @@ class Babbler:
         # Members' word on the cluster's history is evidence, and a master that lacks it must stop.
         self.known.pop("incarnation", None)
         message = self.nonsense.message(kind)
-        if kind is Heartbeat:
+        if kind in (Store, Replicate) and self.world.chance(0.5):
+            # Anyone can send these, so their word on the history must count for nothing.
+            real = self.workload.cluster.master.actor.state.stamp
+            message = structs.replace(message, stamp=Stamp(real.incarnation, real.index + 10**6))
+        elif kind is Heartbeat:
             message = structs.replace(message, seen=None)
         elif kind is Welcome:
-            message = structs.replace(
-                message, stamp=self.workload.cluster.master.process.actor.state.stamp
-            )
+            message = structs.replace(message, stamp=self.workload.cluster.master.actor.state.stamp)
         try:
             message = decode_message(encode_message(message))
         except MalformedFrame:

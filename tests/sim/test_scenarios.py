@@ -2,24 +2,14 @@
 
 import pytest
 
-from blizzard.actors.client.calls import Abandoned, Take, Write
+from blizzard.actors.client.calls import Abandoned, Write
 from blizzard.actors.runtime.contract import Received
 from blizzard.wire.batch import Batch, encode_batch
 from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import OutcomeUnknown
 from blizzard.wire.messages import Commit, Granted, Hello, Store
 from blizzard.wire.values import Stamp
-from tests.sim.stage import QUEUE, staged
-
-
-@pytest.fixture
-def stage():
-    with staged() as stage:
-        yield stage
-
-
-def take(stage, client):
-    return stage.begin(client, Take((QUEUE,), 1, 0.0))
+from tests.sim.stage import QUEUE
 
 
 def commit(stage, client):
@@ -28,9 +18,9 @@ def commit(stage, client):
 
 
 def test_empty_answer_to_a_take_is_given_again_if_lost(stage):
-    stage.finish(take(stage, stage.admin))
+    stage.finish(stage.take(stage.admin))
     stage.lose(Granted, 1)
-    assert stage.finish(take(stage, stage.admin), within=1) == []
+    assert stage.finish(stage.take(stage.admin), within=1) == []
 
 
 def test_reordered_commits_need_no_resend(stage):
@@ -53,7 +43,7 @@ def test_commit_that_timed_out_does_not_hold_up_the_next(stage):
 
 def test_abandoned_messages_return_even_if_the_first_release_times_out(stage):
     client = stage.client(timeout=0.5)
-    call = take(stage, client)
+    call = stage.take(client)
     stage.finish(call)
     stage.lose(Commit)
     client.process.post(Abandoned(call))
@@ -66,7 +56,7 @@ def test_abandoned_messages_return_even_if_the_first_release_times_out(stage):
 
 def test_dead_clients_messages_return_after_a_repeated_hello_and_a_restart(stage):
     client, master = stage.client(), stage.cluster.master
-    stage.finish(take(stage, client))
+    stage.finish(stage.take(client))
     (peer,) = [
         session.peer
         for session in master.process.actor.state.root.sessions.values()
@@ -84,7 +74,9 @@ def test_dead_clients_messages_return_after_a_repeated_hello_and_a_restart(stage
 def test_store_with_a_made_up_stamp_does_not_stop_the_master(stage):
     node = stage.cluster.nodes[0].process
     stage.world.run_for(1)
-    store = Store(10**6, (node.actor._membership.id,), Stamp(incarnation=1, index=10**9))
+    incarnation = stage.cluster.master.actor.state.stamp.incarnation
+    store = Store(10**6, (node.actor._membership.id,), Stamp(incarnation, index=10**9))
     node.post(Received(b"stranger", store, encode_batch(10**6, Batch(QUEUE, 0, 0, 0.0, [b""]))))
     stage.world.run_for(1)
     assert stage.finish(stage.enqueue(stage.admin, b"second"))
+    assert not stage.exits

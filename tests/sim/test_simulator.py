@@ -6,12 +6,16 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from blizzard.actors.master.actor import Master
 from blizzard.actors.master.commits import Commits
+from blizzard.actors.master.repair import Repair
 from blizzard.actors.node.actor import Node
 from blizzard.actors.runtime.contract import Drained
 from tests.sim import process
 from tests.sim.__main__ import main
+from tests.sim.faults import Faults
 from tests.sim.run import simulate
 
 SEARCHED_SEEDS = range(100)
@@ -28,6 +32,10 @@ def test_promises_hold_through_every_kind_of_fault():
         *("kills", "power cuts", "crashes in a turn", "crashes in recovery", "clients ended"),
         *("messages lost", "messages repeated", "messages delayed", "storms"),
         *("checkpoints", "preallocates", "OutcomeUnknown", "Unreachable", "LeaseLost"),
+        *("partitions", "one-way partitions", "pauses", "clock jumps", "changes of tolerate"),
+        *("nodes joined", "nodes retired", "nodes lost", "wiped nodes", "restored nodes"),
+        *("wiped masters", "restored masters", "refusals to start", "full disks", "QueueFull"),
+        *("failed syncs", "flipped bits", "truncated logs", "copies destroyed"),
     }
     assert expected <= counts.keys()
 
@@ -50,7 +58,10 @@ def test_a_seed_replays_exactly_whatever_the_hash_seed():
 
 def assert_some_seed_finds(*kinds):
     found = (each.kind for seed in SEARCHED_SEEDS for each in simulate(seed).violations)
-    assert any(kind in kinds for kind in found)
+    with pytest.MonkeyPatch.context() as patch:
+        # Only crashes show a missing sync, so the search spends no time on other faults.
+        patch.setattr(Faults, "kinds", lambda faults: {faults.crash_master: 1})
+        assert any(kind in kinds for kind in found)
 
 
 def test_fails_if_replies_do_not_wait_for_the_sync(monkeypatch):
@@ -83,6 +94,18 @@ def test_fails_without_the_duplicate_check(monkeypatch):
     monkeypatch.setattr(Commits, "earlier_outcome", lambda *_: None)
     monkeypatch.setattr(Commits, "is_next", is_next_or_past)
     assert_some_seed_finds("duplicate")
+
+
+def test_fails_if_commits_are_taken_out_of_turn(monkeypatch):
+    monkeypatch.setattr(Commits, "is_next", lambda _, __, commit: not commit.needs)
+    assert_some_seed_finds("reordered")
+
+
+def test_fails_if_lost_copies_are_not_made_again(monkeypatch):
+    monkeypatch.setattr(Repair, "_sweep", lambda *_: None)
+    monkeypatch.setattr(Faults, "kinds", lambda faults: {faults._harm.wipe_node: 1})
+    found = (each for seed in SEARCHED_SEEDS for each in simulate(seed).violations)
+    assert "does not converge" in next(found).text
 
 
 def test_failure_prints_its_seed_and_how_to_replay_it(monkeypatch, capsys):
