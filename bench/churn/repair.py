@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.churn.cluster import MB, NODES, fresh_cluster, has_dead_node, is_repaired, watch
 from bench.system import BenchError
+from blizzard import Client
 from blizzard.wire.limits import BATCH_BYTES_TARGET, MIB
 
 REPAIR = "repair"
