@@ -2,12 +2,15 @@
 
 from blizzard.actors.client.aio import AsyncClient, AsyncMessage, AsyncQueue
 from blizzard.actors.client.blocking import Client, Message, Queue
+from blizzard.actors.client.item import Item
+from blizzard.actors.client.tracking import Tracking
 from blizzard.cluster import LocalCluster
 from blizzard.wire.errors import (
     BlizzardError,
     CannotStart,
     InvalidArgument,
     LeaseLost,
+    MessageNotFound,
     MessageTooLarge,
     NotDone,
     NotEnoughNodes,
@@ -26,9 +29,11 @@ __all__ = [
     "CannotStart",
     "Client",
     "InvalidArgument",
+    "Item",
     "LeaseLost",
     "LocalCluster",
     "Message",
+    "MessageNotFound",
     "MessageTooLarge",
     "NotDone",
     "NotEnoughNodes",
@@ -37,5 +42,6 @@ __all__ = [
     "QueueConflict",
     "QueueFull",
     "QueueNotFound",
+    "Tracking",
     "Unreachable",
 ]

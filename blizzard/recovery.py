@@ -12,6 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import SystemRandom
 
+from msgspec.structs import replace
+
 from blizzard.actors.master import records
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.node.shelf import Shelf
@@ -28,8 +30,8 @@ from blizzard.actors.runtime.storage import Tuning, Volume
 from blizzard.actors.runtime.store import SqliteStore
 from blizzard.wire.batch import decode_batch
 from blizzard.wire.errors import InvalidArgument
-from blizzard.wire.settings import Settings
-from blizzard.wire.values import Entry
+from blizzard.wire.settings import DEAD_SUFFIX, Settings
+from blizzard.wire.values import Entry, Traits
 
 # Beyond any id or log index that the lost master can have used without a node hearing of it.
 _FRESH_START = 2**36
@@ -43,6 +45,8 @@ class _Found:
     written_at: float
     count: int
     size: int
+    payload: int
+    traits: tuple[Traits, ...]
     nodes: list[str] = field(default_factory=list)
 
 
@@ -71,13 +75,10 @@ class Salvage:
             block = shelf.get(number)
             if block is not None:
                 if number not in self.batches:
-                    batch = decode_batch(number, block)
-                    origin, count = (batch.session, batch.serial), len(batch.bodies)
-                    found = _Found(batch.queue, origin, batch.written_at, count, len(block))
-                    self.batches[number] = found
+                    self.batches[number] = _describe(number, block)
                 self.batches[number].nodes.append(identity.id)
 
-    def entries(self) -> list[Entry]:
+    def entries(self, wall: float) -> list[Entry]:
         """Each batch once: in each writer's order, and the writers merged by their clocks."""
         best: dict[tuple[int, int], int] = {}
         for number, found in sorted(self.batches.items(), key=lambda each: len(each[1].nodes)):
@@ -90,9 +91,37 @@ class Salvage:
             timed.append((latest[session], session, serial, number))
         ordered = ((number, self.batches[number]) for *_, number in sorted(timed))
         return [
-            Entry(found.queue, number, found.count, found.size, tuple(found.nodes))
+            Entry(
+                found.queue,
+                number,
+                found.count,
+                found.size,
+                tuple(found.nodes),
+                found.payload,
+                tuple(_aged(each, max(0.0, wall - found.written_at)) for each in found.traits),
+            )
             for number, found in ordered
         ]
+
+
+def _describe(number: int, block: bytes) -> _Found:
+    batch = decode_batch(number, block)
+    origin, payload = (batch.session, batch.serial), sum(map(len, batch.bodies))
+    return _Found(
+        batch.queue,
+        origin,
+        batch.written_at,
+        len(batch.bodies),
+        len(block),
+        payload,
+        batch.traits(),
+    )
+
+
+def _aged(traits: Traits, age: float) -> Traits:
+    """A delay and a lifetime count from when the batch was written."""
+    ttl = max(0.001, traits.ttl - age) if traits.ttl else 0.0
+    return replace(traits, delay=max(0.0, traits.delay - age), ttl=ttl)
 
 
 def recover(
@@ -128,10 +157,10 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     )
     for node in salvage.nodes:
         journal.record(records.NodeSeen(node, "", ""))
-    entries = salvage.entries()
+    entries = salvage.entries(wall)
     copies: dict[str, Counter[int]] = {}
     for entry in entries:
-        copies.setdefault(entry.queue, Counter())[len(entry.nodes)] += 1
+        copies.setdefault(entry.queue.removesuffix(DEAD_SUFFIX), Counter())[len(entry.nodes)] += 1
     for name, counts in sorted(copies.items()):
         # Copies on nodes that were not named cannot be counted, so the guess errs on the safe side.
         usual = max(counts.most_common(1)[0][0], min(2, len(salvage.nodes)))
@@ -143,4 +172,4 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     # Last, so that a directory left by an interrupted recovery cannot be started.
     save_identity(volume.disk, volume.identity)
     ledgers = journal.state.root.ledgers.values()
-    return [(each.name, each.settings.tolerate, each.unfinished) for each in ledgers]
+    return [(each.name, each.settings.tolerate, each.unfinished) for each in ledgers if each.dead]

@@ -1,16 +1,29 @@
 """A batch: an immutable, checksummed block of messages, and the unit of storage."""
 
 import struct
+from typing import Any
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from blizzard.wire.errors import MalformedFrame
-from blizzard.wire.values import Value
+from blizzard.wire.values import Traits, Value
 
 BATCH_VERSION = 1
 _ENVELOPE = struct.Struct("<BQ")
 ENVELOPE_BYTES = _ENVELOPE.size
+
+
+class Options(Value, frozen=True):
+    """What one message has besides its body. Empty or 0 means not set."""
+
+    key: str = ""
+    delay: float = 0.0
+    ttl: float = 0.0
+    dedup_id: str = ""
+    headers: dict[str, Any] | None = None
+    """Each value is text or bytes."""
 
 
 class Batch(Value, frozen=True):
@@ -21,6 +34,23 @@ class Batch(Value, frozen=True):
     serial: int
     written_at: float
     bodies: list[bytes]
+    options: list[Options | None] | None = None
+    """One for each body, or None if no message has any."""
+
+    def traits(self) -> tuple[Traits, ...]:
+        """The options that the master acts on, with like neighbours counted together."""
+        runs: list[Traits] = []
+        for options in self.options or ():
+            one = (
+                Traits(1)
+                if options is None
+                else Traits(1, options.key, options.delay, options.ttl, options.dedup_id)
+            )
+            if runs and not one.dedup_id and replace(runs[-1], count=1) == one:
+                runs[-1] = replace(one, count=runs[-1].count + 1)
+            else:
+                runs.append(one)
+        return () if runs == [Traits(len(self.bodies))] else tuple(runs)
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -50,6 +50,10 @@ class LeaseLost(NotDone):
     """The message is no longer held under this lease."""
 
 
+class MessageNotFound(NotDone):
+    """No such message was sent, or it ended longer ago than its queue's history reaches."""
+
+
 class CannotStart(BlizzardError):
     """An actor cannot use the directory or address it was given."""
 

@@ -13,6 +13,7 @@ from blizzard.wire.values import (
     NodeId,
     Number,
     Outcome,
+    Place,
     Placement,
     Seconds,
     Settlement,
@@ -88,6 +89,34 @@ class Lease(SessionRequest, frozen=True):
     queues: Annotated[tuple[Label, ...], Meta(min_length=1, max_length=limits.LEASE_QUEUES_MAX)]
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
     wait: Seconds
+    term: Seconds = 0.0
+    """How long the lease lasts, whatever becomes of the client. With 0, as long as it lives."""
+
+
+class Peek(Request, frozen=True):
+    """Answered like a lease, with 0 for the lease."""
+
+    queue: Label
+    count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
+
+
+class Reopen(Request, frozen=True):
+    """Asks for the message that a receipt names. Answered like a lease."""
+
+    lease: Number
+    position: Number
+
+
+class Track(Request, frozen=True):
+    """By id, or with no `message` by queue and dedup id."""
+
+    message: Place | None
+    queue: Label = ""
+    dedup_id: Label = ""
+
+
+class GetStats(Request, frozen=True):
+    queue: Label
 
 
 class Locate(Request, frozen=True):

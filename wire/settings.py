@@ -10,34 +10,62 @@ from msgspec import Meta, Struct
 
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.values import Seconds
 
-_QUEUE_NAME = re.compile(rf"[A-Za-z0-9_.-]{{1,{limits.QUEUE_NAME_LENGTH_MAX}}}")
-_MEANINGS = {"tolerate": f"a number of node losses, from 0 to {limits.TOLERATE_MAX}"}
+DEAD_SUFFIX = ".dead"
+_QUEUE_NAME = re.compile(rf"[A-Za-z0-9_.-]{{1,{limits.QUEUE_NAME_LENGTH_MAX}}}(\.dead)?")
+_MEANINGS = {
+    "tolerate": f"a number of node losses, from 0 to {limits.TOLERATE_MAX}",
+    "window": f"None, or a number of messages from 1 to {limits.WINDOW_MAX}",
+    "max_attempts": "None, or a number of deliveries from 1 up",
+    "backoff": "a pair of seconds: the first retry delay and the longest",
+    "max_hold": "None, or a number of seconds above 0",
+    "max_bytes": "None, or a number of bytes from 1 up",
+    "history": "a number of seconds, 0 or more",
+    "dedup_window": "a number of seconds, 0 or more",
+}
+
+_Positive = Annotated[int, Meta(ge=1, le=2**62)]
 
 
 class Settings(Struct, frozen=True):
     tolerate: Annotated[int, Meta(ge=0, le=limits.TOLERATE_MAX)] = 1
+    window: Annotated[int, Meta(ge=1, le=limits.WINDOW_MAX)] | None = None
+    max_attempts: _Positive | None = 10
+    backoff: tuple[Seconds, Seconds] = (1.0, 300.0)
+    max_hold: Annotated[float, Meta(gt=0, le=limits.SECONDS_MAX)] | None = None
+    max_bytes: _Positive | None = None
+    history: Seconds = 24 * 3600.0
+    dedup_window: Seconds = 300.0
 
     @property
     def copies(self) -> int:
         return self.tolerate + 1
 
+    def retry_delay(self, attempts: int) -> float:
+        first, longest = self.backoff
+        return min(longest, first * 2.0 ** min(attempts - 1, 64))
+
+    def for_dead_letters(self) -> "Settings":
+        return msgspec.structs.replace(self, window=None, max_attempts=None, max_bytes=None)
+
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         """These settings with `changes` made, or an `InvalidArgument` that says what is wrong."""
-        for name in changes:
-            if name not in self.__struct_fields__:
-                close = difflib.get_close_matches(name, self.__struct_fields__, n=1)
-                known = f"did you mean {close[0]}?" if close else _KNOWN_SETTINGS
-                raise InvalidArgument(f"{name!r} is not a queue setting; {known}")
         for name, value in changes.items():
+            if name not in _MEANINGS:
+                close = difflib.get_close_matches(name, _MEANINGS, n=1)
+                hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(_MEANINGS)}"
+                raise InvalidArgument(f"{name!r} is not a queue setting; {hint}")
             try:
                 msgspec.convert({name: value}, Settings)
             except msgspec.ValidationError:
                 raise InvalidArgument(f"{name} is {_MEANINGS[name]}, not {value!r:.80}") from None
-        return msgspec.convert({**msgspec.structs.asdict(self), **changes}, Settings)
-
-
-_KNOWN_SETTINGS = "there are " + ", ".join(Settings.__struct_fields__)
+        settings = msgspec.convert({**msgspec.structs.asdict(self), **changes}, Settings)
+        if settings.backoff[0] > settings.backoff[1]:
+            raise InvalidArgument(
+                f"backoff is {settings.backoff}, but its first delay cannot exceed its longest"
+            )
+        return settings
 
 
 def check_queue_name(name: object) -> str:

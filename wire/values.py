@@ -12,13 +12,17 @@ NUMBER_MAX = 2**62
 
 Number = Annotated[int, Meta(ge=0, le=NUMBER_MAX)]
 Seconds = Annotated[float, Meta(ge=0, le=limits.SECONDS_MAX)]
-Label = Annotated[str, Meta(max_length=256)]
+Label = Annotated[str, Meta(max_length=limits.LABEL_LENGTH_MAX)]
 NodeId = Annotated[str, Meta(min_length=1, max_length=32)]
 Address = Annotated[str, Meta(pattern=ADDRESS_PATTERN)]
 Placement = Annotated[tuple[NodeId, ...], Meta(min_length=1, max_length=limits.TOLERATE_MAX + 1)]
+Place = tuple[Number, Number]
+"""A queue's id and a position in it. A message's id is the place where it was first committed."""
+IdRange = tuple[Number, Number, Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAGES_MAX)]]
+"""A place, and how many messages follow on from it."""
 
 
-class Value(Struct, array_like=True, frozen=True, gc=False, omit_defaults=True):
+class Value(Struct, array_like=True, frozen=True, gc=False):
     """Encoded as an array. New fields go last and have defaults, so both ends can differ in age."""
 
 
@@ -29,6 +33,16 @@ class Stamp(Value, frozen=True):
     index: Number
 
 
+class Traits(Value, frozen=True):
+    """What the master must know of `count` neighbouring messages. Empty or 0 means not set."""
+
+    count: Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAGES_MAX)]
+    key: Label = ""
+    delay: Seconds = 0.0
+    ttl: Seconds = 0.0
+    dedup_id: Label = ""
+
+
 class Entry(Value, frozen=True):
     """A batch that is synced on `nodes`, and the queue it is to join."""
 
@@ -37,12 +51,17 @@ class Entry(Value, frozen=True):
     count: Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAGES_MAX)]
     size: Annotated[int, Meta(ge=0, le=limits.BATCH_BYTES_MAX)]
     nodes: Placement
+    payload: Annotated[int, Meta(ge=0, le=limits.BATCH_BYTES_MAX)] = 0
+    """How much of `size` is bodies and headers."""
+    traits: tuple[Traits, ...] = ()
 
 
 class Verdict(IntEnum):
     ACK = 0
     NACK = 1
     RELEASE = 2
+    REJECT = 3
+    EXTEND = 4
 
 
 class Settlement(Value, frozen=True):
@@ -52,6 +71,9 @@ class Settlement(Value, frozen=True):
     position: Number
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
     verdict: Verdict = Verdict.ACK
+    seconds: Seconds | None = None
+    """A nack's delay, in place of the queue's backoff, or an extension's length."""
+    text: Annotated[str, Meta(max_length=limits.ERROR_LENGTH_MAX)] = ""
 
 
 class Span(Value, frozen=True):
@@ -63,24 +85,14 @@ class Span(Value, frozen=True):
     count: Number
     attempts: Number
     nodes: tuple[NodeId, ...]
+    first_id: Place
+    error: str = ""
 
 
 class Outcome(Value, frozen=True):
-    """How a commit ended: the batches that it added, or the error that refused it."""
+    """How a commit ended: the ids of its messages, or the error that refused it."""
 
-    batches: tuple[Number, ...] = ()
+    ids: tuple[IdRange, ...] = ()
     error: str = ""
     text: str = ""
     answer: Any = None
-
-
-def message_id(batch: int, offset: int) -> str:
-    return f"{batch}-{offset}"
-
-
-_OFFSETS = [str(offset) for offset in range(limits.BATCH_MESSAGES_MAX)]
-
-
-def message_ids(batch: int, offset: int, count: int) -> list[str]:
-    prefix = f"{batch}-"
-    return [prefix + suffix for suffix in _OFFSETS[offset : offset + count]]

@@ -1,6 +1,6 @@
 """The client's logic: routes each event to the part whose job it is."""
 
-from blizzard.actors.client.calls import Abandoned, Ask, Call, Called, Close, Take, Write
+from blizzard.actors.client.calls import Abandoned, Ask, Call, Called, Close, Look, Take, Write
 from blizzard.actors.client.consumer import Consumer
 from blizzard.actors.client.fetching import Fetching
 from blizzard.actors.client.producer import Producer
@@ -81,7 +81,7 @@ class ClientActor:
                 self._consumer.fail_all(NotDone(CLOSED))
 
     def _on_abandoned(self, call: Take, now: float) -> None:
-        if not self._consumer.abandon(call) and call.delivered:
+        if not self._consumer.abandon(call) and call.delivered and not isinstance(call, Look):
             settlements = tuple(
                 Settlement(each.lease, each.span.position, each.span.count, Verdict.RELEASE)
                 for each in call.delivered

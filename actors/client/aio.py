@@ -2,17 +2,22 @@
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
-from blizzard.actors.client.arguments import Body
+from blizzard.actors.client.arguments import as_seconds
 from blizzard.actors.client.calls import Call, Take, Write
-from blizzard.actors.client.handles import BaseClient, BaseMessage, BaseQueue, mark_settled
-from blizzard.actors.client.pacing import STOP_CHECK_SECONDS, Flag, Pacing
+from blizzard.actors.client.handles import BaseClient, BaseQueue, Then, as_tracking, count_swept
+from blizzard.actors.client.item import Headers, Sendable, with_options
+from blizzard.actors.client.message import BaseMessage, mark_settled
+from blizzard.actors.client.pacing import STOP_CHECK_SECONDS, Flag, Pacing, is_drained, join_pauses
 from blizzard.actors.client.stream import Stream
+from blizzard.actors.client.tracking import Tracking
+from blizzard.wire import commands
 from blizzard.wire.errors import BlizzardError
+from blizzard.wire.ids import parse_message_id
 from blizzard.wire.values import Verdict
 
 
@@ -25,6 +30,23 @@ class AsyncClient(BaseClient):
 
     def queue(self, name: str) -> "AsyncQueue":
         return AsyncQueue(self, name)
+
+    async def dequeue(
+        self, queues: Sequence["AsyncQueue | str"], wait: float = 0, lease: float | None = None
+    ) -> "AsyncMessage | None":
+        return next(iter(await _receive(self, self._take(queues, 1, wait, lease))), None)
+
+    async def message(self, receipt: str) -> "AsyncMessage":
+        return (await _receive(self, self._reopen(receipt)))[0]
+
+    async def track(self, id: str) -> Tracking:
+        return as_tracking(await _result(self._track(id)))
+
+    async def cancel(self, id: str) -> bool:
+        return bool(await _result(self._command(commands.Cancel(parse_message_id(id)))))
+
+    async def revoke(self, id: str) -> bool:
+        return bool(await _result(self._command(commands.Revoke(parse_message_id(id)))))
 
     async def status(self) -> dict[str, Any]:
         status: dict[str, Any] = await _result(self._status())
@@ -43,11 +65,20 @@ class AsyncClient(BaseClient):
 
 
 class AsyncQueue(BaseQueue):
-    async def enqueue(self, body: Body) -> str:
-        ids: list[str] = await _result(self._enqueue(body))
+    async def enqueue(
+        self,
+        body: Sendable,
+        key: str | None = None,
+        delay: float | None = None,
+        ttl: float | None = None,
+        dedup_id: str | None = None,
+        headers: Headers | None = None,
+    ) -> str:
+        message = with_options(body, key, delay, ttl, dedup_id, headers)
+        ids: list[str] = await _result(self._enqueue(message))
         return ids[0]
 
-    async def enqueue_many(self, bodies: Iterable[Body] | AsyncIterable[Body]) -> list[str]:
+    async def enqueue_many(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
         stream = Stream(self._client._thread, self.name)
         try:
             if isinstance(bodies, AsyncIterable):
@@ -64,22 +95,66 @@ class AsyncQueue(BaseQueue):
         await _wait_for(stream.make_room(0))
         return stream.ids
 
-    async def dequeue(self, wait: float = 0) -> "AsyncMessage | None":
-        return next(iter(await self.dequeue_many(1, wait)), None)
+    async def dequeue(self, wait: float = 0, lease: float | None = None) -> "AsyncMessage | None":
+        return next(iter(await self.dequeue_many(1, wait, lease)), None)
 
-    async def dequeue_many(self, n: int, wait: float = 0) -> list["AsyncMessage"]:
-        return await _receive(self._client, self._client._take((self.name,), n, wait))
+    async def dequeue_many(
+        self, n: int, wait: float = 0, lease: float | None = None
+    ) -> list["AsyncMessage"]:
+        return await _receive(self._client, self._client._take([self], n, wait, lease))
 
     def consume(
         self, stop: Flag | None = None, idle: float | None = None, prefetch: int = 0
     ) -> AsyncGenerator["AsyncMessage", None]:
         return self._consume(Pacing(stop, idle, prefetch))
 
-    async def ack_many(self, messages: Iterable["AsyncMessage"]) -> None:
-        await _settle(self._client, list(messages), Verdict.ACK)
+    async def ack_many(self, messages: Iterable["AsyncMessage"], then: Then = ()) -> None:
+        await _settle(self._client, list(messages), Verdict.ACK, then=then)
+
+    async def peek(self, n: int = 10) -> list["AsyncMessage"]:
+        return await _receive(self._client, self._peek(n))
+
+    async def track(self, dedup_id: str) -> Tracking:
+        return as_tracking(await _result(self._track(dedup_id)))
+
+    async def stats(self) -> dict[str, Any]:
+        stats: dict[str, Any] = await _result(self._stats())
+        return stats
+
+    async def join(self, timeout: float | None = None) -> bool:
+        for pause in join_pauses(timeout):
+            await asyncio.sleep(pause)
+            if is_drained(await self.stats()):
+                return True
+        return False
 
     async def configure(self, **settings: Any) -> None:
         await _result(self._configure(settings))
+
+    async def pause(self) -> None:
+        await _result(self._client._command(commands.Pause(self.name, paused=True)))
+
+    async def resume(self) -> None:
+        await _result(self._client._command(commands.Pause(self.name, paused=False)))
+
+    async def redrive(self) -> int:
+        return sum(
+            [
+                count_swept(await _result(step))
+                for step in self._client._sweep(commands.Redrive, self.name)
+            ]
+        )
+
+    async def purge(self) -> int:
+        return sum(
+            [
+                count_swept(await _result(step))
+                for step in self._client._sweep(commands.Purge, self.name)
+            ]
+        )
+
+    async def delete(self) -> None:
+        await _result(self._client._command(commands.DeleteQueue(self.name)))
 
     async def _consume(self, pacing: Pacing) -> AsyncGenerator["AsyncMessage", None]:
         held: deque[AsyncMessage] = deque()
@@ -90,7 +165,7 @@ class AsyncQueue(BaseQueue):
                     yield held.popleft()
                     pacing.restart()
                     continue
-                take = self._client._take((self.name,), pacing.count, pacing.wait)
+                take = self._client._take([self], pacing.count, pacing.wait)
                 held.extend(await _receive(self._client, take, pacing))
                 if not held and not pacing.wait:
                     return
@@ -105,14 +180,21 @@ class AsyncMessage(BaseMessage):
 
     __slots__ = ()
 
-    async def ack(self) -> None:
-        await _settle(self._client, [self], Verdict.ACK)
+    async def ack(self, then: Then = ()) -> None:
+        await _settle(self._client, [self], Verdict.ACK, then=then)
 
-    async def nack(self) -> None:
-        await _settle(self._client, [self], Verdict.NACK)
+    async def nack(self, delay: float | None = None, error: object = None) -> None:
+        seconds = None if delay is None else as_seconds("delay", delay)
+        await _settle(self._client, [self], Verdict.NACK, seconds, error)
 
     async def release(self) -> None:
         await _settle(self._client, [self], Verdict.RELEASE)
+
+    async def reject(self, reason: object) -> None:
+        await _settle(self._client, [self], Verdict.REJECT, text=reason)
+
+    async def extend(self, seconds: float) -> None:
+        await _result(self._client._settle([self], Verdict.EXTEND, as_seconds("seconds", seconds)))
 
     async def __aenter__(self) -> Self:
         return self
@@ -126,7 +208,7 @@ class AsyncMessage(BaseMessage):
             await self.ack()
         else:
             with suppress(BlizzardError):
-                await self.nack()
+                await self.nack(error=error)
 
 
 def _result(call: Call) -> asyncio.Future[Any]:
@@ -140,8 +222,15 @@ async def _wait_for(writes: Iterable[Write]) -> None:
             await _result(write)
 
 
-async def _settle(client: BaseClient, messages: list[AsyncMessage], verdict: Verdict) -> None:
-    await _result(client._settle(messages, verdict))
+async def _settle(
+    client: BaseClient,
+    messages: list[AsyncMessage],
+    verdict: Verdict,
+    seconds: float | None = None,
+    text: object = None,
+    then: Then = (),
+) -> None:
+    await _result(client._settle(messages, verdict, seconds, text, then))
     mark_settled(messages)
 
 

@@ -1,5 +1,7 @@
 """Checks on what a program passes in, made on its own thread before anything is sent."""
 
+from contextlib import suppress
+
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 
@@ -31,6 +33,15 @@ def as_seconds(name: str, value: object, positive: bool = False) -> float:
         lowest = "above 0" if positive else "0 or more"
         raise InvalidArgument(f"{name} is a number of seconds, {lowest}, not {value!r}")
     return float(min(value, limits.SECONDS_MAX))
+
+
+def as_label(name: str, value: object) -> str:
+    if isinstance(value, str) and 1 <= len(value) <= limits.LABEL_LENGTH_MAX:
+        with suppress(UnicodeEncodeError):
+            return value.encode().decode()
+    raise InvalidArgument(
+        f"{name} is a str of 1 to {limits.LABEL_LENGTH_MAX} characters, not {value!r:.80}"
+    )
 
 
 def as_count(name: str, value: object, lowest: int = 1) -> int:

@@ -3,10 +3,11 @@
 from collections import deque
 from dataclasses import dataclass
 
-from blizzard.actors.client.calls import Write, fits_batch
+from blizzard.actors.client.calls import Draft, Write, fits_batch
 from blizzard.actors.client.storing import Parcel
 from blizzard.wire.batch import Batch
-from blizzard.wire.values import message_ids
+from blizzard.wire.ids import message_ids
+from blizzard.wire.values import IdRange
 
 # Calls that share a commit share the last one's deadline, so they must not be far apart.
 _DEADLINE_SPREAD_SECONDS = 0.25
@@ -26,11 +27,11 @@ class Bundle:
     def is_stored(self) -> bool:
         return all(parcel.entry is not None for parcel in self.parcels)
 
-    def results(self, batches: tuple[int, ...]) -> list[list[str]]:
+    def results(self, ranges: tuple[IdRange, ...]) -> list[list[str]]:
         """The message ids that each call gets."""
         ids: list[str] = []
-        for batch, parcel in zip(batches, self.parcels, strict=False):
-            ids += message_ids(batch, 0, len(parcel.batch.bodies))
+        for each in ranges:
+            ids += message_ids(*each)
         if len(self.calls) == 1:
             return [ids]
         results, start = [], 0
@@ -47,27 +48,41 @@ def take_bundle(waiting: deque[Write], session: int, serial: int, wall: float) -
     calls = [first]
     for draft in first.drafts:
         draft.seal()
-    size = sum(draft.size for draft in first.drafts)
-    contents = [(draft.queue, draft.bodies) for draft in first.drafts]
+    drafts = list(first.drafts)
     if waiting and _is_plain_enqueue(first):
-        queue, bodies = first.drafts[0].queue, list(first.drafts[0].bodies)
-        while waiting and _is_plain_enqueue(waiting[0]):
-            draft = waiting[0].drafts[0]
-            if (
-                draft.queue != queue
-                or not fits_batch(len(bodies) + len(draft.bodies), size + draft.size)
-                or waiting[0].deadline - first.deadline > _DEADLINE_SPREAD_SECONDS
-            ):
-                break
-            calls.append(waiting.popleft())
-            bodies += draft.bodies
-            size += draft.size
-        contents = [(queue, bodies)]
+        calls += _take_companions(waiting, first)
+        drafts = [_merge([call.drafts[0] for call in calls])]
     parcels = [
-        Parcel(Batch(queue, session, serial + number, wall, bodies), size // len(contents))
-        for number, (queue, bodies) in enumerate(contents)
+        Parcel(Batch(draft.queue, session, number, wall, draft.bodies, draft.options), draft.size)
+        for number, draft in enumerate(drafts, start=serial)
     ]
-    return Bundle(calls, parcels, size)
+    return Bundle(calls, parcels, sum(draft.size for draft in drafts))
+
+
+def _take_companions(waiting: deque[Write], first: Write) -> list[Write]:
+    head = first.drafts[0]
+    count, size, has_options = len(head.bodies), head.size, head.options is not None
+    companions = []
+    while waiting and _is_plain_enqueue(waiting[0]):
+        draft = waiting[0].drafts[0]
+        count, size = count + len(draft.bodies), size + draft.size
+        has_options |= draft.options is not None
+        if (
+            draft.queue != head.queue
+            or not fits_batch(count, size, has_options)
+            or waiting[0].deadline - first.deadline > _DEADLINE_SPREAD_SECONDS
+        ):
+            break
+        companions.append(waiting.popleft())
+    return companions
+
+
+def _merge(drafts: list[Draft]) -> Draft:
+    bodies = [body for draft in drafts for body in draft.bodies]
+    options = None
+    if any(draft.options for draft in drafts):
+        options = [each for draft in drafts for each in draft.options or [None] * len(draft.bodies)]
+    return Draft(drafts[0].queue, bodies, sum(draft.size for draft in drafts), options)
 
 
 def _is_plain_enqueue(call: Write) -> bool:

@@ -1,17 +1,23 @@
 """The client for ordinary, blocking programs."""
 
+import time
 from collections import deque
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self
 
-from blizzard.actors.client.arguments import Body
-from blizzard.actors.client.calls import Take
-from blizzard.actors.client.handles import BaseClient, BaseMessage, BaseQueue, mark_settled
-from blizzard.actors.client.pacing import STOP_CHECK_SECONDS, Flag, Pacing
+from blizzard.actors.client.arguments import as_seconds
+from blizzard.actors.client.calls import Call, Take
+from blizzard.actors.client.handles import BaseClient, BaseQueue, Then, as_tracking, count_swept
+from blizzard.actors.client.item import Headers, Sendable, with_options
+from blizzard.actors.client.message import BaseMessage, mark_settled
+from blizzard.actors.client.pacing import STOP_CHECK_SECONDS, Flag, Pacing, is_drained, join_pauses
 from blizzard.actors.client.stream import Stream
+from blizzard.actors.client.tracking import Tracking
+from blizzard.wire import commands
 from blizzard.wire.errors import BlizzardError
+from blizzard.wire.ids import parse_message_id
 from blizzard.wire.values import Verdict
 
 
@@ -24,23 +30,45 @@ class Client(BaseClient):
 
     def create_queue(self, name: str, **settings: Any) -> "Queue":
         """Create the queue unless it exists. Raises `QueueConflict` if a given setting differs."""
-        self._create_queue(name, settings).future.result()
+        _result(self._create_queue(name, settings))
         return Queue(self, name)
 
     def queue(self, name: str) -> "Queue":
         """A handle. If there is no such queue, using it raises `QueueNotFound`."""
         return Queue(self, name)
 
+    def dequeue(
+        self, queues: Sequence["Queue | str"], wait: float = 0, lease: float | None = None
+    ) -> "Message | None":
+        """A message from the first of `queues` that has one, or None after `wait` seconds."""
+        return next(iter(_receive(self, self._take(queues, 1, wait, lease))), None)
+
+    def message(self, receipt: str) -> "Message":
+        """The held message that a receipt names. Raises `LeaseLost` if it is no longer held."""
+        return (_receive(self, self._reopen(receipt)))[0]
+
+    def track(self, id: str) -> Tracking:
+        """Where a message is, or what became of it. Raises `MessageNotFound`."""
+        return as_tracking(_result(self._track(id)))
+
+    def cancel(self, id: str) -> bool:
+        """Withdraw a waiting message. Returns False if it is held, or has already ended."""
+        return bool(_result(self._command(commands.Cancel(parse_message_id(id)))))
+
+    def revoke(self, id: str) -> bool:
+        """Take a message back from its holder. Returns False if nobody holds it."""
+        return bool(_result(self._command(commands.Revoke(parse_message_id(id)))))
+
     def status(self) -> dict[str, Any]:
         """What `blizzard status --json` prints."""
-        status: dict[str, Any] = self._status().future.result()
+        status: dict[str, Any] = _result(self._status())
         return status
 
     def close(self) -> None:
         """Finish the writes under way, and hand back any messages still held."""
         call = self._thread.close()
         if call is not None:
-            call.future.result()
+            _result(call)
 
     def __enter__(self) -> Self:
         return self
@@ -50,12 +78,21 @@ class Client(BaseClient):
 
 
 class Queue(BaseQueue):
-    def enqueue(self, body: Body) -> str:
-        """Add a message, and return its id once every copy is synced."""
-        ids: list[str] = self._enqueue(body).future.result()
+    def enqueue(
+        self,
+        body: Sendable,
+        key: str | None = None,
+        delay: float | None = None,
+        ttl: float | None = None,
+        dedup_id: str | None = None,
+        headers: Headers | None = None,
+    ) -> str:
+        """Add a message, and return its id once every copy is synced. `Item` has the options."""
+        message = with_options(body, key, delay, ttl, dedup_id, headers)
+        ids: list[str] = _result(self._enqueue(message))
         return ids[0]
 
-    def enqueue_many(self, bodies: Iterable[Body]) -> list[str]:
+    def enqueue_many(self, bodies: Iterable[Sendable]) -> list[str]:
         """Add messages in order. A failure commits only a prefix, whose ids are in `error.ids`."""
         stream = Stream(self._client._thread, self.name)
         try:
@@ -69,13 +106,16 @@ class Queue(BaseQueue):
         _drain(stream)
         return stream.ids
 
-    def dequeue(self, wait: float = 0) -> "Message | None":
-        """The oldest message, or None after `wait` seconds. It is held while this client lives."""
-        return next(iter(self.dequeue_many(1, wait)), None)
+    def dequeue(self, wait: float = 0, lease: float | None = None) -> "Message | None":
+        """The oldest message, or None after `wait` seconds.
 
-    def dequeue_many(self, n: int, wait: float = 0) -> list["Message"]:
+        It is held while this client lives or, with `lease`, for that many seconds come what may.
+        """
+        return next(iter(self.dequeue_many(1, wait, lease)), None)
+
+    def dequeue_many(self, n: int, wait: float = 0, lease: float | None = None) -> list["Message"]:
         """Up to `n` messages in order, as soon as there is one."""
-        return _receive(self._client, self._client._take((self.name,), n, wait))
+        return _receive(self._client, self._client._take([self], n, wait, lease))
 
     def consume(
         self, stop: Flag | None = None, idle: float | None = None, prefetch: int = 0
@@ -83,13 +123,60 @@ class Queue(BaseQueue):
         """Messages until `stop` is set, or until `idle` seconds pass without one."""
         return self._consume(Pacing(stop, idle, prefetch))
 
-    def ack_many(self, messages: Iterable["Message"]) -> None:
-        """Acknowledge all of the messages, or none."""
-        _settle(self._client, list(messages), Verdict.ACK)
+    def ack_many(self, messages: Iterable["Message"], then: Then = ()) -> None:
+        """Acknowledge the messages and enqueue the `(queue, body)` pairs: all of it, or none."""
+        _settle(self._client, list(messages), Verdict.ACK, then=then)
+
+    def peek(self, n: int = 10) -> list["Message"]:
+        """The oldest unfinished messages, held or not. They can be read but not settled."""
+        return _receive(self._client, self._peek(n))
+
+    def track(self, dedup_id: str) -> Tracking:
+        """Like `Client.track`, for the last message that was added with this `dedup_id`."""
+        return as_tracking(_result(self._track(dedup_id)))
+
+    def stats(self) -> dict[str, Any]:
+        """The queue's counts and settings: its entry in `Client.status`."""
+        stats: dict[str, Any] = _result(self._stats())
+        return stats
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Wait until nothing is ready, leased or delayed. Returns False if the time ran out."""
+        for pause in join_pauses(timeout):
+            time.sleep(pause)
+            if is_drained(self.stats()):
+                return True
+        return False
 
     def configure(self, **settings: Any) -> None:
-        """Change settings. A new `tolerate` applies to the waiting messages too."""
-        self._configure(settings).future.result()
+        """Change settings. They apply to the waiting messages too."""
+        _result(self._configure(settings))
+
+    def pause(self) -> None:
+        """Hand nothing out until `resume`. Enqueues and acknowledgements go on."""
+        _result(self._client._command(commands.Pause(self.name, paused=True)))
+
+    def resume(self) -> None:
+        _result(self._client._command(commands.Pause(self.name, paused=False)))
+
+    def redrive(self) -> int:
+        """Move the dead letters that nobody holds back to the tail, and return how many."""
+        return sum(
+            [
+                count_swept(_result(step))
+                for step in self._client._sweep(commands.Redrive, self.name)
+            ]
+        )
+
+    def purge(self) -> int:
+        """Cancel every message, held ones too, and return how many. Dead letters stay."""
+        return sum(
+            [count_swept(_result(step)) for step in self._client._sweep(commands.Purge, self.name)]
+        )
+
+    def delete(self) -> None:
+        """Delete the queue, its dead queue, and all of their messages and history."""
+        _result(self._client._command(commands.DeleteQueue(self.name)))
 
     def _consume(self, pacing: Pacing) -> Generator["Message", None, None]:
         held: deque[Message] = deque()
@@ -100,7 +187,7 @@ class Queue(BaseQueue):
                     yield held.popleft()
                     pacing.restart()
                     continue
-                take = self._client._take((self.name,), pacing.count, pacing.wait)
+                take = self._client._take([self], pacing.count, pacing.wait)
                 held.extend(_receive(self._client, take, pacing))
                 if not held and not pacing.wait:
                     return
@@ -110,7 +197,7 @@ class Queue(BaseQueue):
                 with suppress(BlizzardError):
                     release = self._client._settle(held, Verdict.RELEASE)
                     if self._client._thread.may_wait():
-                        release.future.result()
+                        _result(release)
 
 
 class Message(BaseMessage):
@@ -118,17 +205,29 @@ class Message(BaseMessage):
 
     __slots__ = ()
 
-    def ack(self) -> None:
-        """Finish the message for good. Raises `LeaseLost` if it is no longer held."""
-        _settle(self._client, [self], Verdict.ACK)
+    def ack(self, then: Then = ()) -> None:
+        """Finish the message, and in the same atomic step enqueue the `(queue, body)` pairs.
 
-    def nack(self) -> None:
-        """Count this attempt as failed, and return the message to its place."""
-        _settle(self._client, [self], Verdict.NACK)
+        Raises `LeaseLost` if it is no longer held, as the other ways of settling it do.
+        """
+        _settle(self._client, [self], Verdict.ACK, then=then)
+
+    def nack(self, delay: float | None = None, error: object = None) -> None:
+        """Count this attempt as failed. It is retried after `delay`, or the queue's backoff."""
+        seconds = None if delay is None else as_seconds("delay", delay)
+        _settle(self._client, [self], Verdict.NACK, seconds, error)
 
     def release(self) -> None:
         """Return the message to its place, at no cost in attempts."""
         _settle(self._client, [self], Verdict.RELEASE)
+
+    def reject(self, reason: object) -> None:
+        """Move the message to the dead queue now."""
+        _settle(self._client, [self], Verdict.REJECT, text=reason)
+
+    def extend(self, seconds: float) -> None:
+        """Make the lease on this message end `seconds` from now."""
+        _result(self._client._settle([self], Verdict.EXTEND, as_seconds("seconds", seconds)))
 
     def __enter__(self) -> Self:
         return self
@@ -143,7 +242,11 @@ class Message(BaseMessage):
         else:
             # The handler's own error is the one that its caller needs to see.
             with suppress(BlizzardError):
-                self.nack()
+                self.nack(error=error)
+
+
+def _result(call: Call) -> Any:
+    return call.future.result()
 
 
 def _drain(stream: Stream) -> None:
@@ -151,8 +254,15 @@ def _drain(stream: Stream) -> None:
         write.future.exception()
 
 
-def _settle(client: BaseClient, messages: list[Message], verdict: Verdict) -> None:
-    client._settle(messages, verdict).future.result()
+def _settle(
+    client: BaseClient,
+    messages: list[Message],
+    verdict: Verdict,
+    seconds: float | None = None,
+    text: object = None,
+    then: Then = (),
+) -> None:
+    _result(client._settle(messages, verdict, seconds, text, then))
     mark_settled(messages)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from blizzard.actors.runtime.contract import Event, Notify, Outbox
 from blizzard.wire import limits
-from blizzard.wire.batch import Batch
+from blizzard.wire.batch import Batch, Options
 from blizzard.wire.commands import Command
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.messages import Request
@@ -32,20 +32,38 @@ class Call:
 class Draft:
     """Messages for one batch. The caller's thread may go on adding until the actor seals it."""
 
-    def __init__(self, queue: str, bodies: list[bytes], size: int, sealed: bool = True) -> None:
+    def __init__(
+        self,
+        queue: str,
+        bodies: list[bytes],
+        size: int,
+        options: list[Options | None] | None = None,
+        sealed: bool = True,
+    ) -> None:
         self.queue = queue
         self.bodies = bodies
         self.size = size
+        self.options = options
         self._sealed = sealed
         self._lock = threading.Lock()
 
-    def add(self, body: bytes) -> bool:
-        """Returns False if the body must go in another draft."""
+    @classmethod
+    def of(
+        cls, queue: str, body: bytes, options: Options | None, size: int, sealed: bool = True
+    ) -> "Draft":
+        return cls(queue, [body], size, None if options is None else [options], sealed)
+
+    def add(self, body: bytes, options: Options | None, size: int) -> bool:
+        """Returns False if the message must go in another draft."""
         with self._lock:
-            if self._sealed or not fits_batch(len(self.bodies) + 1, self.size + len(body)):
+            has_options = options is not None or self.options is not None
+            if self._sealed or not fits_batch(len(self.bodies) + 1, self.size + size, has_options):
                 return False
+            if has_options:
+                self.options = self.options or [None] * len(self.bodies)
+                self.options.append(options)
             self.bodies.append(body)
-            self.size += len(body)
+            self.size += size
             return True
 
     def seal(self) -> None:
@@ -53,8 +71,9 @@ class Draft:
             self._sealed = True
 
 
-def fits_batch(count: int, size: int) -> bool:
-    return count <= limits.BATCH_MESSAGES_MAX and size <= limits.BATCH_BYTES_TARGET
+def fits_batch(count: int, size: int, has_options: bool = False) -> bool:
+    count_max = limits.BATCH_OPTIONS_MAX if has_options else limits.BATCH_MESSAGES_MAX
+    return count <= count_max and size <= limits.BATCH_BYTES_TARGET
 
 
 class Chain:
@@ -91,12 +110,21 @@ class Delivery(NamedTuple):
 class Take(Call):
     """Lease messages and fetch their bodies. Its result is a list of `Delivery`."""
 
-    def __init__(self, queues: tuple[str, ...], count: int, wait: float) -> None:
+    def __init__(self, queues: tuple[str, ...], count: int, wait: float, term: float = 0.0) -> None:
         super().__init__()
         self.queues = queues
         self.count = count
         self.wait = wait
+        self.term = term
         self.delivered: list[Delivery] = []
+
+
+class Look(Take):
+    """Fetch messages without leasing them. `build` makes the request from its id."""
+
+    def __init__(self, build: Callable[[int], Request]) -> None:
+        super().__init__((), 0, 0.0)
+        self.build = build
 
 
 class Ask(Call):

@@ -6,14 +6,14 @@ slot, so a lease that never reached the program goes back by itself.
 
 from dataclasses import dataclass, field
 
-from blizzard.actors.client.calls import Delivery, Take
+from blizzard.actors.client.calls import Delivery, Look, Take
 from blizzard.actors.client.fetching import Fetching, Reader
 from blizzard.actors.client.requests import Requests
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch
 from blizzard.wire.errors import BlizzardError, NotEnoughNodes, error_from_code
-from blizzard.wire.messages import Granted, Lease, Refused, Reply
+from blizzard.wire.messages import Granted, Lease, Refused, Reply, Request
 
 _RETRY_SECONDS = 0.2
 
@@ -102,10 +102,12 @@ class Consumer:
         call = job.call
         slot = job.slot = self._free_slots.pop()
 
-        def build(request: int, now: float) -> Lease:
+        def build(request: int, now: float) -> Request:
+            if isinstance(call, Look):
+                return call.build(request)
             wait = min(call.wait, max(0.0, job.wait_until - now))
             session, taken = self._requests.session, self._taken[slot]
-            return Lease(request, session, slot, taken, call.queues, call.count, wait)
+            return Lease(request, session, slot, taken, call.queues, call.count, wait, call.term)
 
         job.request = self._requests.ask(
             build, lambda reply, now: self._on_reply(job, reply, now), now
@@ -158,7 +160,8 @@ class Consumer:
                 Delivery(grant.lease, grant.queue, span, job.batches[span.batch])
                 for span in grant.spans
             ]
-            self._taken[job.slot] = grant.lease
+            if not isinstance(job.call, Look):
+                self._taken[job.slot] = grant.lease
             self._end(job)
             job.call.succeed(self._outbox, job.call.delivered)
 

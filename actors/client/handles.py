@@ -2,21 +2,25 @@
 
 import os
 import weakref
-from collections.abc import Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar
 
-from blizzard.actors.client.arguments import Body, as_bytes, as_count, as_seconds
-from blizzard.actors.client.calls import Ask, Delivery, Draft, Take, Write
+from blizzard.actors.client.arguments import as_count, as_label, as_seconds
+from blizzard.actors.client.calls import Ask, Delivery, Draft, Look, Take, Write
+from blizzard.actors.client.item import Sendable, unpack
+from blizzard.actors.client.message import BaseMessage, settlements_for
 from blizzard.actors.client.thread import ClientThread
-from blizzard.wire import limits
+from blizzard.actors.client.tracking import Tracking
+from blizzard.wire import commands, limits, messages
 from blizzard.wire.address import DEFAULT_MASTER, parse_addresses
-from blizzard.wire.commands import Command, Configure, CreateQueue
-from blizzard.wire.errors import InvalidArgument
-from blizzard.wire.messages import GetStatus
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+from blizzard.wire.ids import parse_message_id, parse_receipt
 from blizzard.wire.settings import Settings, check_queue_name
-from blizzard.wire.values import Settlement, Verdict, message_id
+from blizzard.wire.values import Verdict
 
-M = TypeVar("M", bound="BaseMessage")
+M = TypeVar("M", bound=BaseMessage)
+
+Then = Iterable[tuple["BaseQueue | str", Sendable]]
 
 
 class BaseClient:
@@ -27,45 +31,67 @@ class BaseClient:
         self._finalizer = weakref.finalize(self, self._thread.close)
 
     def _create_queue(self, name: str, settings: Mapping[str, object]) -> Write:
-        return self._command(CreateQueue(check_queue_name(name), _checked(settings)))
+        return self._command(commands.CreateQueue(check_queue_name(name), _checked(settings)))
 
-    def _command(self, command: Command) -> Write:
+    def _command(self, command: commands.Command) -> Write:
         return self._thread.submit(Write(command=command))
 
+    def _sweep(
+        self, kind: type[commands.Abandon | commands.Purge | commands.Redrive], queue: str
+    ) -> Iterator[Write]:
+        """The steps of a command over a whole queue. The caller waits for each in turn."""
+        bounds: list[int] | None = []
+        while bounds is not None:
+            step = self._command(kind(queue, *bounds))
+            yield step
+            bounds = step.future.result()["next"]
+
     def _status(self) -> Ask:
-        return self._thread.submit(Ask(GetStatus))
+        return self._thread.submit(Ask(messages.GetStatus))
 
-    def _take(self, queues: tuple[str, ...], count: int, wait: float) -> Take:
-        return self._thread.submit(Take(queues, as_count("n", count), as_seconds("wait", wait)))
+    def _track(self, id: str) -> Ask:
+        place = parse_message_id(id)
+        return self._thread.submit(Ask(lambda request: messages.Track(request, place)))
 
-    def _settle(self, messages: Iterable["BaseMessage"], verdict: Verdict) -> Write:
-        ranges: list[list[int]] = []
-        last = [0, 0, 0]
-        for message in messages:
-            if not isinstance(message, BaseMessage):
-                raise InvalidArgument(f"expected messages from dequeue, not {message!r:.80}")
-            delivery = message._delivery
-            position = delivery.span.position + message._index
-            if delivery.lease == last[0] and position == last[1] + last[2]:
-                last[2] += 1
-            else:
-                last = [delivery.lease, position, 1]
-                ranges.append(last)
-        if len(ranges) > limits.SETTLEMENTS_MAX:
+    def _reopen(self, receipt: str) -> Look:
+        held = parse_receipt(receipt)
+        return self._thread.submit(Look(lambda request: messages.Reopen(request, *held)))
+
+    def _take(
+        self,
+        queues: Sequence["BaseQueue | str"],
+        count: int,
+        wait: float,
+        lease: float | None = None,
+    ) -> Take:
+        if not isinstance(queues, list | tuple) or not 1 <= len(queues) <= limits.LEASE_QUEUES_MAX:
             raise InvalidArgument(
-                f"one call settles at most {limits.SETTLEMENTS_MAX} separate runs of messages, "
-                f"not {len(ranges)}; make several calls"
+                f"dequeue takes a list of 1 to {limits.LEASE_QUEUES_MAX} queues, urgent first"
             )
-        settlements = tuple(Settlement(lease, at, count, verdict) for lease, at, count in ranges)
-        return self._thread.submit(Write(settlements=settlements))
+        term = 0.0 if lease is None else as_seconds("lease", lease, positive=True)
+        names = tuple(map(_name_of, queues))
+        return self._thread.submit(
+            Take(names, as_count("n", count), as_seconds("wait", wait), term)
+        )
+
+    def _settle(
+        self,
+        held: Iterable[BaseMessage],
+        verdict: Verdict,
+        seconds: float | None = None,
+        text: object = None,
+        then: Then = (),
+    ) -> Write:
+        settlements = settlements_for(held, verdict, seconds, _as_error_text(text))
+        return self._thread.submit(Write(_drafts(then), settlements))
 
     def _messages(self, kind: type[M], deliveries: list[Delivery]) -> list[M]:
-        messages: list[M] = []
+        made: list[M] = []
         for delivery in deliveries:
             span = delivery.span
             bodies = delivery.batch.bodies[span.offset : span.offset + span.count]
-            messages += [kind(self, delivery, index, body) for index, body in enumerate(bodies)]
-        return messages
+            made += [kind(self, delivery, index, body) for index, body in enumerate(bodies)]
+        return made
 
 
 class BaseQueue:
@@ -76,36 +102,41 @@ class BaseQueue:
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
 
+    def _enqueue(self, message: Sendable) -> Write:
+        return self._client._thread.submit(Write((Draft.of(self.name, *unpack(message)),)))
+
     def _configure(self, settings: Mapping[str, object]) -> Write:
-        return self._client._command(Configure(self.name, _checked(settings)))
+        return self._client._command(commands.Configure(self.name, _checked(settings)))
 
-    def _enqueue(self, body: Body) -> Write:
-        data = as_bytes(body)
-        return self._client._thread.submit(Write((Draft(self.name, [data], len(data)),)))
+    def _stats(self) -> Ask:
+        return self._client._thread.submit(
+            Ask(lambda request: messages.GetStats(request, self.name))
+        )
+
+    def _peek(self, count: int) -> Look:
+        count = as_count("n", count)
+        return self._client._thread.submit(
+            Look(lambda request: messages.Peek(request, self.name, count))
+        )
+
+    def _track(self, dedup_id: str) -> Ask:
+        name = as_label("dedup_id", dedup_id)
+        return self._client._thread.submit(
+            Ask(lambda request: messages.Track(request, None, self.name, name))
+        )
 
 
-class BaseMessage:
-    __slots__ = ("_client", "_delivery", "_index", "_settled", "body")
+def as_tracking(report: Mapping[str, Any]) -> Tracking:
+    """A newer master may say more than this client knows of."""
+    return Tracking(**{name: report[name] for name in Tracking.__annotations__ if name in report})
 
-    def __init__(self, client: BaseClient, delivery: Delivery, index: int, body: bytes) -> None:
-        self._client = client
-        self._delivery = delivery
-        self._index = index
-        self._settled = False
-        self.body = body
 
-    @property
-    def id(self) -> str:
-        span = self._delivery.span
-        return message_id(span.batch, span.offset + self._index)
+def count_swept(answer: Mapping[str, Any]) -> int:
+    return sum(count for _, _, count in answer["messages"])
 
-    @property
-    def attempts(self) -> int:
-        """How many times it has been delivered: 1 the first time."""
-        return self._delivery.span.attempts
 
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.id} of {self._delivery.queue}: {self.body[:40]!r}>"
+def _name_of(queue: BaseQueue | str) -> str:
+    return queue.name if isinstance(queue, BaseQueue) else check_queue_name(queue)
 
 
 def _checked(settings: Mapping[str, object]) -> dict[str, object]:
@@ -113,6 +144,33 @@ def _checked(settings: Mapping[str, object]) -> dict[str, object]:
     return {name: getattr(checked, name) for name in settings}
 
 
-def mark_settled(messages: Iterable[BaseMessage]) -> None:
-    for message in messages:
-        message._settled = True
+def _as_error_text(error: object) -> str:
+    text = "" if error is None else str(error)
+    if isinstance(error, BaseException):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    return text.encode(errors="backslashreplace").decode()[: limits.ERROR_LENGTH_MAX]
+
+
+def _drafts(then: Then) -> tuple[Draft, ...]:
+    drafts: list[Draft] = []
+    latest: dict[str, Draft] = {}
+    size = 0
+    for count, pair in enumerate(then, start=1):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InvalidArgument(f"then is a list of (queue, body) pairs, but has {pair!r:.80}")
+        name, message = _name_of(pair[0]), unpack(pair[1])
+        size += message[2]
+        if name not in latest or not latest[name].add(*message):
+            latest[name] = Draft.of(name, *message, sealed=False)
+            drafts.append(latest[name])
+        if (
+            count > limits.THEN_MESSAGES_MAX
+            or size > limits.THEN_BYTES_MAX
+            or len(drafts) > limits.COMMIT_BATCHES_MAX
+        ):
+            raise MessageTooLarge(
+                f"then takes at most {limits.THEN_MESSAGES_MAX} messages and "
+                f"{limits.THEN_BYTES_MAX} bytes, in {limits.COMMIT_BATCHES_MAX} batches; "
+                "settle fewer messages at a time"
+            )
+    return tuple(drafts)

@@ -1,7 +1,8 @@
-"""When `consume` waits, and when it ends."""
+"""When `consume` and `join` wait, and when they end."""
 
 import time
-from typing import Protocol
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
 
 from blizzard.actors.client.arguments import as_count, as_seconds
 
@@ -33,3 +34,17 @@ class Pacing:
 
     def restart(self) -> None:
         self._idle_at = time.monotonic() + self._idle
+
+
+def join_pauses(timeout: float | None) -> Iterator[float]:
+    """How long to pause before each look at a queue, until the time is up."""
+    until = time.monotonic() + (float("inf") if timeout is None else as_seconds("timeout", timeout))
+    pause = 0.005
+    yield 0.0
+    while (left := until - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(2 * pause, STOP_CHECK_SECONDS)
+
+
+def is_drained(stats: Mapping[str, Any]) -> bool:
+    return not (stats["ready"] or stats["leased"] or stats["delayed"])

@@ -151,7 +151,7 @@ class Producer:
             outcome = reply.outcome
             if not outcome.error:
                 self._land(bundle)
-                for call, ids in zip(bundle.calls, bundle.results(outcome.batches), strict=True):
+                for call, ids in zip(bundle.calls, bundle.results(outcome.ids), strict=True):
                     call.succeed(self._outbox, ids if call.command is None else outcome.answer)
             # A chain fails from its front, so that its first error tells which prefix committed.
             elif not self._predecessor(bundle):

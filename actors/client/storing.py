@@ -22,8 +22,9 @@ class Parcel:
     """A batch on its way. `entry` is set once some attempt has stored it."""
 
     batch: Batch
-    size: int
-    """Of the bodies, until an attempt has measured the whole batch."""
+    payload: int
+    size: int = 0
+    """Of the whole batch, once an attempt has encoded it."""
     entry: Entry | None = None
     current: "_Attempt | None" = None
     attempts: int = 0
@@ -50,7 +51,7 @@ class Storing:
         """Send the parcel if it needs that and can be. Raises the master's final refusal."""
         if parcel.entry is not None or parcel.current is not None or now < parcel.not_before:
             return
-        ticket = self._reservations.take(parcel.batch.queue, parcel.size, now)
+        ticket = self._reservations.take(parcel.batch.queue, parcel.size or parcel.payload, now)
         if ticket is not None:
             block = encode_batch(ticket.batch, parcel.batch)
             parcel.current = self._attempts[ticket.batch] = _Attempt(
@@ -79,7 +80,15 @@ class Storing:
             if parcel.attempts > 1:
                 self._drop_attempts(parcel)
             count, nodes = len(batch.bodies), attempt.ticket.nodes
-            parcel.entry = Entry(batch.queue, stored.batch, count, attempt.size, nodes)
+            parcel.entry = Entry(
+                batch.queue,
+                stored.batch,
+                count,
+                attempt.size,
+                nodes,
+                parcel.payload,
+                batch.traits(),
+            )
             parcel.current = None
         elif parcel.current is attempt:
             self._give_up(attempt, stored.failed, now)

@@ -3,8 +3,9 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
-from blizzard.actors.client.arguments import Body, as_bytes
+from blizzard.actors.client.arguments import as_bytes
 from blizzard.actors.client.calls import Chain, Draft, Write, fits_batch
+from blizzard.actors.client.item import Sendable, unpack
 from blizzard.actors.client.thread import ClientThread
 from blizzard.wire import limits
 from blizzard.wire.errors import BlizzardError, InvalidArgument
@@ -23,8 +24,8 @@ class Stream:
         self._draft: Draft | None = None
         self.ids: list[str] = []
 
-    def extend(self, bodies: Iterable[Body]) -> Iterator[Write]:
-        if isinstance(bodies, Body):
+    def extend(self, bodies: Iterable[Sendable]) -> Iterator[Write]:
+        if isinstance(bodies, Sendable):
             raise InvalidArgument("enqueue_many takes an iterable of bodies; for one, use enqueue")
         if isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
             yield from self._extend_whole(bodies)
@@ -33,13 +34,13 @@ class Stream:
             if not self.add(body):
                 yield from self.make_room()
 
-    def add(self, body: Body) -> bool:
+    def add(self, body: Sendable) -> bool:
         """Returns False if it began a new write, after which the caller must `make_room`."""
-        data = as_bytes(body)
-        if self._draft is not None and self._draft.add(data):
+        message = unpack(body)
+        if self._draft is not None and self._draft.add(*message):
             return True
         # Handed over at once and filled meanwhile, so a source that pauses holds nothing back.
-        self._draft = Draft(self._queue, [data], len(data), sealed=False)
+        self._draft = Draft.of(self._queue, *message, sealed=False)
         self._submit(self._draft)
         return False
 

@@ -4,16 +4,21 @@ from random import Random
 
 import structlog
 
+from blizzard.actors.master import tracking
+from blizzard.actors.master.alarms import Alarms
 from blizzard.actors.master.commits import Commits
 from blizzard.actors.master.copying import Copying
 from blizzard.actors.master.dequeue import Dequeue
+from blizzard.actors.master.grants import Grants
 from blizzard.actors.master.inventory import Inventory
+from blizzard.actors.master.janitor import Janitor
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.membership import Membership
 from blizzard.actors.master.placement import Placer
-from blizzard.actors.master.records import Started
+from blizzard.actors.master.records import Cause, Started
 from blizzard.actors.master.repair import Repair
 from blizzard.actors.master.sessions import Sessions
+from blizzard.actors.master.stats import Stats
 from blizzard.actors.master.status import Status
 from blizzard.actors.master.waiters import Waiters
 from blizzard.actors.runtime.contract import (
@@ -32,6 +37,7 @@ from blizzard.wire.errors import NotDone
 from blizzard.wire.messages import Message
 
 _TICK_SECONDS = 0.05
+_CHORES_TICK_SECONDS = 0.005
 
 logger = structlog.get_logger()
 
@@ -58,8 +64,12 @@ class Master:
         self._copying = copying = Copying(journal, membership)
         self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
         self._inventory = Inventory(journal, membership, copying, random, now)
-        self._dequeue = Dequeue(journal, membership, waiters, outbox)
-        self.status = Status(journal, membership, waiters, copying, self._inventory, address)
+        self._grants = grants = Grants(self.state, membership)
+        self._dequeue = Dequeue(journal, grants, waiters, outbox)
+        self._alarms = Alarms(journal)
+        self._janitor = Janitor(journal)
+        self._stats = Stats(self.state, self._dequeue, grants, waiters)
+        self.status = Status(journal, membership, self._stats, copying, self._inventory, address)
         self._last_turn = now
 
     def handle(self, event: Event, now: float) -> list[Effect]:
@@ -69,7 +79,11 @@ class Master:
             case Received(peer=bytes(peer)):
                 self._on_message(peer, event.message, now)
             case Drained():
+                if self._commits.postponed:
+                    for session, reply in self._commits.resume():
+                        self._outbox.send(self.state.root.sessions[session].peer, reply)
                 self._dequeue.dispatch()
+                self._alarms.absorb()
             case Tick():
                 self._on_tick(now)
             case Undeliverable(peer=bytes(peer)):
@@ -82,21 +96,25 @@ class Master:
         self.journal.sync()
 
     def tick_interval(self) -> float:
-        return 0.0 if self._dequeue.busy else _TICK_SECONDS
+        busy = self._dequeue.busy or self._commits.postponed or self._alarms.busy
+        return 0.0 if busy else _CHORES_TICK_SECONDS if self._janitor.busy else _TICK_SECONDS
 
     def _begin_turn(self, now: float) -> None:
+        self.journal.set_time(now)
         # The master itself was away, so the silence of others says nothing about them.
         if now - self._last_turn > _TICK_SECONDS + self._membership.suspect_after / 2:
             self._membership.renew_terms(now)
             self._sessions.renew_terms(now)
+            self._alarms.renew_terms()
         self._last_turn = now
-        self.journal.set_time(now)
 
     def _on_tick(self, now: float) -> None:
         self._membership.on_tick(now)
         self._sessions.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
+        self._alarms.on_tick()
+        self._janitor.on_tick(now)
         self._copying.on_tick(now)
         self._copying.send_deletes()
         self._inventory.on_tick(now)
@@ -130,7 +148,16 @@ class Master:
             case messages.Hello():
                 self._sessions.on_hello(peer, request, now)
             case messages.Locate():
-                return self._dequeue.locate(request)
+                return self._grants.locate(request)
+            case messages.Peek():
+                return self._grants.peek(request)
+            case messages.Reopen():
+                return self._grants.reopen(request)
+            case messages.Track():
+                return messages.Answer(request.request, tracking.track(self.state, request))
+            case messages.GetStats():
+                queue = self.state.queue_named(request.queue)
+                return messages.Answer(request.request, self._stats.of(queue))
             case messages.GetStatus():
                 return messages.Answer(request.request, self.status.cluster())
         return None
@@ -152,6 +179,6 @@ class Master:
                 for slot, (lowest_wanted, taken) in enumerate(request.slots):
                     self._dequeue.reconcile(request.session, slot, lowest_wanted, taken)
                 if request.last:
-                    self._sessions.close(request.session)
+                    self._sessions.close(request.session, Cause.CLOSED)
                 return messages.Pong(request.request, self.state.stamp.incarnation)
         return None

@@ -4,11 +4,13 @@ from itertools import islice
 from typing import Any
 
 from blizzard.actors.master import records
+from blizzard.actors.master.backlog import Ledger, Run
 from blizzard.actors.master.membership import Health, Membership
 from blizzard.actors.master.state import State
+from blizzard.actors.master.tracking import require
 from blizzard.wire import commands
 from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueConflict, QueueFull
-from blizzard.wire.settings import Settings, check_queue_name
+from blizzard.wire.settings import DEAD_SUFFIX, Settings, check_queue_name
 
 # Work that grows with a backlog is done in steps, and the client asks for the next.
 _RUNS_A_STEP = 1000
@@ -25,19 +27,49 @@ class Admin:
             case commands.CreateQueue():
                 return self._create(command), None
             case commands.Configure():
-                ledger = self._state.queue_named(command.queue).ledger
+                ledger = self._own_ledger(command.queue)
                 return records.Configured(
                     ledger.id, ledger.settings.changed(command.settings)
                 ), None
+            case commands.Pause():
+                return records.Paused(
+                    self._state.queue_named(command.queue).ledger.id, command.paused
+                ), None
+            case commands.DeleteQueue():
+                return records.Deleted(self._own_ledger(command.queue).id), None
+            case commands.Cancel():
+                queue, position, row = require(self._state, command.message)
+                if isinstance(row, Run) and not row.lease:
+                    return records.Discarded(queue.ledger.id, ((position, 1),)), True
+                return None, False
+            case commands.Revoke():
+                queue, position, row = require(self._state, command.message)
+                if isinstance(row, Run) and row.lease:
+                    return records.Revoked(queue.ledger.id, position), True
+                return None, False
             case commands.Retire():
                 node = self._find_node(command.node)
                 self._check_retirement(node)
                 return records.Retiring(node), node
-            case commands.Abandon():
-                return self._abandon(command)
+            case commands.Sweep():
+                return self._sweep(command)
+
+    def _own_ledger(self, name: str) -> Ledger:
+        ledger = self._state.queue_named(name).ledger
+        if ledger.source:
+            raise InvalidArgument(
+                f"{name!r} is a dead queue: it takes its settings from, and is deleted with, "
+                f"{name.removesuffix(DEAD_SUFFIX)!r}"
+            )
+        return ledger
 
     def _create(self, command: commands.CreateQueue) -> records.Action | None:
         existing = self._state.named.get(check_queue_name(command.queue))
+        if existing is None and command.queue.endswith(DEAD_SUFFIX):
+            raise InvalidArgument(
+                f"names that end in {DEAD_SUFFIX} are kept for dead queues, which are made with "
+                "the queue that they serve; choose another"
+            )
         if existing is None:
             return records.Created(command.queue, Settings().changed(command.settings))
         current = existing.ledger.settings
@@ -84,17 +116,26 @@ class Admin:
                 "add a node first"
             )
 
-    def _abandon(self, command: commands.Abandon) -> tuple[records.Action | None, Any]:
-        queue, catalog = self._state.queue_named(command.queue), self._state.catalog
-        runs = list(islice(queue.runs.items(command.start), _RUNS_A_STEP))
-        lost = [
-            (position, run)
-            for position, run in runs
-            if not self._membership.alive(catalog.nodes(catalog.batches[run.batch]))
-        ]
+    def _sweep(self, command: commands.Sweep) -> tuple[records.Action | None, Any]:
+        queue = self._state.queue_named(command.queue)
+        if isinstance(command, commands.Redrive) and queue.ledger.dead:
+            queue = self._state.queues[queue.ledger.dead]
+        # What arrives after the first step is left alone, or a busy queue's sweep would never end.
+        end = min(command.end, queue.ledger.next_position)
+        runs = list(islice(queue.overlapping(command.start, end), _RUNS_A_STEP))
+        chosen = [(position, run) for position, run in runs if self._is_swept(command, run)]
         answer = {
-            "messages": [(run.batch, run.offset, run.count) for _, run in lost],
-            "next": runs[-1][0] + runs[-1][1].count if len(runs) == _RUNS_A_STEP else None,
+            "messages": [(*queue.id_of(position, run), run.count) for position, run in chosen],
+            "next": (runs[-1][0] + runs[-1][1].count, end) if len(runs) == _RUNS_A_STEP else None,
         }
-        ranges = tuple((position, run.count) for position, run in lost)
-        return records.Discarded(queue.ledger.id, ranges), answer
+        ranges = tuple((position, run.count) for position, run in chosen)
+        if isinstance(command, commands.Redrive):
+            return records.Redriven(queue.ledger.id, ranges), answer
+        reason = "purged" if isinstance(command, commands.Purge) else "abandoned: no copy was left"
+        return records.Discarded(queue.ledger.id, ranges, reason), answer
+
+    def _is_swept(self, command: commands.Sweep, run: Run) -> bool:
+        if isinstance(command, commands.Abandon):
+            catalog = self._state.catalog
+            return not self._membership.alive(catalog.nodes(catalog.batches[run.batch]))
+        return isinstance(command, commands.Purge) or not run.lease

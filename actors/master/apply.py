@@ -1,11 +1,10 @@
 """The one way that durable state changes. It reads no clock or disk, so replay gives the same."""
 
-from msgspec.structs import replace
-
-from blizzard.actors.master import records
-from blizzard.actors.master.backlog import Backlog, Ledger, Run
-from blizzard.actors.master.state import Holding, Member, Session, State
-from blizzard.wire.values import Entry, Outcome, Settlement, Stamp, Verdict
+from blizzard.actors.master import lifecycle, records
+from blizzard.actors.master.backlog import Backlog, Ledger
+from blizzard.actors.master.state import Member, Session, State
+from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.values import Outcome, Stamp
 
 
 def apply(state: State, record: records.Record) -> None:
@@ -15,9 +14,11 @@ def apply(state: State, record: records.Record) -> None:
         case records.Committed():
             _commit(state, record)
         case records.Leased():
-            _lease(state, record)
+            lifecycle.lease(state, record)
         case records.LeaseEnded():
-            _end_lease(state, record)
+            lifecycle.end_lease(state, record)
+        case records.Elapsed():
+            lifecycle.elapse(state, record)
         case records.Declined():
             _decide(state, record, Outcome(error=record.error, text=record.text))
         case records.IdsReserved():
@@ -38,13 +39,17 @@ def apply(state: State, record: records.Record) -> None:
         case records.Placed():
             for batch in record.batches:
                 state.catalog.move(batch, record.nodes, root.index)
+        case records.Pruned():
+            _prune(state, record)
+        case records.Dropped():
+            _drop(state, record)
         case records.Recovered():
-            root.index = root.first_index = record.index
+            root.index = root.first_index = root.next_queue = record.index
             root.next_batch = root.first_batch = record.first_batch
             root.recovered_from = record.nodes
         case records.Salvaged():
             for entry in record.entries:
-                _enqueue(state, entry)
+                lifecycle.enqueue(state, entry)
         case records.Started():
             if not root.history:
                 # So that a lease from another cluster is never mistaken for one of ours.
@@ -52,6 +57,34 @@ def apply(state: State, record: records.Record) -> None:
             root.history.append(Stamp(record.incarnation, root.index))
         case _:
             _act(state, record)
+
+
+def _act(state: State, action: records.Action) -> None:
+    match action:
+        case records.Created():
+            _create(state, action)
+        case records.Configured():
+            ledger = state.root.ledgers[action.queue]
+            ledger.settings = action.settings
+            state.root.ledgers[ledger.dead].settings = action.settings.for_dead_letters()
+            for queue in (ledger.id, ledger.dead):
+                state.catalog.want_copies(queue, action.settings.copies)
+            state.offered.append((action.queue, 0, 0, ""))
+        case records.Paused():
+            state.root.ledgers[action.queue].paused = action.paused
+            state.offered.append((action.queue, 0, 0, ""))
+        case records.Deleted():
+            for queue in (action.queue, state.root.ledgers[action.queue].dead):
+                state.named.pop(state.root.ledgers[queue].name).ledger.deleted = True
+                state.offered.append((queue, 0, 0, ""))
+        case records.Retiring():
+            state.root.members[action.node].retiring = True
+        case records.Discarded():
+            lifecycle.discard(state, action)
+        case records.Revoked():
+            lifecycle.revoke(state, action)
+        case records.Redriven():
+            lifecycle.redrive(state, action)
 
 
 def _reserve(state: State, record: records.IdsReserved) -> None:
@@ -76,99 +109,36 @@ def _decide(state: State, record: records.Committed | records.Declined, outcome:
 
 def _commit(state: State, record: records.Committed) -> None:
     for settlement in record.settlements:
-        _settle(state, settlement)
-    for entry in record.entries:
-        _enqueue(state, entry)
+        lifecycle.settle(state, settlement)
+    ids = tuple(each for entry in record.entries for each in lifecycle.enqueue(state, entry))
     if record.action is not None:
         _act(state, record.action)
-    batches = tuple(entry.batch for entry in record.entries)
-    _decide(state, record, Outcome(batches, answer=record.answer))
+    _decide(state, record, Outcome(ids, answer=record.answer))
 
 
-def _act(state: State, action: records.Action) -> None:
+def _create(state: State, action: records.Created) -> None:
     root = state.root
-    match action:
-        case records.Created():
-            ledger = root.ledgers[root.next_queue] = Ledger(
-                root.next_queue, action.name, action.settings
-            )
-            root.next_queue += 1
-            state.queues[ledger.id] = state.named[ledger.name] = Backlog(state.pool, ledger)
-        case records.Configured():
-            root.ledgers[action.queue].settings = action.settings
-            state.catalog.want_copies(action.queue, action.settings.copies)
-        case records.Retiring():
-            root.members[action.node].retiring = True
-        case records.Discarded():
-            queue = state.queues[action.queue]
-            for start, count in action.ranges:
-                for position, run in queue.carve(start, count):
-                    _finish(state, queue, position, run)
-                    if run.lease:
-                        _let_go(state, run.lease, state.leases[run.lease], run.count)
-            state.offered.append((action.queue, 0, 0))
+    number, dead = root.next_queue, root.next_queue + 1
+    root.next_queue += 2
+    for ledger in (
+        Ledger(number, action.name, action.settings, dead=dead),
+        Ledger(dead, action.name + DEAD_SUFFIX, action.settings.for_dead_letters(), source=number),
+    ):
+        root.ledgers[ledger.id] = ledger
+        state.queues[ledger.id] = state.named[ledger.name] = Backlog(state.pool, ledger)
 
 
-def _enqueue(state: State, entry: Entry) -> None:
-    queue = state.named[entry.queue]
-    ledger = queue.ledger
-    state.catalog.add(entry, ledger.id, ledger.settings.copies, state.root.index)
-    state.offered.append((ledger.id, ledger.next_position, ledger.next_position + entry.count))
-    queue.append(Run(entry.batch, 0, entry.count, state.root.time_ms), entry.size)
+def _prune(state: State, record: records.Pruned) -> None:
+    history = state.queues[record.queue].history
+    for position in record.fates:
+        history.fates.pop(position)
+    for dedup_id in record.claims:
+        history.claims.pop(dedup_id)
 
 
-def _lease(state: State, record: records.Leased) -> None:
-    root, queue = state.root, state.queues[record.queue]
-    lease = root.next_lease
-    root.next_lease += 1
-    held = 0
-    for start, count in record.ranges:
-        held += count
-        for position, run in queue.carve(start, count):
-            queue.runs.put(position, replace(run, lease=lease, attempts=run.attempts + 1))
-    queue.ledger.leased += held
-    state.leases.put(lease, Holding(record.session, record.queue, record.ranges, held))
-    state.leases_of[record.session][lease] = None
-    root.sessions[record.session].grants[record.slot] = record.request, lease
-
-
-def _settle(state: State, settlement: Settlement) -> None:
-    holding = state.leases[settlement.lease]
-    queue = state.queues[holding.queue]
-    for position, run in queue.carve(settlement.position, settlement.count):
-        if settlement.verdict == Verdict.ACK:
-            _finish(state, queue, position, run)
-        else:
-            _give_back(state, queue, position, run, settlement.verdict == Verdict.NACK)
-    _let_go(state, settlement.lease, holding, settlement.count)
-
-
-def _end_lease(state: State, record: records.LeaseEnded) -> None:
-    holding = state.leases[record.lease]
-    queue = state.queues[holding.queue]
-    for start, count in holding.ranges:
-        for position, run in queue.carve(start, count):
-            if run.lease == record.lease:
-                _give_back(state, queue, position, run, record.saw)
-    _let_go(state, record.lease, holding, holding.held)
-
-
-def _let_go(state: State, lease: int, holding: Holding, count: int) -> None:
-    state.queues[holding.queue].ledger.leased -= count
-    if count < holding.held:
-        state.leases.put(lease, replace(holding, held=holding.held - count))
-    else:
-        state.leases.pop(lease)
-        del state.leases_of[holding.session][lease]
-
-
-def _give_back(state: State, queue: Backlog, position: int, run: Run, tried: bool) -> None:
-    attempts = run.attempts if tried else run.attempts - 1
-    queue.runs.put(position, replace(run, lease=0, attempts=attempts))
-    state.offered.append((queue.ledger.id, position, position + run.count))
-
-
-def _finish(state: State, queue: Backlog, position: int, run: Run) -> None:
-    queue.runs.pop(position)
-    queue.ledger.unfinished -= run.count
-    queue.ledger.size -= state.catalog.finish(run.batch, run.offset, run.count)
+def _drop(state: State, record: records.Dropped) -> None:
+    for number in (record.queue, state.root.ledgers[record.queue].dead):
+        history = state.queues.pop(number).history
+        history.fates.clear()
+        history.claims.clear()
+        del state.root.ledgers[number]

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 from msgspec.structs import replace
 
+from blizzard.actors.master.history import History
 from blizzard.actors.runtime.pages import PagedMap, PagePool
 from blizzard.wire.settings import Settings
-from blizzard.wire.values import Value
+from blizzard.wire.values import Place, Value
 
 
 class Run(Value, frozen=True):
@@ -19,6 +20,30 @@ class Run(Value, frozen=True):
     enqueued_ms: int
     attempts: int = 0
     lease: int = 0
+    key: str = ""
+    due_ms: int = 0
+    """When its lease ends if it has one, and otherwise its delay."""
+    expires_ms: int = 0
+    alone: bool = False
+    error: str = ""
+    origin: Place | None = None
+    """The id of its first message, if that was first committed somewhere else."""
+
+    def after(self, skipped: int) -> "Run":
+        origin = self.origin and (self.origin[0], self.origin[1] + skipped)
+        return replace(
+            self, offset=self.offset + skipped, count=self.count - skipped, origin=origin
+        )
+
+    def has_expired(self, now_ms: int) -> bool:
+        return 0 < self.expires_ms <= now_ms
+
+    def is_free(self, now_ms: int) -> bool:
+        return not self.lease and not self.due_ms and not self.has_expired(now_ms)
+
+    def is_overdue(self, now_ms: int) -> bool:
+        """A held message does not expire: its holder may be about to finish it."""
+        return 0 < self.due_ms <= now_ms or (not self.lease and self.has_expired(now_ms))
 
 
 class Ledger(Struct):
@@ -27,7 +52,15 @@ class Ledger(Struct):
     id: int
     name: str
     settings: Settings
+    dead: int = 0
+    """The id of its dead queue. A dead queue has a `source` instead."""
+    source: int = 0
+    paused: bool = False
+    deleted: bool = False
+    has_alarms: bool = False
     next_position: int = 0
+    done: int = 0
+    delayed: int = 0
     unfinished: int = 0
     leased: int = 0
     size: int = 0
@@ -39,13 +72,32 @@ class Backlog:
     def __init__(self, pool: PagePool, ledger: Ledger) -> None:
         self.ledger = ledger
         self.runs = PagedMap(pool, f"runs/{ledger.id}", int, Run)
+        self.history = History(pool, ledger.id)
 
     def append(self, run: Run, size: int) -> None:
         ledger = self.ledger
         self.runs.put(ledger.next_position, run)
         ledger.next_position += run.count
         ledger.unfinished += run.count
+        ledger.delayed += run.count if run.due_ms else 0
         ledger.size += size
+
+    def remove(self, position: int, size: int) -> None:
+        ledger, run = self.ledger, self.runs.pop(position)
+        ledger.unfinished -= run.count
+        ledger.delayed -= run.count if run.due_ms and not run.lease else 0
+        ledger.size -= size
+        ledger.has_alarms = ledger.has_alarms and ledger.unfinished > 0
+
+    def id_of(self, position: int, run: Run) -> Place:
+        return run.origin or (self.ledger.id, position)
+
+    def duplicate_of(self, dedup_id: str, now_ms: int) -> int | None:
+        """The position of the message that got this dedup id, if that still repels others."""
+        claim = self.history.claims.get(dedup_id)
+        if claim is None or now_ms - claim.time_ms >= 1000 * self.ledger.settings.dedup_window:
+            return None
+        return claim.position
 
     def overlapping(self, start: int, end: int) -> Iterator[tuple[int, Run]]:
         """The runs that have a message in the range. The backlog must not change meanwhile."""
@@ -84,6 +136,5 @@ class Backlog:
             position, run = found
             before = cut - position
             if 0 < before < run.count:
-                after = replace(run, offset=run.offset + before, count=run.count - before)
                 self.runs.put(position, replace(run, count=before))
-                self.runs.put(cut, after)
+                self.runs.put(cut, run.after(before))

@@ -24,14 +24,15 @@ class Listing(Value, frozen=True):
 
     shard: int
     size: int
+    payload: int
     count: int
     live: int
     placed_at: int
     """The log index at which its nodes last changed."""
 
     def share(self, offset: int, count: int) -> int:
-        """The bytes that some messages count for. Shares always add up to the batch's size."""
-        return self.size * (offset + count) // self.count - self.size * offset // self.count
+        """The bytes that some messages count for. Shares always add up to the payload."""
+        return self.payload * (offset + count) // self.count - self.payload * offset // self.count
 
 
 class Catalog:
@@ -55,7 +56,9 @@ class Catalog:
 
     def add(self, entry: Entry, queue: int, copies_wanted: int, index: int) -> None:
         number = self._enter(queue, entry.nodes, copies_wanted, entry.count, entry.size)
-        self.batches.put(entry.batch, Listing(number, entry.size, entry.count, entry.count, index))
+        self.batches.put(
+            entry.batch, Listing(number, entry.size, entry.payload, entry.count, entry.count, index)
+        )
 
     def move(self, batch: int, nodes: tuple[str, ...], index: int) -> None:
         listing = self.batches[batch]

@@ -1,7 +1,7 @@
 """Reserving batch ids, and deciding each client's commits once and in order."""
 
+from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
 
 from blizzard.actors.master.admin import Admin
 from blizzard.actors.master.journal import Journal
@@ -9,10 +9,15 @@ from blizzard.actors.master.membership import Membership
 from blizzard.actors.master.placement import Placer
 from blizzard.actors.master.records import Committed, Declined, IdsReserved
 from blizzard.actors.master.state import Session
+from blizzard.actors.master.validation import check_entries, check_settlements
 from blizzard.wire import limits
-from blizzard.wire.errors import InvalidArgument, LeaseLost, NotDone, QueueFull
+from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import Commit, Decided, Reply, Reserve, Reserved, StoreAgain
-from blizzard.wire.values import Entry, Outcome, Settlement
+from blizzard.wire.values import Entry, Outcome
+
+_ROWS_A_TURN = 500
+_ROWS_OF_A_LIGHT_COMMIT = 16
+_POSTPONED_MAX = 4096
 
 
 class Commits:
@@ -23,6 +28,9 @@ class Commits:
         self._placer = placer
         self._early: dict[int, dict[int, Commit]] = {}
         """For each session, by sequence, the commits that came before their turn."""
+        self.postponed: deque[Commit] = deque()
+        """Heavy commits, which wait for the end of a turn and share a budget there."""
+        self._rows_left = 0
         self._admin = Admin(journal.state, membership)
 
     def reserve(self, reserve: Reserve) -> Reserved:
@@ -62,6 +70,16 @@ class Commits:
         for passed in [sequence for sequence in early if sequence < session.next_sequence]:
             del early[passed]
 
+    def resume(self) -> Iterator[tuple[int, Reply]]:
+        """Decide some of the postponed commits. Each answer comes with its session."""
+        self._rows_left = _ROWS_A_TURN
+        while self.postponed and self._rows_left > 0:
+            commit = self.postponed.popleft()
+            if commit.session in self._state.root.sessions:
+                for reply in self.commit(commit):
+                    yield commit.session, reply
+        self._rows_left = 0
+
     def on_tick(self) -> None:
         sessions = self._state.root.sessions
         self._early = {id: early for id, early in self._early.items() if early and id in sessions}
@@ -74,6 +92,13 @@ class Commits:
             return Decided(commit.request, outcome)
         if not self.is_next(session, commit):
             return None
+        rows = len(commit.settlements) + sum(len(entry.traits) for entry in commit.entries)
+        if rows > _ROWS_OF_A_LIGHT_COMMIT:
+            if self._rows_left <= 0:
+                if len(self.postponed) < _POSTPONED_MAX:
+                    self.postponed.append(commit)
+                return None
+            self._rows_left -= rows
         head = commit.session, commit.sequence, commit.floor
         try:
             self._check(session, commit)
@@ -109,27 +134,8 @@ class Commits:
             raise InvalidArgument("a command must be alone in its commit")
         if commit.entries and self._journal.storage.is_full:
             raise QueueFull("the master's disk is full; free some space, or drain some queues")
-        for entry in commit.entries:
-            self._state.queue_named(entry.queue)
-        if len({entry.batch for entry in commit.entries}) < len(commit.entries):
-            raise InvalidArgument("the commit names a batch twice")
-        self._check_settlements(commit.settlements)
-
-    def _check_settlements(self, settlements: tuple[Settlement, ...]) -> None:
-        for each in settlements:
-            holding = self._state.leases.get(each.lease)
-            if holding is None or not self._state.queues[holding.queue].is_held(
-                each.lease, each.position, each.count
-            ):
-                raise LeaseLost(
-                    "the message is no longer held under this lease: it was settled already, "
-                    "or it went back to the queue and will be delivered again"
-                )
-        if len(settlements) > 1:
-            ordered = sorted(settlements, key=lambda each: (each.lease, each.position))
-            for one, other in pairwise(ordered):
-                if one.lease == other.lease and one.position + one.count > other.position:
-                    raise InvalidArgument("the call names a message twice; name each once")
+        check_settlements(self._state, commit.settlements)
+        check_entries(self._state, commit.entries)
 
     def _is_well_kept(self, session: Session, entry: Entry) -> bool:
         copies = self._state.named[entry.queue].ledger.settings.copies

@@ -6,7 +6,9 @@ from heapq import heappop, heappush, heapreplace
 
 from blizzard.actors.master.backlog import Backlog, Run
 from blizzard.actors.master.catalog import Catalog, Listing
+from blizzard.actors.master.lines import Lines
 from blizzard.wire import limits
+from blizzard.wire.values import NUMBER_MAX
 
 
 @dataclass(slots=True)
@@ -17,29 +19,39 @@ class Budget:
 
 
 class Delivery:
-    """A cursor marks the first message never examined. Behind it, only what returned matters."""
+    """A cursor marks the first message never examined.
+
+    Behind it, a message is found again only by being offered: when it returns, comes due, or
+    reaches the front of its key's line. An offer is a hint, and is checked when it is taken up.
+    """
 
     def __init__(self, queue: Backlog, catalog: Catalog, budget: Budget) -> None:
         self._queue = queue
         self._catalog = catalog
         self._budget = budget
         self._cursor = 0
-        self._returned: list[tuple[int, int]] = []
+        self._offers: list[tuple[int, int]] = []
+        self.lines = Lines(queue)
         self.stalled = False
         """The last pick stopped at a message that no living node holds."""
 
-    def offer(self, start: int, end: int) -> None:
-        if start < self._cursor:
-            heappush(self._returned, (start, min(end, self._cursor)))
+    def offer(self, start: int, end: int, freed_key: str) -> None:
+        if start < min(end, self._cursor):
+            heappush(self._offers, (start, min(end, self._cursor)))
+        if freed_key and (front := self.lines.front(freed_key)) is not None:
+            heappush(self._offers, (front, front + 1))
 
-    def pick(self, count: int, readable: Callable[[Listing], bool]) -> list[tuple[int, int]]:
+    def pick(
+        self, count: int, now_ms: int, readable: Callable[[Listing], bool]
+    ) -> list[tuple[int, int]]:
         """Up to `count` messages, as ranges in queue order. The caller must lease them at once."""
         ranges: list[tuple[int, int]] = []
         size = taken_until = last_batch = 0
+        window_end = self.window_end()
         self.stalled = False
-        while count and len(ranges) < limits.LEASE_SPANS_MAX:
-            found = self._oldest_free(taken_until)
-            if found is None:
+        while count and len(ranges) < limits.LEASE_SPANS_MAX and not self._queue.ledger.paused:
+            found = self._oldest_free(taken_until, window_end, now_ms)
+            if found is None or (found[1].alone and ranges):
                 break
             position, run = found
             if run.batch != last_batch:
@@ -48,29 +60,54 @@ class Delivery:
                 size += listing.size
                 if self.stalled or (ranges and size > limits.LEASE_BYTES_MAX):
                     break
-            taken = min(count, run.count)
+            taken = 1 if run.key or run.alone else min(count, run.count, window_end - position)
             ranges.append((position, taken))
             count -= taken
             taken_until, last_batch = position + taken, run.batch
             self._cursor = max(self._cursor, taken_until)
+            # The rest of a run is not a run of its own until the lease is recorded.
+            if run.alone or (taken < run.count and not run.key):
+                break
         return ranges
+
+    def window_end(self) -> int:
+        """The position after the `window` oldest unfinished messages."""
+        left = self._queue.ledger.settings.window
+        if left is None or left >= self._queue.ledger.unfinished:
+            return NUMBER_MAX
+        for position, run in self._queue.runs.items(0):
+            if left <= run.count:
+                return position + left
+            left -= run.count
+        return NUMBER_MAX
 
     def upcoming(self) -> Run | None:
         found = self._queue.runs.ceiling(self._cursor)
         return None if found is None else found[1]
 
-    def _oldest_free(self, lowest: int) -> tuple[int, Run] | None:
-        runs, returned = self._queue.runs, self._returned
+    def _oldest_free(self, lowest: int, window_end: int, now_ms: int) -> tuple[int, Run] | None:
+        runs, offers = self._queue.runs, self._offers
         while self._budget.steps > 0:
-            start, end = returned[0] if returned else (self._cursor, None)
+            start, end = offers[0] if offers else (self._cursor, None)
             found = runs.ceiling(max(start, lowest))
             if end is not None and (found is None or found[0] >= end):
-                heappop(returned)
-            elif found is None or not found[1].lease:
-                return found
-            elif end is None:
-                self._cursor = found[0] + found[1].count
+                heappop(offers)
+            elif end is not None and found is not None and found[0] > start:
+                # Another offer may lie between, and must come first.
+                heapreplace(offers, (found[0], end))
+            elif found is None or found[0] >= window_end:
+                return None
             else:
-                heapreplace(returned, (found[0] + found[1].count, end))
+                position, run = found
+                if end is None and run.key:
+                    self._cursor = position + run.count
+                    if self.lines.join(run.key, position, self._cursor):
+                        heappush(offers, (position, position + 1))
+                elif run.is_free(now_ms) and (not run.key or self.lines.front(run.key) == position):
+                    return found
+                elif end is None:
+                    self._cursor = position + run.count
+                else:
+                    heapreplace(offers, (position + run.count, end))
             self._budget.steps -= 1
         return None

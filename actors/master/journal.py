@@ -75,7 +75,8 @@ class Journal:
             for record in group.records:
                 apply(state, record)
             self.storage.changes += len(group.records)
-        state.offered.clear()
+            state.offered.clear()
+            state.alarms.clear()
 
     def _damaged(self, cause: str) -> CannotStart:
         return CannotStart(

@@ -1,9 +1,13 @@
 """What the master's log holds. Each record is a decision already made, and cannot fail."""
 
+from enum import IntEnum
 from typing import Any
 
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Entry, Settlement, Value
+
+Ranges = tuple[tuple[int, int], ...]
+"""Each is a position and a count."""
 
 
 class Change(Value, frozen=True, tag=True):
@@ -61,13 +65,54 @@ class Retiring(Change, frozen=True):
     node: str
 
 
+class Paused(Change, frozen=True):
+    queue: int
+    paused: bool
+
+
+class Deleted(Change, frozen=True):
+    """The queue's name is free at once. Its messages are discarded bit by bit, until `Dropped`."""
+
+    queue: int
+
+
 class Discarded(Change, frozen=True):
     queue: int
-    ranges: tuple[tuple[int, int], ...]
+    ranges: Ranges
+    reason: str = ""
 
 
-Action = Created | Configured | Retiring | Discarded
+class Revoked(Change, frozen=True):
+    queue: int
+    position: int
+
+
+class Redriven(Change, frozen=True):
+    """`queue` is the dead queue."""
+
+    queue: int
+    ranges: Ranges
+
+
+Action = Created | Configured | Paused | Deleted | Retiring | Discarded | Revoked | Redriven
 """What an administrator's command comes to."""
+
+
+class Dropped(Change, frozen=True):
+    queue: int
+
+
+class Elapsed(Change, frozen=True):
+    """The delay, lease or lifetime of these messages has run out, by the group's time."""
+
+    queue: int
+    ranges: Ranges
+
+
+class Pruned(Change, frozen=True):
+    queue: int
+    fates: tuple[int, ...]
+    claims: tuple[str, ...]
 
 
 class SessionOpened(Change, frozen=True):
@@ -118,14 +163,23 @@ class Leased(Change, frozen=True):
     slot: int
     request: int
     queue: int
-    ranges: tuple[tuple[int, int], ...]
+    ranges: Ranges
+    term: float = 0.0
+
+
+class Cause(IntEnum):
+    UNSEEN = 0
+    CLOSED = 1
+    DIED = 2
 
 
 class LeaseEnded(Change, frozen=True):
-    """Whatever the lease still holds goes back. If the holder never `saw` it, that is free."""
+    """Whatever the lease still holds goes back: at no cost in attempts if it was `UNSEEN`."""
 
     lease: int
-    saw: bool
+    cause: Cause
+    had_company: bool = False
+    """The dead holder had several messages, so none of them can be blamed yet."""
 
 
 Record = (
@@ -136,6 +190,9 @@ Record = (
     | Recovered
     | Salvaged
     | Action
+    | Dropped
+    | Elapsed
+    | Pruned
     | SessionOpened
     | SessionMoved
     | SessionClosed

@@ -10,7 +10,13 @@ from random import Random
 import structlog
 
 from blizzard.actors.master.journal import Journal
-from blizzard.actors.master.records import LeaseEnded, SessionClosed, SessionMoved, SessionOpened
+from blizzard.actors.master.records import (
+    Cause,
+    LeaseEnded,
+    SessionClosed,
+    SessionMoved,
+    SessionOpened,
+)
 from blizzard.actors.master.waiters import Waiters
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.messages import Hello, Opened, Probe
@@ -76,8 +82,8 @@ class Sessions:
             if presence.gone_since is None:
                 presence.gone_since = now
 
-    def close(self, session: int) -> None:
-        self._end_leases(session)
+    def close(self, session: int, cause: Cause) -> None:
+        self._end_leases(session, cause)
         self._waiters.forget_session(session)
         self._unlink(session)
         del self._presence[session]
@@ -89,7 +95,7 @@ class Sessions:
         self._next_sweep = now + _SWEEP_SECONDS
         for session, presence in list(self._presence.items()):
             if now - presence.heard > SILENCE_SECONDS_MAX:
-                self.close(session)
+                self.close(session, Cause.DIED)
             elif now - presence.heard > _QUIET_SECONDS:
                 self._check_on(session, presence, now)
 
@@ -114,11 +120,13 @@ class Sessions:
             presence.gone_since = None
         if presence.gone_since is not None and now - presence.gone_since > _GRACE_SECONDS:
             logger.warning("client gone; its messages return", client=self._sessions[session].name)
-            self._end_leases(session)
+            self._end_leases(session, Cause.DIED)
         else:
             presence.probed = now
             self._outbox.send(self._sessions[session].peer, Probe())
 
-    def _end_leases(self, session: int) -> None:
-        for lease in list(self._state.leases_of[session]):
-            self._journal.record(LeaseEnded(lease, saw=True))
+    def _end_leases(self, session: int, cause: Cause) -> None:
+        leases = list(self._state.leases_of[session])
+        had_company = sum(self._state.leases[lease].held for lease in leases) > 1
+        for lease in leases:
+            self._journal.record(LeaseEnded(lease, cause, had_company))

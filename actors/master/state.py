@@ -6,7 +6,7 @@ from msgspec import Struct, field
 from blizzard.actors.master.backlog import Backlog, Ledger
 from blizzard.actors.master.catalog import Catalog, Shard
 from blizzard.actors.runtime.pages import PagedMap, PagePool
-from blizzard.wire.errors import QueueNotFound
+from blizzard.wire.errors import LeaseLost, QueueNotFound
 from blizzard.wire.values import Outcome, Stamp, Value
 
 
@@ -34,7 +34,10 @@ class Holding(Value, frozen=True):
     """A lease. `held` of the messages in its `ranges` are not yet settled."""
 
     session: int
+    """The session that it ends with, or 0 if it has only a deadline."""
+    holder: str
     queue: int
+    since_ms: int
     ranges: tuple[tuple[int, int], ...]
     held: int
 
@@ -67,13 +70,18 @@ class State:
         self.root = root = msgspec.msgpack.decode(summary, type=Root) if summary else Root()
         self.catalog = Catalog(pool, root.shards)
         self.queues = {number: Backlog(pool, ledger) for number, ledger in root.ledgers.items()}
-        self.named = {queue.ledger.name: queue for queue in self.queues.values()}
+        self.named = {
+            each.ledger.name: each for each in self.queues.values() if not each.ledger.deleted
+        }
         self.leases = PagedMap(pool, "leases", int, Holding)
         self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}
         for lease, holding in self.leases.items(0):
-            self.leases_of[holding.session][lease] = None
-        self.offered: list[tuple[int, int, int]] = []
-        """Queues, each with a range of positions that may have become deliverable."""
+            if holding.session:
+                self.leases_of[holding.session][lease] = None
+        self.offered: list[tuple[int, int, int, str]] = []
+        """Queues, each with a range of positions or a key that may have become deliverable."""
+        self.alarms: list[tuple[int, int, int, int]] = []
+        """Queues, each with a time at which to look at a position and count."""
 
     @property
     def stamp(self) -> Stamp:
@@ -91,6 +99,16 @@ class State:
         if name not in self.named:
             raise QueueNotFound(f"there is no queue named {name!r}; create it first")
         return self.named[name]
+
+    def require_held(self, lease: int, position: int, count: int) -> Backlog:
+        holding = self.leases.get(lease)
+        queue = None if holding is None else self.queues[holding.queue]
+        if queue is None or queue.ledger.deleted or not queue.is_held(lease, position, count):
+            raise LeaseLost(
+                "the message is no longer held under this lease: it was settled already, "
+                "or it went back to the queue and will be delivered again"
+            )
+        return queue
 
     def summarize(self) -> bytes:
         return msgspec.msgpack.encode(self.root)

@@ -3,12 +3,11 @@
 from collections import Counter
 from typing import Any
 
-from blizzard.actors.master.backlog import Backlog
 from blizzard.actors.master.copying import Copying
 from blizzard.actors.master.inventory import Inventory
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.membership import Health, Membership
-from blizzard.actors.master.waiters import Waiters
+from blizzard.actors.master.stats import Stats
 from blizzard.wire.limits import BATCH_BYTES_TARGET
 
 
@@ -17,7 +16,7 @@ class Status:
         self,
         journal: Journal,
         membership: Membership,
-        waiters: Waiters,
+        stats: Stats,
         copying: Copying,
         inventory: Inventory,
         address: str,
@@ -25,7 +24,7 @@ class Status:
         self._journal = journal
         self._state = journal.state
         self._membership = membership
-        self._waiters = waiters
+        self._stats = stats
         self._copying = copying
         self._inventory = inventory
         self._address = address
@@ -49,21 +48,11 @@ class Status:
             "warnings": self._warnings(unavailable, under_replicated),
             "masters": [{"address": self._address, "role": "leader"}],
             "nodes": [self._node(node) for node in self._state.root.members],
-            "queues": [self.queue(queue) for _, queue in sorted(self._state.named.items())],
-        }
-
-    def queue(self, queue: Backlog) -> dict[str, Any]:
-        ledger = queue.ledger
-        head = queue.runs.ceiling(0)
-        now_ms = self._state.root.time_ms
-        return {
-            "name": ledger.name,
-            "tolerate": ledger.settings.tolerate,
-            "ready": ledger.unfinished - ledger.leased,
-            "leased": ledger.leased,
-            "bytes": ledger.size,
-            "oldest_age": None if head is None else (now_ms - head[1].enqueued_ms) / 1000,
-            "waiting_consumers": self._waiters.count(ledger.id),
+            "queues": [
+                self._stats.of(queue)
+                for _, queue in sorted(self._state.named.items())
+                if queue.ledger.dead
+            ],
         }
 
     def _node(self, node: str) -> dict[str, Any]:
@@ -88,7 +77,7 @@ class Status:
         if under_replicated:
             warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")
         staying = sum(map(membership.is_staying, membership.vitals))
-        ledgers = self._state.root.ledgers.values()
+        ledgers = (queue.ledger for queue in self._state.named.values())
         needy = max(ledgers, key=lambda ledger: ledger.settings.copies, default=None)
         if needy is not None and needy.settings.copies > staying:
             warnings.append(

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,8 @@ from blizzard import Client, InvalidArgument, NotEnoughNodes
 from blizzard.cli.options import MasterOption
 from blizzard.cli.tables import print_table
 from blizzard.wire.commands import Abandon, Retire
-from blizzard.wire.settings import check_queue_name
-from blizzard.wire.values import message_ids
+from blizzard.wire.ids import message_ids
+from blizzard.wire.settings import DEAD_SUFFIX, check_queue_name
 
 _POLL_SECONDS = 0.2
 _REPORT_SECONDS = 2.0
@@ -53,14 +54,13 @@ def abandon(
         raise InvalidArgument(
             "abandoned messages are lost for good, even if their nodes return; add --yes to confirm"
         )
-    total, start = 0, 0
+    total, name = 0, check_queue_name(queue).removesuffix(DEAD_SUFFIX)
     with Client(master) as client:
-        while start is not None:
-            step = client._command(Abandon(check_queue_name(queue), start)).future.result()
-            for batch, offset, count in step["messages"]:
-                print(*message_ids(batch, offset, count), sep="\n", flush=True)
+        # Dead letters stay in their first queue's batches, and are lost with them.
+        for step in chain(client._sweep(Abandon, name), client._sweep(Abandon, name + DEAD_SUFFIX)):
+            for first_queue, position, count in step.future.result()["messages"]:
+                print(*message_ids(first_queue, position, count), sep="\n", flush=True)
                 total += count
-            start = step["next"]
     print(f"abandoned {total:,} messages", file=sys.stderr)
 
 

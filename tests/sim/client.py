@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from blizzard.actors.client import calls
 from blizzard.actors.client.actor import ClientActor
 from blizzard.wire.errors import BlizzardError, NotDone, OutcomeUnknown
-from blizzard.wire.values import Settlement, Verdict, message_id
+from blizzard.wire.ids import message_id
+from blizzard.wire.values import Settlement, Verdict
 from tests.history.calls import History, Outcome, Receipt, Sent, Take, Write
 from tests.sim.cluster import MASTER_ADDRESS, WALL_AT_START, Cluster
 from tests.sim.process import Process
@@ -137,7 +138,14 @@ class SimClient:
         error: BlizzardError | None,
     ) -> None:
         held = [
-            Held(Receipt(Sent(queue, body), message_id(span.batch, at), position), lease)
+            Held(
+                Receipt(
+                    Sent(queue, body),
+                    message_id(span.first_id[0], span.first_id[1] + at - span.offset),
+                    position,
+                ),
+                lease,
+            )
             for lease, queue, span, batch in deliveries or ()
             for at, body in enumerate(batch.bodies[span.offset :][: span.count], span.offset)
             for position in [span.position + at - span.offset]

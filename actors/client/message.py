@@ -1,0 +1,99 @@
+"""A message that a program has been handed, and what settling some of them comes to."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from blizzard.actors.client.calls import Delivery
+from blizzard.wire import ids, limits
+from blizzard.wire.batch import Options
+from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.values import Settlement, Verdict
+
+if TYPE_CHECKING:
+    from blizzard.actors.client.handles import BaseClient
+
+_NO_OPTIONS = Options()
+
+
+class BaseMessage:
+    __slots__ = ("_client", "_delivery", "_index", "_settled", "body")
+
+    def __init__(self, client: "BaseClient", delivery: Delivery, index: int, body: bytes) -> None:
+        self._client = client
+        self._delivery = delivery
+        self._index = index
+        self._settled = False
+        self.body = body
+
+    @property
+    def id(self) -> str:
+        queue, position = self._delivery.span.first_id
+        return ids.message_id(queue, position + self._index)
+
+    @property
+    def queue(self) -> str:
+        """The name of the queue that it came from."""
+        return self._delivery.queue
+
+    @property
+    def key(self) -> str | None:
+        return self._options.key or None
+
+    @property
+    def headers(self) -> dict[str, str | bytes]:
+        return dict(self._options.headers or {})
+
+    @property
+    def attempts(self) -> int:
+        """How many times it has been delivered: 1 the first time."""
+        return self._delivery.span.attempts
+
+    @property
+    def error(self) -> str | None:
+        """Why its last attempt failed."""
+        return self._delivery.span.error or None
+
+    @property
+    def receipt(self) -> str:
+        """Lets any process settle this delivery, through `client.message(receipt)`."""
+        return ids.receipt(self._delivery.lease, self._delivery.span.position + self._index)
+
+    @property
+    def _options(self) -> Options:
+        options = self._delivery.batch.options
+        return (options and options[self._delivery.span.offset + self._index]) or _NO_OPTIONS
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} of {self.queue}: {self.body[:40]!r}>"
+
+
+def settlements_for(
+    messages: Iterable[BaseMessage], verdict: Verdict, seconds: float | None, text: str
+) -> tuple[Settlement, ...]:
+    ranges: list[list[int]] = []
+    last = [-1, 0, 0]
+    for message in messages:
+        if not isinstance(message, BaseMessage):
+            raise InvalidArgument(f"expected messages from dequeue, not {message!r:.80}")
+        delivery = message._delivery
+        position = delivery.span.position + message._index
+        if delivery.lease == last[0] and position == last[1] + last[2]:
+            last[2] += 1
+        else:
+            last = [delivery.lease, position, 1]
+            ranges.append(last)
+    if len(ranges) > limits.SETTLEMENTS_MAX:
+        raise InvalidArgument(
+            f"one call settles at most {limits.SETTLEMENTS_MAX} separate runs of messages, "
+            f"not {len(ranges)}; make several calls"
+        )
+    if any(lease == 0 for lease, _, _ in ranges):
+        raise InvalidArgument("a message from peek is not held; dequeue it to settle it")
+    return tuple(
+        Settlement(lease, at, count, verdict, seconds, text) for lease, at, count in ranges
+    )
+
+
+def mark_settled(messages: Iterable[BaseMessage]) -> None:
+    for message in messages:
+        message._settled = True

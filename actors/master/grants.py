@@ -1,0 +1,90 @@
+"""Telling a client which messages to read, and from which nodes."""
+
+from collections.abc import Iterable
+
+from blizzard.actors.master.backlog import Backlog, Run
+from blizzard.actors.master.catalog import Listing
+from blizzard.actors.master.membership import Membership
+from blizzard.actors.master.state import State
+from blizzard.wire import limits
+from blizzard.wire.messages import Granted, Locate, Located, Peek, Reopen
+from blizzard.wire.values import Span
+
+
+class Grants:
+    def __init__(self, state: State, membership: Membership) -> None:
+        self._state = state
+        self._catalog = state.catalog
+        self._membership = membership
+
+    def is_readable(self, listing: Listing) -> bool:
+        return bool(self._membership.alive(self._catalog.nodes(listing)))
+
+    def of_lease(self, request: int, lease: int, upcoming: Run | None = None) -> Granted:
+        holding = self._state.leases.get(lease)
+        if holding is None:
+            return Granted(request)
+        queue = self._state.queues[holding.queue]
+        spans = (
+            self._span(queue, position, run, run.count)
+            for start, count in holding.ranges
+            for position, run in queue.overlapping(start, start + count)
+            if run.lease == lease
+        )
+        hint = None
+        if upcoming is not None and upcoming.offset == 0 and upcoming.count > 1:
+            hint = upcoming.batch, self._sources(upcoming.batch)
+        return self._grant(request, lease, queue, spans, hint)
+
+    def reopen(self, reopen: Reopen) -> Granted:
+        queue = self._state.require_held(reopen.lease, reopen.position, 1)
+        start, run = next(queue.overlapping(reopen.position, reopen.position + 1))
+        span = self._span(queue, reopen.position, run.after(reopen.position - start), 1)
+        return self._grant(reopen.request, reopen.lease, queue, [span])
+
+    def peek(self, peek: Peek) -> Granted:
+        queue = self._state.queue_named(peek.queue)
+        spans: list[Span] = []
+        sizes: dict[int, int] = {}
+        left = peek.count
+        for position, run in queue.runs.items(0):
+            sizes[run.batch] = self._catalog.batches[run.batch].size
+            is_full = (
+                len(spans) == limits.LEASE_SPANS_MAX or sum(sizes.values()) > limits.LEASE_BYTES_MAX
+            )
+            if not left or (spans and is_full):
+                break
+            spans.append(self._span(queue, position, run, min(left, run.count)))
+            left -= spans[-1].count
+        return self._grant(peek.request, 0, queue, spans)
+
+    def locate(self, locate: Locate) -> Located:
+        if self._catalog.batches.get(locate.batch) is None:
+            return Located(locate.request, None)
+        return Located(locate.request, self._addresses(self._sources(locate.batch)))
+
+    def _grant(
+        self,
+        request: int,
+        lease: int,
+        queue: Backlog,
+        spans: Iterable[Span],
+        hint: tuple[int, tuple[str, ...]] | None = None,
+    ) -> Granted:
+        spans = tuple(spans)
+        nodes = {node: None for span in spans for node in span.nodes}
+        addresses = self._addresses([*nodes, *(hint[1] if hint else ())])
+        return Granted(request, lease, queue.ledger.name, spans, addresses, hint)
+
+    def _span(self, queue: Backlog, position: int, run: Run, count: int) -> Span:
+        nodes, first_id = self._sources(run.batch), queue.id_of(position, run)
+        return Span(
+            position, run.batch, run.offset, count, run.attempts, nodes, first_id, run.error
+        )
+
+    def _sources(self, batch: int) -> tuple[str, ...]:
+        return self._membership.alive(self._catalog.nodes(self._catalog.batches[batch]))
+
+    def _addresses(self, nodes: Iterable[str]) -> dict[str, str]:
+        # A recovered master has not yet heard where its nodes are.
+        return {node: address for node in nodes if (address := self._membership.address(node))}

@@ -1,0 +1,69 @@
+"""What became of the messages that have left a queue, kept by range of positions."""
+
+from enum import IntEnum
+
+from msgspec.structs import replace
+
+from blizzard.actors.runtime.pages import PagedMap, PagePool
+from blizzard.wire.values import Place, Value
+
+# Neighbours whose times are this close share a row, and so report the same times.
+_SAME_TIME_MS = 1000
+
+
+class Ending(IntEnum):
+    DONE = 0
+    EXPIRED = 1
+    CANCELLED = 2
+    MOVED = 3
+
+
+class Fate(Value, frozen=True):
+    count: int
+    ending: Ending
+    attempts: int
+    enqueued_ms: int
+    ended_ms: int
+    error: str = ""
+    moved_to: Place | None = None
+
+
+class Claim(Value, frozen=True):
+    """The message that a dedup id was last given to."""
+
+    position: int
+    time_ms: int
+
+
+class History:
+    def __init__(self, pool: PagePool, queue: int) -> None:
+        self.fates = PagedMap(pool, f"fates/{queue}", int, Fate)
+        self.claims = PagedMap(pool, f"claims/{queue}", str, Claim)
+
+    def add(self, position: int, fate: Fate) -> None:
+        after = self.fates.get(position + fate.count)
+        if after is not None and _can_join(fate, after):
+            self.fates.pop(position + fate.count)
+            fate = replace(after, count=fate.count + after.count, moved_to=fate.moved_to)
+        found = self.fates.floor(position)
+        if found is not None:
+            start, before = found
+            if start + before.count == position and _can_join(before, fate):
+                position, fate = start, replace(before, count=before.count + fate.count)
+        self.fates.put(position, fate)
+
+    def overlaps(self, position: int, count: int) -> bool:
+        found = self.fates.floor(position + count - 1)
+        return found is not None and found[0] + found[1].count > position
+
+
+def _can_join(first: Fate, second: Fate) -> bool:
+    follows_on = first.moved_to and (first.moved_to[0], first.moved_to[1] + first.count)
+    return (
+        first.ending == second.ending
+        and first.attempts == second.attempts
+        and first.error == second.error
+        and follows_on == second.moved_to
+        and abs(first.enqueued_ms - second.enqueued_ms) <= _SAME_TIME_MS
+        and abs(first.ended_ms - second.ended_ms) <= _SAME_TIME_MS
+    )

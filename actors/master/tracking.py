@@ -1,0 +1,86 @@
+"""Where a message is, or what became of it."""
+
+from typing import Any, NamedTuple
+
+from blizzard.actors.master.backlog import Backlog, Run
+from blizzard.actors.master.history import Fate
+from blizzard.actors.master.state import State
+from blizzard.wire.errors import MessageNotFound
+from blizzard.wire.ids import message_id
+from blizzard.wire.messages import Track
+from blizzard.wire.values import Place
+
+
+class Trace(NamedTuple):
+    queue: Backlog
+    position: int
+    row: Run | Fate
+
+
+def find(state: State, place: Place) -> Trace | None:
+    """Follows a message from the place in its id, through any dead-lettering and redrive."""
+    while (queue := state.queues.get(place[0])) is not None and not queue.ledger.deleted:
+        position = place[1]
+        for _, run in queue.overlapping(position, position + 1):
+            return Trace(queue, position, run)
+        found = queue.history.fates.floor(position)
+        if found is None or found[0] + found[1].count <= position:
+            return None
+        start, fate = found
+        if fate.moved_to is None:
+            is_kept = state.root.time_ms - fate.ended_ms <= 1000 * queue.ledger.settings.history
+            return Trace(queue, position, fate) if is_kept else None
+        place = fate.moved_to[0], fate.moved_to[1] + position - start
+    return None
+
+
+def require(state: State, place: Place) -> Trace:
+    first = state.queues.get(place[0])
+    trace = find(state, place)
+    if trace is not None:
+        return trace
+    if first is not None and not first.ledger.deleted and place[1] < first.ledger.next_position:
+        raise MessageNotFound(
+            f"message {message_id(*place)} ended longer ago than the history of "
+            f"{first.ledger.name!r} reaches; raise that setting to track for longer"
+        )
+    raise MessageNotFound(f"message {message_id(*place)} was never sent, or its queue was deleted")
+
+
+def track(state: State, request: Track) -> dict[str, Any]:
+    place = request.message or _claimed(state, request.queue, request.dedup_id)
+    queue, _, row = require(state, place)
+    report = {
+        "id": message_id(*place),
+        "queue": queue.ledger.name,
+        "attempts": row.attempts,
+        "error": row.error or None,
+        "enqueued_at": row.enqueued_ms / 1000,
+    }
+    if isinstance(row, Fate):
+        return report | {"state": row.ending.name.lower(), "finished_at": row.ended_ms / 1000}
+    report |= {
+        "key": row.key or None,
+        "expires_at": row.expires_ms / 1000 or None,
+        "nodes": state.catalog.nodes(state.catalog.batches[row.batch]),
+    }
+    if row.lease:
+        holding = state.leases[row.lease]
+        return report | {
+            "state": "leased",
+            "holder": holding.holder,
+            "leased_at": holding.since_ms / 1000,
+            "leased_until": row.due_ms / 1000 or None,
+        }
+    waiting = "dead" if queue.ledger.source else "delayed" if row.due_ms else "ready"
+    return report | {"state": waiting, "ready_at": row.due_ms / 1000 or None}
+
+
+def _claimed(state: State, name: str, dedup_id: str) -> Place:
+    queue = state.queue_named(name)
+    claim = queue.history.claims.get(dedup_id)
+    if claim is None:
+        raise MessageNotFound(
+            f"{name!r} has no message with the dedup_id {dedup_id!r} in its history"
+        )
+    return queue.ledger.id, claim.position
