@@ -1,0 +1,1 @@
+"""Holds the master to a plain statement of what a queue should do."""

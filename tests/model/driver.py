@@ -1,0 +1,123 @@
+"""The real master on a simulated disk, spoken to directly, with a clock that moves when told."""
+
+from itertools import count
+from random import Random
+from typing import Any
+
+from blizzard.actors.master.actor import Master
+from blizzard.actors.runtime import contract
+from blizzard.actors.runtime.directory import open_identity
+from blizzard.actors.runtime.storage import Tuning, Volume
+from blizzard.actors.runtime.turn import run_turn
+from blizzard.wire import messages
+from blizzard.wire.errors import error_from_code
+from blizzard.wire.frames import decode_message, encode_message
+from blizzard.wire.values import Entry, Outcome, Traits
+from tests.sim.disk import SimDisk, SimStore
+
+STEP_SECONDS = 0.5
+_NODES = ("one", "two")
+_WALL = 1_700_000_000.0
+_TUNING = Tuning(segment_bytes=4096, page_rows=3, checkpoint_changes=25)
+
+
+class Driver:
+    """Nodes are only heartbeats here: the master never sees a body, so none is needed."""
+
+    def __init__(self, random: Random) -> None:
+        self._random = random
+        self._disk = SimDisk()
+        self._store = SimStore(self._disk.fuse)
+        self._requests = count(1)
+        self._sequences: dict[int, int] = {}
+        self._taken: dict[int, int] = {}
+        self._replies: dict[int, messages.Reply] = {}
+        self._peers: dict[int, bytes] = {}
+        self.now = 0.0
+        self.restart()
+
+    def restart(self) -> None:
+        self._disk.cut_power(self._random, self._random.random())
+        identity = open_identity(self._disk, "master", "master", self._random)
+        volume = Volume("master", identity, self._disk, self._store, _TUNING)
+        self.master = Master(
+            volume, "tcp://master:1", 5.0, self._random, _WALL + self.now, self.now
+        )
+        self._keep_alive()
+
+    def step(self) -> None:
+        self.now += STEP_SECONDS
+        self._keep_alive()
+
+    def open(self) -> int:
+        peer = self._random.randbytes(4)
+        session = self._exchange(peer, messages.Hello(next(self._requests), "worker")).session
+        self._peers[session], self._sequences[session], self._taken[session] = peer, 0, 0
+        return int(session)
+
+    def kill(self, session: int) -> None:
+        del self._peers[session]
+
+    def close(self, session: int) -> None:
+        self.ask(session, messages.Ping, session, 0, (), True)
+        self.kill(session)
+
+    def ask(self, session: int, kind: type[messages.Request], *fields: Any) -> Any:
+        return self._exchange(self._peers[session], kind(next(self._requests), *fields))
+
+    def commit(self, session: int, **parts: Any) -> Outcome:
+        sequence = self._sequences[session] = self._sequences[session] + 1
+        commit = messages.Commit(next(self._requests), session, sequence, sequence, **parts)
+        outcome: Outcome = self._exchange(self._peers[session], commit).outcome
+        if outcome.error:
+            raise error_from_code(outcome.error, outcome.text)
+        return outcome
+
+    def entry(self, session: int, queue: str, traits: tuple[Traits, ...]) -> Entry:
+        batch = self.ask(session, messages.Reserve, session, queue, 1, 0).first
+        total = sum(each.count for each in traits)
+        return Entry(queue, batch, total, 20 * total, _NODES, 10 * total, traits)
+
+    def lease(self, session: int, queue: str, count: int, term: float) -> messages.Granted:
+        fields = session, 0, self._taken[session], (queue,), count, 0.0, term
+        granted: messages.Granted = self.ask(session, messages.Lease, *fields)
+        self._taken[session] = granted.lease or self._taken[session]
+        return granted
+
+    def _exchange(self, peer: bytes, request: messages.Request) -> Any:
+        self._turns([contract.Received(peer, decode_message(encode_message(request)))])
+        reply = self._replies.pop(request.request)
+        if isinstance(reply, messages.Refused):
+            raise error_from_code(reply.error, reply.text)
+        return reply
+
+    def _keep_alive(self) -> None:
+        events: list[contract.Event] = []
+        for port, node in enumerate(_NODES, start=1):
+            contact = messages.Contact(f"tcp://node:{port}", f"tcp://publisher:{port}")
+            beat = messages.Heartbeat(node, 1, "", None, contact, "", 0, 2**40)
+            events.append(contract.Received(node.encode(), beat))
+        for session, peer in self._peers.items():
+            events.append(contract.Received(peer, messages.Ping(0, session, 0, ())))
+        self._turns([*events, contract.Tick()])
+
+    def _turns(self, events: list[contract.Event]) -> None:
+        """Until the master has nothing more that it wants to do at once."""
+        while events:
+            effects: list[contract.Effect] = []
+            run_turn(self.master, events, self.now, effects.append)
+            events = [event for effect in effects if (event := self._perform(effect))]
+            if self.master.tick_interval() == 0:
+                events.append(contract.Tick())
+
+    def _perform(self, effect: contract.Effect) -> contract.Event | None:
+        if isinstance(effect, contract.Offload):
+            effect.work()
+            return contract.Finished(effect.name)
+        assert isinstance(effect, contract.Send)
+        message = decode_message(encode_message(effect.message))
+        if isinstance(message, messages.Probe) and effect.peer not in self._peers.values():
+            return contract.Undeliverable(effect.peer, message)
+        if isinstance(message, messages.Reply):
+            self._replies[message.request] = message
+        return None

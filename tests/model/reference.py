@@ -1,0 +1,139 @@
+"""A queue and its dead queue as two plain lists, with a record for each message."""
+
+from dataclasses import dataclass, field
+
+LEASE_GRACE_SECONDS = 3.0
+NEVER = float("inf")
+
+
+@dataclass(eq=False)
+class Hold:
+    holder: int | None
+    since: float
+    size: int
+
+
+@dataclass(eq=False)
+class Message:
+    number: int
+    key: str
+    ready_at: float
+    expires_at: float
+    attempts: int = 0
+    hold: Hold | None = None
+    held_until: float = NEVER
+    suspect: bool = False
+    ending: str | None = None
+
+
+@dataclass
+class Reference:
+    window: int | None
+    max_attempts: int | None
+    backoff: tuple[float, float]
+    max_hold: float | None
+    dedup_window: float
+    now: float = 0.0
+    started: float = 0.0
+    paused: bool = False
+    live: list[Message] = field(default_factory=list)
+    dead: list[Message] = field(default_factory=list)
+    all: list[Message] = field(default_factory=list)
+    claims: dict[str, tuple[Message, float]] = field(default_factory=dict)
+
+    def enqueue(self, key: str, delay: float, ttl: float, dedup_id: str) -> Message:
+        if dedup_id in self.claims and self.now - self.claims[dedup_id][1] < self.dedup_window:
+            return self.claims[dedup_id][0]
+        message = Message(len(self.all), key, self.now + delay, self.now + ttl if ttl else NEVER)
+        self.all.append(message)
+        self.live.append(message)
+        if dedup_id:
+            self.claims[dedup_id] = message, self.now
+        return message
+
+    def take(self, from_dead: bool, count: int, holder: int, term: float) -> list[Message]:
+        queue = self.dead if from_dead else [] if self.paused else self.live[: self.window]
+        taken: list[Message] = []
+        for index, message in enumerate(queue):
+            has_elder = message.key and any(each.key == message.key for each in queue[:index])
+            if message.hold or message.ready_at > self.now or has_elder:
+                continue
+            if len(taken) == count or (taken and (message.suspect or taken[0].suspect)):
+                break
+            taken.append(message)
+        hold = Hold(None if term else holder, self.now, len(taken))
+        for message in taken:
+            message.hold, message.attempts = hold, message.attempts + 1
+            message.held_until = self.now + (term or self.max_hold or NEVER)
+        return taken
+
+    def end(self, message: Message, ending: str) -> None:
+        (self.live if message in self.live else self.dead).remove(message)
+        message.ending, message.hold = ending, None
+
+    def give_back(self, message: Message, delay: float = 0.0) -> None:
+        message.hold, message.ready_at = None, self.now + delay
+        if message.expires_at <= self.now:
+            self.end(message, "expired")
+
+    def release(self, message: Message) -> None:
+        message.attempts -= 1
+        self.give_back(message)
+
+    def nack(self, message: Message, delay: float | None) -> None:
+        first, longest = self.backoff
+        message.suspect = False
+        self.fail(
+            message, min(longest, first * 2 ** (message.attempts - 1)) if delay is None else delay
+        )
+
+    def fail(self, message: Message, delay: float = 0.0) -> None:
+        if message in self.live and message.attempts >= (self.max_attempts or NEVER):
+            self.reject(message)
+        else:
+            self.give_back(message, delay)
+
+    def reject(self, message: Message) -> None:
+        self.live.remove(message)
+        self.dead.append(message)
+        message.hold, message.suspect = None, False
+        message.ready_at, message.expires_at = self.now, NEVER
+
+    def blame(self, message: Message, had_company: bool) -> None:
+        is_excused, message.suspect = had_company and not message.suspect, True
+        if is_excused:
+            self.give_back(message)
+        else:
+            self.fail(message)
+
+    def lose_holder(self, holder: int, died: bool, order: list[Message]) -> None:
+        held = [each for each in order if each.hold and each.hold.holder == holder]
+        for message in held:
+            if died:
+                self.blame(message, had_company=len(held) > 1)
+            else:
+                self.fail(message)
+
+    def redrive(self) -> None:
+        for message in [each for each in self.dead if not each.hold]:
+            self.dead.remove(message)
+            self.live.append(message)
+            message.attempts, message.ready_at, message.suspect = 0, self.now, False
+
+    def let_time_pass(self) -> None:
+        for message in self.live + self.dead:
+            if not message.hold:
+                if message.expires_at <= self.now:
+                    self.end(message, "expired")
+            elif self.now >= max(message.held_until, self.started + LEASE_GRACE_SECONDS):
+                if message.hold.holder is None:
+                    self.fail(message)
+                else:
+                    self.blame(message, had_company=message.hold.size > 1)
+
+    def state(self, message: Message) -> str:
+        if message.ending or message.hold:
+            return message.ending or "leased"
+        if message in self.dead:
+            return "dead"
+        return "delayed" if message.ready_at > self.now else "ready"

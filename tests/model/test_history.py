@@ -1,0 +1,90 @@
+"""What the master keeps of messages that are gone, and for how long."""
+
+from random import Random
+
+import pytest
+
+from blizzard.wire import commands, messages
+from blizzard.wire.errors import MessageNotFound
+from blizzard.wire.values import Settlement, Traits, Verdict
+from tests.model.driver import Driver
+
+
+class Desk:
+    def __init__(self, **settings):
+        self.driver = Driver(Random(0))
+        self.session = self.driver.open()
+        self.driver.commit(self.session, command=commands.CreateQueue("q", settings))
+
+    @property
+    def state(self):
+        return self.driver.master.state
+
+    def enqueue(self, **traits):
+        entry = self.driver.entry(self.session, "q", (Traits(1, **traits),))
+        return self.driver.commit(self.session, entries=(entry,)).ids[0][:2]
+
+    def take(self, queue="q"):
+        granted = self.driver.lease(self.session, queue, 1, 0.0)
+        return granted.lease, granted.spans[0].position
+
+    def settle(self, held, verdict=Verdict.ACK):
+        self.driver.commit(self.session, settlements=(Settlement(*held, 1, verdict),))
+
+    def track(self, *what):
+        return self.driver.ask(self.session, messages.Track, *what).value["state"]
+
+    def wait(self, seconds):
+        until = self.driver.now + seconds
+        while self.driver.now < until:
+            self.driver.step()
+
+
+def test_messages_sent_singly_and_finished_in_any_order_share_one_row():
+    desk = Desk()
+    ids = [desk.enqueue() for _ in range(100)]
+    held = [desk.take() for _ in ids]
+    Random(1).shuffle(held)
+    for each in held:
+        desk.settle(each)
+    desk.driver.restart()
+    assert len(list(desk.state.named["q"].history.fates.items(0))) == 1
+    assert {desk.track(each) for each in ids} == {"done"}
+
+
+def test_history_is_pruned_but_never_the_way_to_a_message_that_lives():
+    desk = Desk(history=2, dedup_window=1)
+    done, dead = desk.enqueue(dedup_id="done"), desk.enqueue(dedup_id="dead")
+    desk.settle(desk.take())
+    desk.settle(desk.take(), Verdict.REJECT)
+    desk.wait(5)
+    assert desk.track(dead) == desk.track(None, "q", "dead") == "dead"
+    for gone in ([done], [None, "q", "done"]):
+        with pytest.raises(MessageNotFound):
+            desk.track(*gone)
+    desk.settle(desk.take("q.dead"))
+    desk.wait(5)
+    assert desk.state.pool.count == 0
+
+
+def test_a_deleted_queue_leaves_nothing_behind_even_across_a_restart():
+    desk = Desk()
+    for number in range(20):
+        desk.enqueue(dedup_id=str(number), ttl=100.0)
+    desk.settle(desk.take(), Verdict.REJECT)
+    desk.take()
+    desk.driver.commit(desk.session, command=commands.DeleteQueue("q"))
+    desk.driver.restart()
+    desk.wait(3)
+    assert (desk.state.pool.count, desk.state.root.ledgers, desk.state.root.shards) == (0, {}, {})
+
+
+def test_a_delayed_message_that_comes_due_is_never_beside_its_successor():
+    for settings, traits in [({"window": 1}, {}), ({}, {"key": "k"})]:
+        desk = Desk(**settings)
+        first = desk.enqueue(delay=1.0, **traits)
+        desk.enqueue(**traits)
+        assert not desk.driver.lease(desk.session, "q", 9, 0.0).spans
+        desk.wait(1)
+        spans = desk.driver.lease(desk.session, "q", 9, 0.0).spans
+        assert [(span.first_id, span.count) for span in spans] == [(first, 1)]
