@@ -64,10 +64,10 @@ class Alarms:
             if queue is None or not queue.ledger.has_alarms:
                 del self._schedules[number]
                 continue
+            budget -= self._ring(queue, schedule, budget)
             if len(schedule.alarms) > 3 * queue.ledger.unfinished + _STALE_ALARMS_MAX:
                 # Most belong to messages that were finished long before their time.
                 schedule.alarms, schedule.unread_from = [], 0
-            budget -= self._ring(queue, schedule, budget)
             budget -= self._read(queue, schedule, budget)
             if budget <= 0:
                 # To the back, so that the next tick's budget goes to the other queues first.
