@@ -3,12 +3,17 @@
 import difflib
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from blizzard.actors.decoder.errors import BadConfig
-from blizzard.wire.dynamodb.rows import RowLayout
+from blizzard.wire.dynamodb.changes import Change
+from blizzard.wire.dynamodb.records import decode_changes
+from blizzard.wire.dynamodb.rows import RowLayout, encode_json
 from blizzard.wire.errors import InvalidArgument
+
+STREAM_TYPES = ("blizzard", "kafka", "kinesis", "dynamodb")
 
 _TIME_COLUMN = "prop.dynamodb.timeColumnName"
 _TIME_COLUMN_ALIAS = "prop.dynamodb.timeColumn"
@@ -33,30 +38,65 @@ _DECODER_PREFIX = re.compile(r"stream\.([^.]+)\.decoder\.")
 
 @dataclass(frozen=True)
 class StreamConfig:
-    """The row layout, and the remaining settings for the source to interpret."""
+    """Where messages come from, and how they become rows."""
 
     path: Path
     layout: RowLayout
     settings: dict[str, object]
+    key_names: tuple[str, ...] = ()
+    """The primary key, from `--key` or the schema; empty if only the records name it."""
+    flush_rows: int = 10_000
+    """Rows are made durable once this many are waiting."""
+    flush_seconds: float = 6 * 3600.0
+    """Rows are made durable once the oldest has waited this long."""
 
     @property
     def stream_type(self) -> str:
-        return self.require("streamType")
+        """One of `STREAM_TYPES`."""
+        stream_type = self._require("streamType")
+        if stream_type not in STREAM_TYPES:
+            raise BadConfig(
+                f'{self.path}: the stream type "{stream_type}" is not supported; '
+                f'set "streamType" to one of {", ".join(STREAM_TYPES)}'
+            )
+        return stream_type
 
     @property
     def topic(self) -> str:
-        return self.require(f"stream.{self.stream_type}.topic.name")
+        return self._require(f"stream.{self.stream_type}.topic.name")
 
-    def require(self, key: str) -> str:
-        """Return a setting that must be present."""
+    @property
+    def properties(self) -> dict[str, str]:
+        """The stream's keys less `stream.<type>.`, and unprefixed ones such as `region`."""
+        prefix = f"stream.{self.stream_type}."
+        bare = {k: str(v) for k, v in self.settings.items() if not k.startswith("stream.")}
+        return bare | {
+            k.removeprefix(prefix): str(v) for k, v in self.settings.items() if k.startswith(prefix)
+        }
+
+    def decode(self, message: bytes) -> list[Change]:
+        """Return every change in one message, or raise `MalformedRecord`."""
+        return decode_changes(message.removeprefix(b"\xef\xbb\xbf"))
+
+    def encode(self, change: Change) -> tuple[bytes, bytes]:
+        """Return the flat JSON row and its primary key, or raise `MalformedRecord`."""
+        key = encode_json(dict(sorted(change.key.items())))
+        return encode_json(self.layout.row(change)), key
+
+    def _require(self, key: str) -> str:
         value = self.settings.get(key)
         if not isinstance(value, str) or not value:
             raise BadConfig(f'{self.path}: set "{key}" in "streamConfigs" to a string')
         return value
 
 
-def load_config(path: Path) -> StreamConfig:
-    """Read `{"streamConfigs": {...}}`, or that inner object alone."""
+def load_config(
+    path: Path, schema: Path | None = None, key_names: Sequence[str] = ()
+) -> StreamConfig:
+    """Read a stream or table config. `schema` is `--schema`, and `key_names` is `--key`.
+
+    Full exports name no keys, so `decode` needs `key_names` (or the schema's) to find them.
+    """
     try:
         document = json.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -67,7 +107,9 @@ def load_config(path: Path) -> StreamConfig:
     if not isinstance(settings, dict) or not any(key.startswith("stream") for key in settings):
         raise BadConfig(f'{path} has no stream settings; expected {{"streamConfigs": {{...}}}}')
     try:
-        return StreamConfig(path, _row_layout(_decoder_settings(settings)), settings)
+        return StreamConfig(
+            path, _row_layout(_decoder_settings(settings)), settings, tuple(key_names)
+        )
     except (BadConfig, InvalidArgument) as error:
         raise BadConfig(f"{path}: {error}") from None
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from blizzard.cli import decoding, messages, queues, repair, servers, status
+from blizzard.cli import decode, decoding, messages, queues, repair, servers, status, tracking, work
 
 app = typer.Typer(
     help="A replicated work queue that keeps its order and loses nothing.",
@@ -17,9 +17,13 @@ app.command()(servers.node)
 app.add_typer(queues.app, name="queue")
 app.command()(messages.enqueue)
 app.command()(messages.dequeue)
+app.command()(work.work)
+app.command()(tracking.track)
+app.command()(tracking.cancel)
+app.command()(tracking.revoke)
 app.command()(status.status)
 app.command()(repair.retire)
 app.command()(repair.abandon)
 app.command()(repair.recover)
-app.command()(decoding.decode)
+app.command()(decode.decode)
 app.command()(decoding.decoder)
