@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from blizzard import BlizzardError, Client, Queue
+from blizzard.actors.client.item import Sendable, with_options
 from blizzard.cli.lines import read_lines
 from blizzard.cli.options import MasterOption, parse_duration
 
@@ -33,26 +34,51 @@ def enqueue(
     input_format: Annotated[
         Format, typer.Option("--format", help="A message a line, or a message a change record.")
     ] = Format.LINES,
+    key: Annotated[
+        str | None,
+        typer.Option("--key", metavar="KEY", help="Have them worked on one at a time, in order."),
+    ] = None,
+    delay: Annotated[
+        float | None,
+        typer.Option(parser=parse_duration, metavar="DURATION", help="Hold them back this long."),
+    ] = None,
+    ttl: Annotated[
+        float | None,
+        typer.Option(parser=parse_duration, metavar="DURATION", help="Expire them after this."),
+    ] = None,
+    header: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given several times.")
+    ] = None,
     master: MasterOption = None,
 ) -> None:
     """Add messages to a queue, from files or standard input."""
     from blizzard.actors.decoder.files import read_change_records
 
+    headers = dict(map(parse_header, header)) if header else None
+    options = key, delay, ttl, None, headers
+    with_options(b"", *options)  # Bad options should not have to wait for the first line.
     paths = files or []
     for path in paths:
         path.stat()  # A mistyped name should stop the command before anything is sent.
     bodies = read_lines(paths) if input_format is Format.LINES else read_change_records(paths)
     with Client(master) as client:
-        count = send(client.queue(name), bodies)
+        count = send(client.queue(name), (with_options(body, *options) for body in bodies))
     print(f"enqueued {count_of_messages(count)}", flush=True)
 
 
-def send(queue: Queue, bodies: Iterable[bytes]) -> int:
+def parse_header(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise typer.BadParameter(f"{text!r} has no '='; write NAME=VALUE", param_hint="--header")
+    return name, value
+
+
+def send(queue: Queue, bodies: Iterable[Sendable]) -> int:
     """Enqueue `bodies` and count them. An error says how many went in, so the user can resume."""
     confirmed = 0
     input_errors: list[Exception] = []
 
-    def until_bad_input() -> Iterator[bytes]:
+    def until_bad_input() -> Iterator[Sendable]:
         try:
             yield from bodies
         except (BlizzardError, OSError) as error:

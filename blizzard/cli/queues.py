@@ -1,41 +1,66 @@
 """The `queue` commands."""
 
+import sys
 from typing import Annotated
 
 import typer
 
-from blizzard import Client
+from blizzard import Client, InvalidArgument, QueueConflict
+from blizzard.cli import settings
+from blizzard.cli.messages import QueueArgument, count_of_messages
 from blizzard.cli.options import MasterOption
-from blizzard.cli.tables import print_queues
+from blizzard.cli.tables import print_messages, print_queues
 
 app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
+
+YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
 
 
 @app.command()
 def create(
+    context: typer.Context,
     name: Annotated[str, typer.Argument(help="Up to 200 letters, digits, '_', '-' and '.'.")],
-    tolerate: Annotated[
-        int | None,
-        typer.Option(metavar="F", help="How many node losses to survive. Default: 1."),
-    ] = None,
+    tolerate: settings.Tolerate = None,
+    window: settings.Window = None,
+    max_attempts: settings.MaxAttempts = None,
+    backoff: settings.Backoff = None,
+    max_hold: settings.MaxHold = None,
+    max_bytes: settings.MaxBytes = None,
+    history: settings.History = None,
+    dedup_window: settings.DedupWindow = None,
     master: MasterOption = None,
 ) -> None:
     """Create a queue, unless it already exists."""
     # Only a setting that was asked for can conflict with an existing queue's.
-    settings = {} if tolerate is None else {"tolerate": tolerate}
+    given = settings.parse_settings(context.params)
     with Client(master) as client:
-        client.create_queue(name, **settings)
+        try:
+            client.create_queue(name, **given)
+        except QueueConflict as conflict:
+            conflict.add_note("the command for that is `blizzard queue set`")
+            raise
 
 
 @app.command("set")
 def configure(
-    name: Annotated[str, typer.Argument(help="The queue.")],
-    tolerate: Annotated[int, typer.Option(metavar="F", help="How many node losses to survive.")],
+    context: typer.Context,
+    name: QueueArgument,
+    tolerate: settings.Tolerate = None,
+    window: settings.Window = None,
+    max_attempts: settings.MaxAttempts = None,
+    backoff: settings.Backoff = None,
+    max_hold: settings.MaxHold = None,
+    max_bytes: settings.MaxBytes = None,
+    history: settings.History = None,
+    dedup_window: settings.DedupWindow = None,
     master: MasterOption = None,
 ) -> None:
-    """Change a queue's settings, for its waiting messages too."""
+    """Change a queue's settings, for its waiting messages too. `none` lifts a limit."""
+    given = settings.parse_settings(context.params)
+    if not given:
+        context.fail("Give a setting to change, such as --max-attempts 5.")
     with Client(master) as client:
-        client.queue(name).configure(tolerate=tolerate)
+        client.queue(name).configure(**given)
 
 
 @app.command("list")
@@ -43,3 +68,71 @@ def list_queues(master: MasterOption = None) -> None:
     """List the queues and what they hold."""
     with Client(master) as client:
         print_queues(client.status()["queues"])
+
+
+@app.command()
+def peek(
+    name: QueueArgument,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="The most to show.")] = 10,
+    master: MasterOption = None,
+) -> None:
+    """Show the oldest unfinished messages, without taking them. QUEUE.dead has the dead letters."""
+    with Client(master) as client:
+        print_messages(client.queue(name).peek(count))
+
+
+@app.command()
+def pause(name: QueueArgument, master: MasterOption = None) -> None:
+    """Hand nothing out until `resume`. Enqueues and acknowledgements go on."""
+    with Client(master) as client:
+        client.queue(name).pause()
+
+
+@app.command()
+def resume(name: QueueArgument, master: MasterOption = None) -> None:
+    """Hand messages out again."""
+    with Client(master) as client:
+        client.queue(name).resume()
+
+
+@app.command()
+def redrive(name: QueueArgument, master: MasterOption = None) -> None:
+    """Move a queue's dead letters back to its tail, with their attempts reset."""
+    with Client(master) as client:
+        print(f"redrove {count_of_messages(client.queue(name).redrive())}", flush=True)
+
+
+@app.command()
+def purge(name: QueueArgument, yes: YesOption = False, master: MasterOption = None) -> None:
+    """Cancel every message in a queue, held ones too. Its dead letters stay."""
+    with Client(master) as client:
+        queue = client.queue(name)
+        if _should_ask(yes):
+            _confirm(f"Purge {name} of its {count_of_messages(_unfinished(queue.stats()))}?")
+        print(f"purged {count_of_messages(queue.purge())}", flush=True)
+
+
+@app.command()
+def delete(name: QueueArgument, yes: YesOption = False, master: MasterOption = None) -> None:
+    """Delete a queue with its messages, dead letters and history."""
+    with Client(master) as client:
+        queue = client.queue(name)
+        if _should_ask(yes):
+            stats = queue.stats()
+            count = _unfinished(stats) + stats["dead"]
+            _confirm(f"Delete {name} and its {count_of_messages(count)}?")
+        queue.delete()
+
+
+def _should_ask(yes: bool) -> bool:
+    return not yes and sys.stdin is not None and sys.stdin.isatty()
+
+
+def _confirm(question: str) -> None:
+    print(question, "This cannot be undone. [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InvalidArgument("not confirmed, so nothing was changed")
+
+
+def _unfinished(stats: dict[str, int]) -> int:
+    return stats["ready"] + stats["leased"] + stats["delayed"]

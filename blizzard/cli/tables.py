@@ -1,11 +1,14 @@
-"""The cluster's status, as tables for people."""
+"""Nodes, queues and messages, as tables for people."""
 
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
+from blizzard import Message
+
 # Wider than any row: a name that is cut to fit the terminal cannot be copied or searched for.
 CONSOLE_WIDTH = 1000
+PREVIEW_LENGTH = 100
 STATE_COLORS = {"up": "green", "suspect": "yellow", "retiring": "yellow", "dead": "red"}
 
 
@@ -28,20 +31,50 @@ def print_nodes(nodes: Sequence[Mapping[str, Any]]) -> None:
 def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
     from rich.filesize import decimal
 
-    counts = ["tolerate", "ready", "leased"]
+    counts = ["tolerate", "ready", "leased", "delayed", "dead"]
     rows = [
         [
             queue["name"],
             *(f"{queue[count]:,}" for count in counts),
             decimal(queue["bytes"]),
             str(timedelta(seconds=round(queue["oldest_age"]))) if queue["oldest_age"] else "-",
+            queue["blocked_by"] or "-",
+            "yes" if queue["paused"] else "-",
         ]
         for queue in queues
     ]
-    print_table(["QUEUE"], [*map(str.upper, counts), "SIZE", "OLDEST"], rows)
+    print_table(
+        ["QUEUE"], [*map(str.upper, counts), "SIZE", "OLDEST", "BLOCKED BY", "PAUSED"], rows
+    )
 
 
-def print_table(labels: list[str], figures: list[str], rows: list[list[str]]) -> None:
+def print_messages(messages: Sequence[Message]) -> None:
+    from rich.text import Text
+
+    def preview(text: str | None) -> Text:
+        shown = "-" if text is None else printable(text[:PREVIEW_LENGTH])
+        # As `Text`, so that brackets in it are not read as markup.
+        return Text(shown + "..." * (len(text or "") > PREVIEW_LENGTH))
+
+    rows = [
+        [
+            message.id,
+            preview(message.key),
+            str(message.attempts),
+            preview(message.error),
+            preview(message.body.decode(errors="backslashreplace")),
+        ]
+        for message in messages
+    ]
+    print_table(["ID", "KEY", "ATTEMPTS", "ERROR", "BODY"], [], rows)
+
+
+def printable(text: str) -> str:
+    """With line ends and terminal escape codes spelled out."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def print_table(labels: list[str], figures: list[str], rows: Sequence[Sequence[Any]]) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 

@@ -1,0 +1,52 @@
+"""The `work` command."""
+
+import shutil
+import signal
+from typing import Annotated
+
+import typer
+
+from blizzard import Client, InvalidArgument
+from blizzard.cli.messages import QueueArgument
+from blizzard.cli.options import MasterOption, parse_duration
+
+# Each slot has three descriptors open, and a process often may have only 1024.
+CONCURRENCY_MAX = 256
+
+
+def work(
+    name: QueueArgument,
+    command: Annotated[
+        list[str], typer.Argument(metavar="-- COMMAND...", help="A program and its arguments.")
+    ],
+    concurrency: Annotated[
+        int, typer.Option(min=1, max=CONCURRENCY_MAX, metavar="N", help="How many to run at once.")
+    ] = 1,
+    timeout: Annotated[
+        float | None,
+        typer.Option(
+            parser=parse_duration, metavar="DURATION", help="Kill and nack a run that takes longer."
+        ),
+    ] = None,
+    master: MasterOption = None,
+) -> None:
+    """Run a command for each message. Exit status 0 acks, and any other nacks.
+
+    The body is on standard input. $BLIZZARD_ID, $BLIZZARD_KEY and $BLIZZARD_ATTEMPTS are set.
+    """
+    from blizzard.actors.runtime.logs import configure_logging
+    from blizzard.cli.worker import Worker
+
+    if timeout == 0:
+        raise typer.BadParameter("make it above 0, or leave it out", param_hint="--timeout")
+    if shutil.which(command[0]) is None:
+        raise InvalidArgument(
+            f"cannot run {command[0]!r}: it is not an executable file or a program on PATH; "
+            "for a line of shell, use sh -c '...'"
+        )
+    configure_logging("work")
+    with Client(master) as client:
+        worker = Worker(client.queue(name), command, timeout)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: worker.interrupt())
+        worker.run(concurrency)

@@ -1,0 +1,127 @@
+"""What `blizzard work` does: each slot takes a message, runs the command, and settles it."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+
+import structlog
+
+from blizzard import (
+    InvalidArgument,
+    LeaseLost,
+    Message,
+    NotEnoughNodes,
+    OutcomeUnknown,
+    Queue,
+    Unreachable,
+)
+from blizzard.cli.command import Run
+
+_OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
+_RETRY_SECONDS = 0.2
+_SIGNAL_CHECK_SECONDS = 0.1
+
+log = structlog.get_logger()
+
+
+class Switch:
+    """Like an `Event`, but without the lock, so that a signal handler may set it."""
+
+    def __init__(self) -> None:
+        self._is_set = False
+
+    def set(self) -> None:
+        self._is_set = True
+
+    def is_set(self) -> bool:
+        return self._is_set
+
+
+class Worker:
+    def __init__(self, queue: Queue, command: Sequence[str], timeout: float | None) -> None:
+        self._queue = queue
+        self._command = command
+        self._timeout = timeout
+        self._stopping = Switch()
+        self._aborting = Switch()
+        self._was_interrupted = False
+
+    def interrupt(self) -> None:
+        """The first call lets the running commands finish; the second kills them."""
+        (self._aborting if self._was_interrupted else self._stopping).set()
+        self._was_interrupted = True
+
+    def run(self, concurrency: int) -> None:
+        """Work until interrupted, or until a slot meets an error that waiting cannot cure."""
+        with ThreadPoolExecutor(concurrency) as pool:
+            slots = [pool.submit(self._serve) for _ in range(concurrency)]
+            # In short waits, since a signal that lands on another thread does not wake this one.
+            while not self._stopping.is_set():
+                time.sleep(_SIGNAL_CHECK_SECONDS)
+            if wait(slots, 2 * _SIGNAL_CHECK_SECONDS).not_done:
+                log.info("stopping once the running commands end; another signal kills them")
+            while wait(slots, _SIGNAL_CHECK_SECONDS).not_done:
+                pass
+        for slot in slots:
+            slot.result()
+
+    def _serve(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                try:
+                    for message in self._queue.consume(self._stopping):
+                        self._handle(message)
+                except _OUTAGES as error:
+                    log.warning("waiting for the cluster", reason=str(error))
+                    time.sleep(_RETRY_SECONDS)
+        finally:
+            self._stopping.set()
+
+    def _handle(self, message: Message) -> None:
+        try:
+            run = Run(self._command, _environment(message))
+        except OSError as error:
+            # The fault is this worker's, so the message must not pay for it.
+            self._stopping.set()
+            self._settle(message, message.release)
+            raise InvalidArgument(
+                f"cannot run {self._command[0]!r}: {error.strerror}; "
+                "if it is a script, check its #! line"
+            ) from None
+        failure = run.finish(message.body, self._timeout, self._aborting.is_set)
+        if failure is None:
+            self._settle(message, message.ack)
+        elif self._aborting.is_set():
+            self._settle(message, message.release)
+        else:
+            log.warning("failed", id=message.id, attempts=message.attempts, reason=failure)
+            self._settle(message, lambda: message.nack(error=failure))
+
+    def _settle(self, message: Message, settle: Callable[[], None]) -> None:
+        """Keeps trying, because an unsettled message would stay held while this worker lives."""
+        may_have_worked = False
+        while True:
+            try:
+                return settle()
+            except LeaseLost as error:
+                event = "settled or lease lost" if may_have_worked else "lease lost"
+                log.warning(event, id=message.id, reason=str(error))
+                return
+            except _OUTAGES as error:
+                if self._stopping.is_set():
+                    log.warning("left unsettled", id=message.id, reason=str(error))
+                    return
+                may_have_worked |= isinstance(error, OutcomeUnknown)
+                log.warning("waiting for the cluster", id=message.id, reason=str(error))
+                time.sleep(_RETRY_SECONDS)
+
+
+def _environment(message: Message) -> dict[bytes, bytes]:
+    return {
+        **os.environb,
+        b"BLIZZARD_ID": message.id.encode(),
+        # A variable cannot hold a NUL.
+        b"BLIZZARD_KEY": (message.key or "").replace("\0", r"\0").encode(),
+        b"BLIZZARD_ATTEMPTS": b"%d" % message.attempts,
+    }

@@ -1,0 +1,225 @@
+"""The commands that administer queues and single messages, run in this process."""
+
+import io
+import json
+import re
+from typing import NamedTuple
+
+import pytest
+from support import drain
+
+from blizzard import LeaseLost, QueueNotFound
+from blizzard.cli import main
+from blizzard.wire.settings import Settings
+
+TRICKY = "[/bold] :smile: [red]x\\"
+
+
+class Result(NamedTuple):
+    code: int | str
+    output: str
+    errors: str
+
+
+@pytest.fixture
+def attempt(shared_cluster, monkeypatch, capsys):
+    """Runs a command. The code of a failure is its one line."""
+    monkeypatch.setenv("BLIZZARD_MASTER", shared_cluster.address)
+
+    def run(*arguments, input=b"", terminal=False):
+        stdin = io.TextIOWrapper(io.BytesIO(input))
+        stdin.isatty = lambda: terminal
+        monkeypatch.setattr("sys.stdin", stdin)
+        monkeypatch.setattr("sys.argv", ["blizzard", *arguments])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        output, errors = capsys.readouterr()
+        # Usage errors come in a box, wrapped to the terminal's width.
+        errors = " ".join(re.sub(r"\x1b\[[\d;]*m|[│|]", "", errors).split())
+        return Result(ending.value.code, output, errors)
+
+    return run
+
+
+@pytest.fixture
+def blizzard(attempt):
+    """Runs a command that must succeed, and returns its output."""
+
+    def run(*arguments, **options):
+        result = attempt(*arguments, **options)
+        assert (result.code, result.errors) == (0, "")
+        return result.output
+
+    return run
+
+
+def table(text):
+    headings, *rows = (re.split(r" {2,}", line.strip()) for line in text.splitlines())
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def settings_of(queue):
+    stats = json.loads(json.dumps(queue.stats()))
+    return {name: stats[name] for name in Settings.__struct_fields__}
+
+
+def test_every_setting_can_be_given_and_each_limit_lifted(blizzard, shared_client, queue_name):
+    options = (
+        "--tolerate 2 --window 4 --max-attempts 3 --backoff 500ms,1m --max-hold 2h "
+        "--max-bytes 1MiB --history 2d --dedup-window 10"
+    )
+    expected = {
+        "tolerate": 2,
+        "window": 4,
+        "max_attempts": 3,
+        "backoff": [0.5, 60],
+        "max_hold": 7200,
+        "max_bytes": 2**20,
+        "history": 172800,
+        "dedup_window": 10,
+    }
+    blizzard("queue", "create", queue_name, *options.split())
+    queue = shared_client.queue(queue_name)
+    assert settings_of(queue) == expected
+
+    lifted = "--window none --max-attempts none --max-hold none --max-bytes none --backoff 3s"
+    blizzard("queue", "set", queue_name, *lifted.split())
+    limits = dict.fromkeys(["window", "max_attempts", "max_hold", "max_bytes"])
+    assert settings_of(queue) == expected | limits | {"backoff": [3, 3]}
+
+    blizzard("queue", "set", queue_name, *options.split())
+    assert settings_of(queue) == expected
+
+
+def test_creating_again_conflicts_only_on_what_is_given(blizzard, attempt, queue_name):
+    blizzard("queue", "create", queue_name, "--window", "1")
+    blizzard("queue", "create", queue_name)
+    line = attempt("queue", "create", queue_name, "--window", "none").code
+    assert re.search("window=1.*blizzard queue set", line)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ("queue set Q", "Give a setting"),
+        ("queue set Q --window wide", "--window.*whole number, or none"),
+        ("queue set Q --window 0", "window is .*from 1"),
+        ("queue set Q --history none", "--history.*not a duration"),
+        ("queue set Q --backoff 1m,1s", "cannot exceed its longest"),
+        ("queue set Q --max-bytes lots", "--max-bytes.*not a size"),
+        ("queue purge no-such-queue", "no-such-queue"),
+        ("enqueue Q --header colour", "NAME=VALUE"),
+        ("enqueue Q --delay 1m --ttl 1s", "expire before its delay"),
+        ("track", "either an ID"),
+        ("track --queue Q", "either an ID"),
+        ("track 1-0 --queue Q --dedup-id a", "either an ID"),
+        ("track --queue Q --dedup-id unsent", "no message .*unsent"),
+        ("track 999999-0", "never sent"),
+        ("cancel yesterday", "not a message id"),
+    ],
+)
+def test_bad_input_is_explained(attempt, queue, arguments, complaint):
+    result = attempt(*arguments.replace("Q", queue.name).split())
+    assert result.code != 0
+    assert re.search(complaint, f"{result.code} {result.errors}")
+
+
+def test_enqueue_gives_its_options_to_every_line(blizzard, shared_client, queue):
+    options = "--key k --delay 1h --ttl 2h --header a=1=2 --header b="
+    blizzard("enqueue", queue.name, *options.split(), input=b"x\ny\n")
+    messages = queue.peek()
+    assert [message.body for message in messages] == [b"x", b"y"]
+    for message in messages:
+        assert (message.key, message.headers) == ("k", {"a": "1=2", "b": ""})
+        seen = shared_client.track(message.id)
+        assert seen.ready_at - seen.enqueued_at == pytest.approx(3600)
+        assert seen.expires_at - seen.enqueued_at == pytest.approx(7200)
+
+
+def test_the_queue_table_shows_what_is_stuck(blizzard, queue):
+    queue.enqueue("dead")
+    queue.dequeue().reject("bad")
+    blocker = queue.enqueue("first", key="k", delay=3600)
+    queue.enqueue("second", key="k")
+    queue.enqueue("later", delay=3600)
+    queue.pause()
+    [row] = [row for row in table(blizzard("queue", "list")) if row["QUEUE"] == queue.name]
+    columns = ["READY", "DELAYED", "DEAD", "BLOCKED BY", "PAUSED"]
+    assert [row[column] for column in columns] == ["1", "2", "1", blocker, "yes"]
+
+
+def test_peek_shows_text_as_it_is_and_takes_nothing(blizzard, queue):
+    ids = [queue.enqueue(TRICKY, key=TRICKY), *queue.enqueue_many([b"\x1b[2J\n\xff", b"x" * 5000])]
+    queue.dequeue().nack(delay=0, error=TRICKY)
+    first, second, third = table(blizzard("queue", "peek", queue.name))
+    assert first == {"ID": ids[0], "KEY": TRICKY, "ATTEMPTS": "1", "ERROR": TRICKY, "BODY": TRICKY}
+    assert (second["BODY"], third["BODY"]) == (r"\x1b[2J\n\xff", "x" * 100 + "...")
+    assert table(blizzard("queue", "peek", queue.name, "--count", "1")) == [first]
+    assert len(drain(queue)) == 3
+
+
+def test_pause_and_resume(blizzard, queue):
+    queue.enqueue(b"a")
+    blizzard("queue", "pause", queue.name)
+    assert drain(queue) == []
+    blizzard("queue", "resume", queue.name)
+    assert drain(queue) == [b"a"]
+
+
+def test_dead_letters_are_inspected_and_redriven(blizzard, queue):
+    id = queue.enqueue(b"a")
+    queue.dequeue().reject("no stock")
+    [row] = table(blizzard("queue", "peek", f"{queue.name}.dead"))
+    assert (row["ID"], row["ERROR"]) == (id, "no stock")
+    assert blizzard("queue", "redrive", queue.name) == "redrove 1 message\n"
+    assert drain(queue) == [b"a"]
+
+
+@pytest.mark.parametrize("command", ["purge", "delete"])
+@pytest.mark.parametrize("answer", [b"n\n", b"\n", b""])
+def test_a_terminal_is_asked_first(attempt, queue, command, answer):
+    queue.enqueue_many([b"a", b"b"])
+    result = attempt("queue", command, queue.name, input=answer, terminal=True)
+    assert "2 messages?" in result.errors
+    assert "nothing was changed" in result.code
+    assert drain(queue) == [b"a", b"b"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "how"),
+    [([], {}), (["--yes"], {"terminal": True}), ([], {"terminal": True, "input": b"y\n"})],
+    ids=["script", "yes", "confirmed"],
+)
+def test_purge_and_delete(attempt, queue, flags, how):
+    queue.enqueue_many([b"a", b"b"])
+    assert attempt("queue", "purge", queue.name, *flags, **how).output == "purged 2 messages\n"
+    assert drain(queue) == []
+    assert attempt("queue", "delete", queue.name, *flags, **how).code == 0
+    with pytest.raises(QueueNotFound):
+        queue.stats()
+
+
+def test_track_by_id_and_by_dedup_id(blizzard, queue):
+    id = queue.enqueue(b"a", dedup_id="order 17")
+    queue.dequeue().nack(delay=0, error=f"{TRICKY}\n")
+    message = queue.dequeue()
+    fields = dict(re.split(" {2,}", line) for line in blizzard("track", id).splitlines())
+    assert (fields["state"], fields["attempts"], fields["error"]) == ("leased", "2", rf"{TRICKY}\n")
+    assert re.match(r"\d{4}-\d\d-\d\d ", fields["leased at"])
+    assert len(fields["nodes"].split(", ")) == 2
+    message.ack()
+    report = blizzard("track", "--queue", queue.name, "--dedup-id", "order 17", "--json")
+    assert json.loads(report).items() >= {"id": id, "state": "done", "holder": None}.items()
+
+
+def test_a_held_message_is_revoked_before_it_can_be_cancelled(blizzard, attempt, queue):
+    id = queue.enqueue(b"a")
+    assert "is ready" in attempt("revoke", id).code
+    message = queue.dequeue()
+    assert "blizzard revoke" in attempt("cancel", id).code
+    blizzard("revoke", id)
+    with pytest.raises(LeaseLost):
+        message.ack()
+    blizzard("cancel", id)
+    assert "is cancelled" in attempt("cancel", id).code
+    assert drain(queue) == []
