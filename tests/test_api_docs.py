@@ -1,0 +1,84 @@
+"""The reference names exactly what is public, and the guide's snippets run."""
+
+import ast
+import inspect
+import re
+
+import msgspec
+import pytest
+from support import ROOT
+
+import blizzard
+from blizzard.wire.settings import Settings
+
+REFERENCE = (ROOT / "docs" / "api.md").read_text()
+# For each heading, the rows of its tables that begin with code, as lists of cells.
+SECTIONS = {
+    section.partition("\n")[0]: [
+        [cell.strip("`") for cell in row.split(" | ")]
+        for row in re.findall(r"^\| (`.*) \|$", section, re.MULTILINE)
+    ]
+    for section in REFERENCE.split("\n## ")[1:]
+}
+CLASSES = [heading.strip("`") for heading in SECTIONS if heading.startswith("`")]
+
+
+def call_of(name, function):
+    parameters = [
+        each.replace(annotation=each.empty)
+        for each in inspect.signature(function).parameters.values()
+        if each.name != "self"
+    ]
+    return f"{name}{inspect.Signature(parameters)}"
+
+
+def members_of(instance):
+    """Its attributes by name, and its methods with their parameters."""
+    members = set()
+    for name in dir(instance):
+        if not name.startswith("_"):
+            member = getattr(type(instance), name, None)
+            members.add(call_of(name, member) if inspect.isfunction(member) else name)
+    return members
+
+
+def test_every_public_name_is_in_the_reference_once():
+    listed = [row[0] for heading in ("Asyncio", "Errors") for row in SECTIONS[heading]]
+    assert sorted(CLASSES + listed) == sorted(blizzard.__all__)
+
+
+def test_each_class_has_exactly_the_members_listed(shared_cluster, shared_client, queue):
+    item = blizzard.Item(b"")
+    tracking = shared_client.track(queue.enqueue(item))
+    constructed = [shared_cluster, shared_client, item]
+    actual = {
+        type(each).__name__: members_of(each)
+        for each in [*constructed, queue, queue.dequeue(), tracking]
+    }
+    for kind in map(type, constructed):
+        actual[kind.__name__].add(call_of(kind.__name__, kind))
+    assert {name: {row[0] for row in SECTIONS[f"`{name}`"]} for name in CLASSES} == actual
+
+
+@pytest.mark.parametrize(("name", "counterpart"), SECTIONS["Asyncio"])
+def test_the_asyncio_classes_have_the_same_calls(name, counterpart):
+    awaited, blocking = (object.__new__(getattr(blizzard, each)) for each in (name, counterpart))
+    assert members_of(awaited) == members_of(blocking)
+
+
+def test_errors_have_the_bases_listed():
+    for name, base, _ in SECTIONS["Errors"]:
+        assert getattr(blizzard, name).__bases__[0].__name__ == base
+
+
+def test_settings_and_counts_are_those_listed(queue):
+    defaults = {name: ast.literal_eval(default) for name, default, _ in SECTIONS["Queue settings"]}
+    assert defaults == msgspec.structs.asdict(Settings())
+    assert {name for name, _ in SECTIONS["Queue counts"]} | set(defaults) == set(queue.stats())
+
+
+def test_the_guide_runs_from_top_to_bottom(shared_cluster, monkeypatch, capsys):
+    monkeypatch.setenv("BLIZZARD_MASTER", shared_cluster.address)
+    guide = (ROOT / "docs" / "guide.md").read_text()
+    exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), {})
+    assert capsys.readouterr().out == "b'welcome' {'language': 'en'}\nb'ship order 17'\n"
