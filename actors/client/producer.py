@@ -14,7 +14,6 @@ from blizzard.wire.errors import (
     NotDone,
     NotEnoughNodes,
     OutcomeUnknown,
-    QueueFull,
     error_from_code,
 )
 from blizzard.wire.messages import Commit, Decided, Reply, StoreAgain
@@ -60,7 +59,7 @@ class Producer:
                 chain = bundle.calls[0].chain
                 if chain is not None and chain.error is not None:
                     # A later write may have met the refusal first, and the caller needs its cause.
-                    if isinstance(chain.error, QueueFull):
+                    if isinstance(chain.error, NotDone):
                         raise chain.error
                     raise NotDone("the write before this one failed")
                 for parcel in bundle.parcels:

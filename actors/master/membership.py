@@ -138,7 +138,8 @@ class Membership:
             raise CannotStart(
                 f"the master's state in {self._volume.where} is older than what node {beat.node} "
                 "has seen, as if restored from a backup. The nodes keep their data; "
-                "start the master from its current directory, or run `blizzard recover`"
+                "start the master from its current directory, or run `blizzard recover`. If this "
+                "is the current one, that node has followed an old copy of it: stop that node"
             )
 
     def _on_arrival(self, beat: Heartbeat) -> None:

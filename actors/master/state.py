@@ -105,8 +105,8 @@ class State:
         queue = None if holding is None else self.queues[holding.queue]
         if queue is None or queue.ledger.deleted or not queue.is_held(lease, position, count):
             raise LeaseLost(
-                "the message is no longer held under this lease: it was settled already, "
-                "or it went back to the queue and will be delivered again"
+                "the message is no longer held under this lease: it was settled, taken back or "
+                "removed; `track` says where it is now"
             )
         return queue
 

@@ -32,16 +32,23 @@ class Status:
     def cluster(self) -> dict[str, Any]:
         under_replicated = bytes_left = 0
         unavailable: Counter[str] = Counter()
+        unheard = {
+            node
+            for node, vitals in self._membership.vitals.items()
+            if vitals.beat is None and vitals.health is not Health.DEAD
+        }
+        in_doubt = False
         for shard in self._state.catalog.shards.values():
             living = sum(self._membership.health(node) is not Health.DEAD for node in shard.nodes)
             staying = sum(map(self._membership.is_staying, shard.nodes))
+            in_doubt |= not unheard.isdisjoint(shard.nodes)
             if not living:
                 unavailable[self._state.root.ledgers[shard.queue].name] += shard.messages
                 continue
             under_replicated += shard.messages if living < shard.copies_wanted else 0
             bytes_left += shard.size * max(0, shard.copies_wanted - staying)
         return {
-            "safe": not under_replicated and not unavailable,
+            "safe": not (under_replicated or unavailable or in_doubt),
             "under_replicated": under_replicated,
             "unavailable": unavailable.total(),
             "repair": {"bytes_left": bytes_left, "bytes_copied": self._copying.bytes_copied},
@@ -89,6 +96,8 @@ class Status:
         for node, vitals in membership.vitals.items():
             if vitals.health is Health.UP and membership.room(node) < BATCH_BYTES_TARGET:
                 warnings.append(f"node {node} is full; drain some queues, or add nodes")
+            if vitals.beat is None and vitals.health is not Health.DEAD:
+                warnings.append(f"node {node} has not been heard from since the master started")
             if unknown := self._inventory.unknown.get(node):
                 warnings.append(f"node {node} has {unknown} batches that the master never knew")
         return warnings

@@ -13,6 +13,7 @@ from blizzard import BlizzardError, Client, Queue
 from blizzard.actors.client.item import Sendable, with_options
 from blizzard.cli.lines import read_lines
 from blizzard.cli.options import MasterOption, parse_duration
+from blizzard.wire.values import Verdict
 
 # `enqueue_many` keeps every id until it returns, and a pipe may never end.
 ENQUEUE_CALL_MESSAGES_MAX = 100_000
@@ -126,8 +127,12 @@ def dequeue(
             messages = queue.dequeue_many(min(count, DEQUEUE_CALL_MESSAGES_MAX), wait=wait)
             if not messages:
                 return
-            # If a write fails, closing the client hands the messages back.
-            output.writelines(message.body + b"\n" for message in messages)
-            output.flush()
+            try:
+                output.writelines(message.body + b"\n" for message in messages)
+                output.flush()
+            except OSError:
+                # A closed pipe is no fault of the messages, so it costs them no attempt.
+                client._settle(messages, Verdict.RELEASE).future.result()
+                raise
             queue.ack_many(messages)
             count -= len(messages)
