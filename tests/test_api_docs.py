@@ -62,7 +62,9 @@ def test_each_class_has_exactly_the_members_listed(shared_cluster, shared_client
 
 @pytest.mark.parametrize(("name", "counterpart"), SECTIONS["Asyncio"])
 def test_the_asyncio_classes_have_the_same_calls(name, counterpart):
-    awaited, blocking = (object.__new__(getattr(blizzard, each)) for each in (name, counterpart))
+    awaited, blocking = (
+        kind.__new__(kind) for kind in (getattr(blizzard, name), getattr(blizzard, counterpart))
+    )
     assert members_of(awaited) == members_of(blocking)
 
 

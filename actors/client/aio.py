@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from blizzard.actors.client.arguments import as_seconds
 from blizzard.actors.client.calls import Call, Take, Write
+from blizzard.actors.client.future import when_done
 from blizzard.actors.client.handles import BaseClient, BaseQueue, Then, as_tracking, count_swept
 from blizzard.actors.client.item import Headers, Sendable, with_options
 from blizzard.actors.client.message import BaseMessage, mark_settled
@@ -178,8 +179,6 @@ class AsyncQueue(BaseQueue):
 class AsyncMessage(BaseMessage):
     """Like `Message`, for `async with`."""
 
-    __slots__ = ()
-
     async def ack(self, then: Then = ()) -> None:
         await _settle(self._client, [self], Verdict.ACK, then=then)
 
@@ -211,15 +210,14 @@ class AsyncMessage(BaseMessage):
                 await self.nack(error=error)
 
 
-def _result(call: Call) -> asyncio.Future[Any]:
-    return asyncio.wrap_future(call.future)
+async def _result(call: Call) -> Any:
+    await when_done(call.future)
+    return call.future.result()
 
 
 async def _wait_for(writes: Iterable[Write]) -> None:
     for write in writes:
-        # The stream itself reads each write's result, and raises its error.
-        with suppress(BlizzardError):
-            await _result(write)
+        await when_done(write.future)
 
 
 async def _settle(
@@ -237,16 +235,15 @@ async def _settle(
 async def _receive(
     client: BaseClient, take: Take, pacing: Pacing | None = None
 ) -> list[AsyncMessage]:
-    result = _result(take)
+    ended = when_done(take.future)
     try:
-        while pacing is not None and not pacing.stopped and not result.done():
-            await asyncio.wait([result], timeout=STOP_CHECK_SECONDS)
+        while pacing is not None and not pacing.stopped and not ended.done():
+            await asyncio.wait([ended], timeout=STOP_CHECK_SECONDS)
         if pacing is None or not pacing.stopped:
-            return client._messages(AsyncMessage, await result)
+            await ended
+            return client._messages(AsyncMessage, take.future.result())
     except BaseException:
         client._thread.abandon(take)
         raise
-    finally:
-        result.cancel()
     client._thread.abandon(take)
     return []

@@ -97,7 +97,7 @@ class Queue(BaseQueue):
         stream = Stream(self._client._thread, self.name)
         try:
             for write in stream.extend(bodies):
-                write.future.exception()
+                write.future.wait()
         except Exception as error:
             if isinstance(error, BlizzardError):
                 error.ids = stream.ids
@@ -203,8 +203,6 @@ class Queue(BaseQueue):
 class Message(BaseMessage):
     """A held message. As a context manager it acks, or on an exception nacks and re-raises."""
 
-    __slots__ = ()
-
     def ack(self, then: Then = ()) -> None:
         """Finish the message, and in the same atomic step enqueue the `(queue, body)` pairs.
 
@@ -251,7 +249,7 @@ def _result(call: Call) -> Any:
 
 def _drain(stream: Stream) -> None:
     for write in stream.make_room(0):
-        write.future.exception()
+        write.future.wait()
 
 
 def _settle(
@@ -269,9 +267,8 @@ def _settle(
 def _receive(client: BaseClient, take: Take, pacing: Pacing | None = None) -> list[Message]:
     try:
         while pacing is None or not pacing.stopped:
-            with suppress(TimeoutError):
-                patience = None if pacing is None else STOP_CHECK_SECONDS
-                return client._messages(Message, take.future.result(patience))
+            if pacing is None or take.future.wait(STOP_CHECK_SECONDS):
+                return client._messages(Message, _result(take))
     except BaseException:
         client._thread.abandon(take)
         raise

@@ -2,10 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from blizzard.actors.client.future import Future
 from blizzard.actors.runtime.contract import Event, Notify, Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Options
@@ -17,9 +17,7 @@ from blizzard.wire.values import Settlement, Span
 
 class Call:
     def __init__(self) -> None:
-        self.future: Future[Any] = Future()
-        # Only the actor ends a call, so a cancelled asyncio task must not be able to.
-        self.future.set_running_or_notify_cancel()
+        self.future = Future()
         self.deadline = 0.0
 
     def succeed(self, outbox: Outbox, result: object) -> None:

@@ -3,6 +3,7 @@
 import os
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, TypeVar
 
 from blizzard.actors.client.arguments import as_count, as_label, as_seconds
@@ -90,7 +91,7 @@ class BaseClient:
         for delivery in deliveries:
             span = delivery.span
             bodies = delivery.batch.bodies[span.offset : span.offset + span.count]
-            made += [kind(self, delivery, index, body) for index, body in enumerate(bodies)]
+            made += map(kind, bodies, repeat(self), repeat(delivery), range(span.count))
         return made
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
+from msgspec import Struct
+
 from blizzard.actors.client.calls import Delivery
 from blizzard.wire import ids, limits
 from blizzard.wire.batch import Options
@@ -15,15 +17,14 @@ if TYPE_CHECKING:
 _NO_OPTIONS = Options()
 
 
-class BaseMessage:
-    __slots__ = ("_client", "_delivery", "_index", "_settled", "body")
+class BaseMessage(Struct, eq=False, gc=False):
+    """A struct, since thousands are made at a time: that happens in C, and unseen by the GC."""
 
-    def __init__(self, client: "BaseClient", delivery: Delivery, index: int, body: bytes) -> None:
-        self._client = client
-        self._delivery = delivery
-        self._index = index
-        self._settled = False
-        self.body = body
+    body: bytes
+    _client: "BaseClient"
+    _delivery: Delivery
+    _index: int
+    _settled: bool = False
 
     @property
     def id(self) -> str:

@@ -5,12 +5,12 @@ import socket
 import threading
 import time
 import weakref
-from concurrent.futures import Future
 from contextlib import closing
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from blizzard.actors.client.actor import CLOSED, ClientActor
 from blizzard.actors.client.calls import Abandoned, Call, Called, Close, Take
+from blizzard.actors.client.future import Future
 from blizzard.actors.runtime.shell import Shell
 from blizzard.wire.errors import NotDone, OutcomeUnknown
 
@@ -28,14 +28,14 @@ class ClientThread:
         self._thread: threading.Thread | None = None
         self._shell: Shell | None = None
         self._closed = False
-        self._unfinished: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
+        self._unfinished: set[Future] = set()
         _every_thread.add(self)
 
     def submit(self, call: C) -> C:
         with self._lock:
             if self._closed:
                 raise NotDone(CLOSED)
-            self._unfinished.add(call.future)
+            self._watch(call.future)
             (self._shell or self._start()).post(Called(call))
         return call
 
@@ -56,9 +56,13 @@ class ClientThread:
                 return None
             call = Close()
             call.future.add_done_callback(lambda _: shell.stop())
-            self._unfinished.add(call.future)
+            self._watch(call.future)
             shell.post(Called(call))
             return call
+
+    def _watch(self, future: Future) -> None:
+        self._unfinished.add(future)
+        future.add_done_callback(self._unfinished.discard)
 
     def _start(self) -> Shell:
         self._shell = Shell()
@@ -89,7 +93,7 @@ class ClientThread:
         if self._shell is not None:
             _inherited.append(self._shell)
             self._shell.network.disown_connections()
-        self._lock, self._shell, self._unfinished = threading.RLock(), None, weakref.WeakSet()
+        self._lock, self._shell, self._unfinished = threading.RLock(), None, set()
 
 
 _every_thread: weakref.WeakSet[ClientThread] = weakref.WeakSet()

@@ -91,7 +91,9 @@ class Shelf:
         """Returns False if there is no room, or if other bytes already have that id."""
         held = self.get(batch)
         if held is None:
-            return len(block) <= self.room() and self._write(Put(batch, generation, block))
+            return self.storage.has_room_for(len(block)) and self._write(
+                Put(batch, generation, block)
+            )
         if held != block:
             return False
         is_current = self.index[batch].generation >= generation

@@ -43,7 +43,8 @@ class FileDisk:
     def __init__(self, path: Path) -> None:
         self._prefix = f"{path}{os.sep}"
         # Kept open until synced, since a descriptor opened later may miss a write-back error.
-        self._unsynced: dict[str, int] = {}
+        self._descriptors: dict[str, int] = {}
+        self._last_synced = ""
 
     def names(self) -> list[str]:
         return sorted(os.listdir(self._prefix))
@@ -66,6 +67,8 @@ class FileDisk:
 
     def truncate(self, name: str, size: int) -> None:
         os.ftruncate(self._open(name), size)
+        # Nothing follows a cut but its sync, which can then close the file.
+        self._last_synced = ""
 
     def allocate(self, name: str, size: int) -> None:
         if hasattr(os, "posix_fallocate"):
@@ -76,7 +79,10 @@ class FileDisk:
 
     def sync(self, name: str) -> None:
         _sync_data(self._open(name))
-        self._close(name)
+        # The file that was synced last is nearly always the next one written.
+        if name != self._last_synced:
+            self._close(name)
+            self._last_synced = name
 
     def rename(self, old: str, new: str) -> None:
         self._close(old)
@@ -97,10 +103,10 @@ class FileDisk:
         return shutil.disk_usage(self._prefix).free
 
     def _open(self, name: str) -> int:
-        if name not in self._unsynced:
-            self._unsynced[name] = os.open(self._prefix + name, os.O_WRONLY | os.O_CREAT, 0o600)
-        return self._unsynced[name]
+        if name not in self._descriptors:
+            self._descriptors[name] = os.open(self._prefix + name, os.O_WRONLY | os.O_CREAT, 0o600)
+        return self._descriptors[name]
 
     def _close(self, name: str) -> None:
-        if name in self._unsynced:
-            os.close(self._unsynced.pop(name))
+        if name in self._descriptors:
+            os.close(self._descriptors.pop(name))

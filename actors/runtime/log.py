@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 from blizzard.actors.runtime.disk import Disk
 from blizzard.actors.runtime.segment import HEADER_BYTES, SEAL, Record, SegmentFormat
+from blizzard.actors.runtime.space import is_disk_full
 from blizzard.actors.runtime.spares import Spares
 
 _SEGMENT_NAME = re.compile(r"(\d{10})\.log")
+_SMALL_SYNCS_A_SEGMENT = 2048
+_PIECES_AHEAD = 16
 
 
 class Position(NamedTuple):
@@ -79,7 +82,7 @@ class Log:
         return None if record is None else record.content
 
     def append(self, content: bytes) -> Location:
-        if self._offset >= self._segment_bytes or self._wants_spare_now():
+        if self._offset >= self._segment_bytes:
             self.roll()
         header = self._format.header(self._offset, self._synced, content)
         self._disk.write(self._name, self._offset, (header, content))
@@ -91,8 +94,9 @@ class Log:
 
     def sync(self) -> None:
         if self._synced < self._offset:
+            if self._offset == self.sizes[self._number]:
+                self._preallocate()
             self._disk.sync(self._name)
-            self.spares.note_sync(self._offset - self._synced)
             self._synced = self._offset
 
     def witness(self) -> None:
@@ -110,6 +114,23 @@ class Log:
     def drop(self, number: int) -> None:
         """Give up a sealed segment. Whatever replaces its records must be durable already."""
         self.spares.recycle(segment_name(number), self.sizes.pop(number))
+
+    def _preallocate(self) -> None:
+        """A sync that grows a file must also commit its size, so one pays for the next hundreds.
+
+        Zeros cost as much to write as data, which is worth it only ahead of small syncs.
+        """
+        if self._offset - self._synced > self._segment_bytes // _SMALL_SYNCS_A_SEGMENT:
+            return
+        piece = bytes(self._segment_bytes // _SMALL_SYNCS_A_SEGMENT)
+        try:
+            # A piece at a time: one large write makes one large folio, which syncs as a whole.
+            for _ in range(_PIECES_AHEAD):
+                self._disk.write(self._name, self.sizes[self._number], [piece])
+                self.sizes[self._number] += len(piece)
+        except OSError as error:
+            if not is_disk_full(error):
+                raise
 
     def _records(self, number: int, offset: int) -> Iterator[Record]:
         data = self._disk.read(segment_name(number), offset, max(0, self.sizes[number] - offset))
@@ -158,7 +179,7 @@ class Log:
 
     def _begin_segment(self, number: int) -> None:
         self._select(number, 0)
-        self._preallocated = self.spares.take(self._name)
+        self.spares.take(self._name)
         self._disk.sync_names()
         self.sizes[number] = self._disk.size(self._name)
 
@@ -167,10 +188,7 @@ class Log:
         self._name = segment_name(number)
         self._format = SegmentFormat(self._directory_id, number)
         self._offset = self._synced = offset
-        self._preallocated = self._unwitnessed = False
-
-    def _wants_spare_now(self) -> bool:
-        return not self._preallocated and self._offset > 0 and self.spares.worth_switching_to()
+        self._unwitnessed = False
 
 
 def _located(number: int, record: Record) -> tuple[Location, bytes]:

@@ -1,5 +1,6 @@
 """What a master's process and a node's have in common, from the lock to the clean exit."""
 
+import gc
 import resource
 import signal
 from collections.abc import Iterator
@@ -49,6 +50,8 @@ def actor_process(
     with open_volume(directory, role, tuning) as volume, closing(Shell()) as shell:
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             shell.loop.add_signal_handler(signal_number, shell.stop)
+        # What start-up made lives for ever, so the collector need not keep walking it.
+        gc.freeze()
         yield shell, volume
     logger.info("stopped")
 

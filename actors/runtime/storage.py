@@ -1,7 +1,6 @@
 """What a master or a node keeps on disk: a log, and checkpoints that say where replay starts."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -14,7 +13,6 @@ from blizzard.actors.runtime.disk import Disk
 from blizzard.actors.runtime.log import Location, Log, Position
 from blizzard.actors.runtime.pages import PagePool
 from blizzard.actors.runtime.space import Space, is_disk_full
-from blizzard.actors.runtime.spares import PREALLOCATE
 from blizzard.actors.runtime.store import Store, StoreDamaged
 from blizzard.wire.limits import MIB
 
@@ -72,7 +70,7 @@ class Storage:
         self.checkpointed = root.position
         self.pages = PagePool(saved, volume.tuning.page_rows)
         self.log = Log(volume.disk, volume.identity.id, volume.tuning.segment_bytes)
-        self.changes = 0
+        self.changes = self._room_left = 0
         self.is_full = not self._space.room()
         """As of the last tick."""
         self._unsaved: dict[str, bytes | None] = {}
@@ -83,9 +81,16 @@ class Storage:
     def append(self, content: bytes, changes: int = 1) -> Location:
         """`changes` is how much work replaying the record would be."""
         self.changes += changes
-        with self._unless_full():
+        self._room_left -= len(content)
+        try:
             return self.log.append(content)
+        except OSError as error:
+            self._make_room(error)
         return self.log.append(content)
+
+    def has_room_for(self, size: int) -> bool:
+        """Asks the disk only when the last answer is nearly used up."""
+        return size + self._tuning.segment_bytes <= self._room_left or size <= self.room()
 
     def room(self) -> int:
         """How many bytes of new data may be written."""
@@ -94,6 +99,7 @@ class Storage:
             # The last segments are for checkpoints, deletes and compaction.
             held_back = self._space.reserve_bytes + 4 * self._tuning.segment_bytes
             room = min(room, max(0, limit - held_back - self.log.size))
+        self._room_left = room
         return room
 
     def tend(self, now: float, outbox: Outbox, summarize: Callable[[], bytes]) -> None:
@@ -101,10 +107,12 @@ class Storage:
         self._space.tend()
         room = self.room()
         self.is_full = not room
-        self.log.spares.tend(outbox, room)
+        self.log.spares.shrink(room)
         if self.log.end == self._end_at_last_tend:
-            with self._unless_full():
+            try:
                 self.log.witness()
+            except OSError as error:
+                self._make_room(error)
         self._end_at_last_tend = self.log.end
         if self._saving is None and now >= self._not_before and self._checkpoint_due(now):
             # A checkpoint must never hold what a power cut could take from the log.
@@ -116,9 +124,7 @@ class Storage:
             outbox.add(Offload(_CHECKPOINT, partial(self._store.save, self._unsaved)))
 
     def on_finished(self, event: Finished, now: float) -> None:
-        if event.name == PREALLOCATE:
-            self.log.spares.on_finished(event)
-        elif event.name == _CHECKPOINT and self._saving is not None:
+        if event.name == _CHECKPOINT and self._saving is not None:
             if event.error is None:
                 self.checkpointed, self._unsaved = self._saving, {}
             else:
@@ -126,17 +132,13 @@ class Storage:
                 self._not_before = now + _RETRY_SECONDS
             self._saving = None
 
-    @contextmanager
-    def _unless_full(self) -> Iterator[None]:
-        """Swallows a full disk's error, after freeing what was held back for that."""
-        try:
-            yield
-        except OSError as error:
-            if not is_disk_full(error):
-                raise
-            self.is_full = True
-            self._space.release()
-            self.log.spares.shrink(room=0)
+    def _make_room(self, error: OSError) -> None:
+        """Free what was held back for a full disk. Any other error is raised again."""
+        if not is_disk_full(error):
+            raise error
+        self.is_full, self._room_left = True, 0
+        self._space.release()
+        self.log.spares.shrink(room=0)
 
     def _checkpoint_due(self, now: float) -> bool:
         return (

@@ -6,8 +6,6 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime import spares
-from blizzard.actors.runtime.contract import Finished, Outbox
 from blizzard.actors.runtime.disk import FileDisk
 from blizzard.actors.runtime.log import Damage, Log, Position, segment_name
 from tests.sim.disk import Crash, SimDisk
@@ -181,18 +179,18 @@ def test_another_directorys_records_are_not_replayed(image):
     assert reopen(disk_with(image[0]), directory_id="another")[1] == []
 
 
-def test_many_small_syncs_move_the_log_to_a_preallocated_file(monkeypatch):
-    monkeypatch.setattr(spares, "_SMALL_SYNCS_IN_A_ROW", 100)
-    disk, outbox = SimDisk(), Outbox()
-    log, _, _ = reopen(disk, segment_bytes=16384)
-    append_synced(log, [b"small"] * 100)
-    log.spares.tend(outbox, room=disk.free_bytes())
-    (offload,) = outbox.take()
-    offload.work()
-    log.spares.on_finished(Finished(offload.name))
-    (location,) = append_synced(log, [b"next"])
-    assert disk.size(segment_name(location.segment)) == 16384
-    assert reopen(disk)[1:] == ([b"small"] * 100 + [b"next"], [])
+def test_small_syncs_seldom_grow_the_file_and_large_ones_write_no_zeros():
+    disk = SimDisk()
+    log, _, _ = reopen(disk, segment_bytes=2**20)
+    sizes = set()
+    for _ in range(100):
+        append_synced(log, [b"small"])
+        sizes.add(disk.size(segment_name(0)))
+    assert len(sizes) == 1
+    (last,) = append_synced(log, [bytes(2**16)])
+    assert disk.size(segment_name(0)) == last.offset + last.length
+    append_synced(log, [b"small"])
+    assert reopen(disk)[1:] == ([*[b"small"] * 100, bytes(2**16), b"small"], [])
 
 
 def test_crashes_at_any_step_keep_what_was_synced():

@@ -8,7 +8,7 @@ from blizzard.actors.node.shelf import Put
 from blizzard.actors.runtime.log import Location
 from tests.sim.cluster import Cluster, NodeMachine
 
-# The segment being written, four spares, one being prepared, and the reserve, each with overshoot.
+# The segment being written, four spares and the reserve, each with overshoot.
 _IDLE_SEGMENTS_MAX = 10
 
 

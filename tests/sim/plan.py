@@ -9,7 +9,7 @@ from unittest.mock import patch
 from blizzard.actors.client import reservations
 from blizzard.actors.master import dequeue, inventory, sessions
 from blizzard.actors.node import upkeep
-from blizzard.actors.runtime import pages, spares
+from blizzard.actors.runtime import log, pages
 from blizzard.actors.runtime.storage import Tuning
 from tests.sim.network import Weather
 
@@ -91,7 +91,8 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (inventory, "_DEAD_AFTERS_A_PERIOD", plan.audit_seconds / plan.dead_after),
             (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
             (pages, "_OPEN_PAGES_MAX", 4),
-            (spares, "_SMALL_SYNCS_IN_A_ROW", 10),
+            (log, "_SMALL_SYNCS_A_SEGMENT", 8),
+            (log, "_PIECES_AHEAD", 2),
         ]:
             stack.enter_context(patch.object(module, name, value))
         yield

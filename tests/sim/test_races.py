@@ -12,7 +12,6 @@ from blizzard.actors.master.state import State
 from blizzard.actors.node.shelf import Shelf
 from blizzard.actors.runtime.log import Log
 from blizzard.actors.runtime.space import Space
-from blizzard.actors.runtime.spares import Spares
 from blizzard.actors.runtime.storage import Storage
 from blizzard.wire.commands import Configure, Retire
 from blizzard.wire.errors import BlizzardError, CannotStart, NotDone, OutcomeUnknown
@@ -246,7 +245,7 @@ def test_store_that_lands_after_its_delete_is_collected(stage):
 
 def test_acks_on_a_full_disk_draw_on_the_reserve():
     # Preallocated files would lend their space first.
-    with patch.object(Spares, "tend"), staged() as stage:
+    with patch.object(Log, "_preallocate"), staged() as stage:
         stage.cluster.master.disk.squeeze(0)
         assert stage.drain() == [b"first"]
 

@@ -31,7 +31,7 @@ def test_promises_hold_through_every_kind_of_fault():
     expected = {
         *("kills", "power cuts", "crashes in a turn", "crashes in recovery", "clients ended"),
         *("messages lost", "messages repeated", "messages delayed", "storms"),
-        *("checkpoints", "preallocates", "OutcomeUnknown", "Unreachable", "LeaseLost"),
+        *("checkpoints", "OutcomeUnknown", "Unreachable", "LeaseLost"),
         *("partitions", "one-way partitions", "pauses", "clock jumps", "changes of tolerate"),
         *("nodes joined", "nodes retired", "nodes lost", "wiped nodes", "restored nodes"),
         *("wiped masters", "restored masters", "refusals to start", "full disks", "QueueFull"),
