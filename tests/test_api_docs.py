@@ -34,10 +34,10 @@ def call_of(name, function):
 
 def members_of(instance):
     """Its attributes by name, and its methods with their parameters."""
-    members = set()
+    members, kind = set(), instance if isinstance(instance, type) else type(instance)
     for name in dir(instance):
         if not name.startswith("_"):
-            member = getattr(type(instance), name, None)
+            member = getattr(kind, name, None)
             members.add(call_of(name, member) if inspect.isfunction(member) else name)
     return members
 
@@ -62,9 +62,7 @@ def test_each_class_has_exactly_the_members_listed(shared_cluster, shared_client
 
 @pytest.mark.parametrize(("name", "counterpart"), SECTIONS["Asyncio"])
 def test_the_asyncio_classes_have_the_same_calls(name, counterpart):
-    awaited, blocking = (
-        kind.__new__(kind) for kind in (getattr(blizzard, name), getattr(blizzard, counterpart))
-    )
+    awaited, blocking = getattr(blizzard, name), getattr(blizzard, counterpart)
     assert members_of(awaited) == members_of(blocking)
 
 

@@ -28,8 +28,8 @@ class BaseClient:
     def __init__(self, address: str | None = None, timeout: float = 30) -> None:
         masters = parse_addresses(address or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER)
         self._thread = ClientThread(masters, as_seconds("timeout", timeout, positive=True))
-        # A client that is dropped, or still open at exit, hands back what it holds.
-        self._finalizer = weakref.finalize(self, self._thread.close)
+        # A client that is dropped hands back what it holds.
+        weakref.finalize(self, self._thread.close).atexit = False
 
     def _create_queue(self, name: str, settings: Mapping[str, object]) -> Write:
         return self._command(commands.CreateQueue(check_queue_name(name), _checked(settings)))

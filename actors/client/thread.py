@@ -1,5 +1,6 @@
 """The one thread that owns a client's sockets and logic. Programs hand it whole calls."""
 
+import atexit
 import os
 import socket
 import threading
@@ -15,6 +16,8 @@ from blizzard.actors.runtime.shell import Shell
 from blizzard.wire.errors import NotDone, OutcomeUnknown
 
 C = TypeVar("C", bound=Call)
+
+_EXIT_SECONDS_MAX = 1.5
 
 
 class ClientThread:
@@ -103,6 +106,15 @@ _inherited: list[Shell] = []
 def _after_fork() -> None:
     for thread in _every_thread:
         thread._leave_to_parent()
+
+
+@atexit.register
+def _close_at_exit() -> None:
+    """Otherwise the master would take the process for dead, and blame the messages it held."""
+    until = time.monotonic() + _EXIT_SECONDS_MAX
+    for call in [thread.close() for thread in list(_every_thread)]:
+        if call is not None:
+            call.future.wait(max(0.0, until - time.monotonic()))
 
 
 os.register_at_fork(after_in_child=_after_fork)

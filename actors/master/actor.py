@@ -88,6 +88,8 @@ class Master:
                 self._on_tick(now)
             case Undeliverable(peer=bytes(peer)):
                 self._sessions.on_undeliverable(peer, now)
+                if isinstance(event.message, messages.Granted):
+                    self._dequeue.on_undeliverable(event.message)
             case Finished():
                 self.journal.storage.on_finished(event, now)
         return self._outbox.take()
@@ -152,6 +154,7 @@ class Master:
             case messages.Peek():
                 return self._grants.peek(request)
             case messages.Reopen():
+                self._dequeue.note_seen(request.lease)
                 return self._grants.reopen(request)
             case messages.Track():
                 return messages.Answer(request.request, tracking.track(self.state, request))

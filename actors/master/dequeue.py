@@ -10,6 +10,7 @@ from blizzard.wire.errors import InvalidArgument, NotDone, NotEnoughNodes, Queue
 from blizzard.wire.messages import Granted, Lease, Message, Refused
 
 _STEPS_A_TURN = 2000
+_BOUNCE_MS = 100
 
 
 class Dequeue:
@@ -23,6 +24,8 @@ class Dequeue:
         self._deliveries: dict[int, Delivery] = {}
         self._to_serve: dict[int, None] = {}
         self._overdue: dict[Waiter, None] = {}
+        self._just_granted: dict[int, int] = {}
+        """Leases that were announced only once, and a moment ago, with the time of that."""
 
     @property
     def busy(self) -> bool:
@@ -32,6 +35,7 @@ class Dequeue:
     def on_lease(self, lease: Lease, now: float) -> None:
         granted, number = self._state.root.sessions[lease.session].grants.get(lease.slot, (-1, 0))
         if lease.request == granted:
+            self.note_seen(number)
             self._reply(lease, self._grants.of_lease(lease.request, number))
         elif lease.request < granted or self._waiters.is_stale(lease):
             # Its wait ended with nothing, and that answer may have been lost.
@@ -54,7 +58,20 @@ class Dequeue:
         if request < lowest_wanted and lease != taken and self._state.leases.get(lease):
             self._journal.record(LeaseEnded(lease, Cause.UNSEEN))
 
+    def note_seen(self, lease: int) -> None:
+        """The lease is being announced again, so one lost announcement proves nothing."""
+        self._just_granted.pop(lease, None)
+
+    def on_undeliverable(self, grant: Granted) -> None:
+        """A worker that died while it waited never saw this, so it must not count as an attempt."""
+        if grant.lease in self._just_granted and self._state.leases.get(grant.lease):
+            self._journal.record(LeaseEnded(grant.lease, Cause.UNSEEN))
+
     def on_tick(self, now: float) -> None:
+        since_ms = self._state.root.time_ms - _BOUNCE_MS
+        self._just_granted = {
+            lease: at for lease, at in self._just_granted.items() if at > since_ms
+        }
         self._overdue.update((each, None) for each in self._waiters.all() if each.deadline <= now)
 
     def absorb(self) -> None:
@@ -117,6 +134,7 @@ class Dequeue:
             ranges = tuple(delivery.pick(lease.count, root.time_ms, self._grants.is_readable))
             if ranges:
                 number = root.next_lease
+                self._just_granted[number] = root.time_ms
                 self._journal.record(
                     Leased(lease.session, lease.slot, lease.request, queue, ranges, lease.term)
                 )

@@ -59,6 +59,22 @@ def test_a_killed_workers_messages_return_singly_and_none_is_blamed(
     ]
 
 
+def test_a_program_that_just_ends_is_not_taken_for_dead(shared_cluster, queue):
+    queue.enqueue(b"a")
+    with worker(shared_cluster, queue, "m = queue.dequeue(); print('holding')") as process:
+        assert process.wait() == 0
+    assert queue.dequeue(wait=30).error == "its holder closed without settling it"
+
+
+def test_a_worker_killed_while_waiting_costs_the_next_message_nothing(shared_cluster, queue):
+    with worker(shared_cluster, queue, "print('holding'); queue.dequeue(wait=60)") as process:
+        wait_until(lambda: queue.stats()["waiting_consumers"])
+        process.kill()
+        process.wait()
+    queue.enqueue(b"a")
+    assert queue.dequeue(wait=30).attempts == 1
+
+
 def test_a_worker_frozen_past_its_deadline_cannot_touch_the_next_delivery(
     shared_cluster, shared_client, queue
 ):

@@ -27,7 +27,7 @@ class Driver:
     def __init__(self, random: Random) -> None:
         self._random = random
         self._disk = SimDisk()
-        self._store = SimStore(self._disk.fuse)
+        self._store = SimStore(self._disk)
         self._requests = count(1)
         self._sequences: dict[int, int] = {}
         self._taken: dict[int, int] = {}
