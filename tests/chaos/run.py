@@ -15,7 +15,7 @@ from blizzard.wire.values import Verdict
 from tests.chaos.faults import Crashed, Faults
 from tests.chaos.load import Load, tolerances
 from tests.chaos.recorder import Recorder
-from tests.history.calls import History, Outcome
+from tests.history.calls import PLAIN_SETTINGS, History, Outcome
 from tests.history.checker import Violation, check
 
 _MASTER_FLAGS = ("--dead-after", "1s")
@@ -46,7 +46,7 @@ class Run:
                 self._processes.start_cluster(self._tolerate + 3)
                 with Client(self._processes.address) as client:
                     for queue, tolerate in tolerances(self._tolerate).items():
-                        client.create_queue(queue, tolerate=tolerate)
+                        client.create_queue(queue, tolerate=tolerate, **PLAIN_SETTINGS)
                     self._drain(client, self._disturb(seconds))
         except (Crashed, Stuck, BlizzardError) as error:
             # The checker needs drained queues; without them it would call everything lost.

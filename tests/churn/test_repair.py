@@ -19,9 +19,11 @@ def test_status_follows_a_repair_from_the_loss_to_safety(start_rig):
 
     # With no node to copy to, the repair stands still for as long as the test looks at it.
     status = rig.lose("node-1")
-    size = status["queues"][0]["bytes"]
+    size = status["repair"]["bytes_left"]
     assert (status["safe"], status["under_replicated"], status["unavailable"]) == (False, 100, 0)
-    assert status["repair"] == {"bytes_left": size, "bytes_copied": 0}
+    # A queue counts bodies, and repair copies whole batches with their framing.
+    assert 100_000 == status["queues"][0]["bytes"] < size < 102_000
+    assert status["repair"]["bytes_copied"] == 0
     text = rig.run("status").stdout.decode()
     for words in ("NOT safe", "left to copy", "100 messages have fewer copies", "add nodes"):
         assert words in text

@@ -12,6 +12,9 @@ from blizzard.wire.values import Verdict
 
 NEVER = float("inf")
 
+PLAIN_SETTINGS = {"max_attempts": None, "backoff": (0.0, 0.0)}
+"""Of a queue in which a message that is not acknowledged is always either held or ready."""
+
 
 class Outcome(Enum):
     DONE = "done"

@@ -40,7 +40,9 @@ def test_losing_one_node_more_is_reported_and_waits_for_abandon(tolerate):
             stage.consume(100, stage.client(timeout=1.0))
 
         answer = stage.command(Abandon(QUEUE))
-        assert [batch for batch, _, _ in answer["messages"]] == [batches[each] for each in lost]
+        assert [(position, count) for _, position, count in answer["messages"]] == [
+            (each, 1) for each in lost
+        ]
         stage.converge()
         rest = [stage.sent[each] for each in range(lost[0], len(batches)) if each not in lost]
         assert stage.drain() == rest

@@ -137,11 +137,10 @@ def test_retry_across_a_restart_gives_one_message_and_the_same_id(stage):
     stage.lose(Decided)
     call = stage.enqueue(stage.admin, b"second")
     stage.until(lambda: len(stage.batches()) == 2)
-    batch = stage.batches()[1]
     master.cut_power()
     stage.lose_nothing()
     master.start()
-    assert stage.finish(call, within=5) == [f"{batch}-0"]
+    assert stage.finish(call, within=5) == ["1-1"]
     assert stage.drain() == [b"first", b"second"]
 
 

@@ -9,7 +9,7 @@ from blizzard.actors.client.calls import Write as WriteCall
 from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import BlizzardError, LeaseLost, QueueConflict, QueueFull, QueueNotFound
 from blizzard.wire.values import Verdict
-from tests.history.calls import History, Outcome, Sent, Write
+from tests.history.calls import PLAIN_SETTINGS, History, Outcome, Sent, Write
 from tests.history.checker import Violation
 from tests.sim.client import Held, SimClient, Stream
 from tests.sim.cluster import Cluster
@@ -104,7 +104,8 @@ class Program:
         if not names:
             self._act()
         elif not self._ended:
-            command = CreateQueue(names[0], {"tolerate": self._plan.tolerances[names[0]]})
+            settings = {"tolerate": self._plan.tolerances[names[0]], **PLAIN_SETTINGS}
+            command = CreateQueue(names[0], settings)
             self.client.call(WriteCall(command=command), then)
 
     def _act(self) -> None:
