@@ -9,6 +9,7 @@ import typer
 
 from bench import report
 from bench.churn import commands as churn
+from bench.fairness import fairness
 from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.runner import alternate
 from bench.system import BenchError
@@ -22,6 +23,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(churn.stall)
 app.command()(churn.repair)
 app.command()(churn.disk)
+app.command()(fairness)
 
 
 @app.callback(invoke_without_command=True)

@@ -12,3 +12,8 @@ RepeatsOption = Annotated[int, typer.Option(min=1, help="Runs of each measuremen
 DirectoryOption = Annotated[
     Path, typer.Option("--dir", exists=True, file_okay=False, help="On the disk to measure.")
 ]
+SecondsOption = Annotated[float, typer.Option(min=0.01, help="The length of one repeat.")]
+OutOption = Annotated[
+    Path, typer.Option("--out", file_okay=False, help="Where samples and plots are kept.")
+]
+PLOTS = Path(__file__).resolve().parent.parent / "docs" / "plots"

@@ -37,3 +37,14 @@ def comparison(results: dict[System, Samples], ours: System, peer: System, measu
 
 def median_with_spread(values: list[float]) -> str:
     return f"{median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+def number(value: float) -> str:
+    """Three significant digits, or the whole number if that is longer."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def spread(values: list[float]) -> str:
+    if len(values) == 1:
+        return number(values[0])
+    return f"{number(median(values))} ({number(min(values))} to {number(max(values))})"
