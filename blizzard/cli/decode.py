@@ -1,21 +1,26 @@
 """The command that prints DynamoDB change records as rows."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-_OUTPUT_BUFFER_BYTES = 1 << 16
+# More containers than a batch of records makes, so the collector does not walk every batch.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def decode(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Change records; standard input by default."),
+        typer.Argument(
+            metavar="[FILE]...", help="Change records, gzipped or not; standard input by default."
+        ),
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(help="A stream config that names the two columns below.")
+    config: Annotated[Path | None, typer.Option(help="A Pinot stream or table config.")] = None,
+    schema: Annotated[
+        Path | None, typer.Option(help="A Pinot schema: the columns to keep, and their types.")
     ] = None,
     time_column: Annotated[
         str | None,
@@ -27,15 +32,22 @@ def decode(
 ) -> None:
     """Print DynamoDB change records as flat JSON Lines. Needs no cluster."""
     from blizzard.actors.decoder.config import load_config
-    from blizzard.actors.decoder.files import read_changes
-    from blizzard.wire.dynamodb.rows import RowLayout, encode_json
+    from blizzard.actors.decoder.files import read_batches
+    from blizzard.wire.dynamodb.attributes import Item
+    from blizzard.wire.dynamodb.rows import encode_json_lines
 
-    configured = load_config(config).layout if config else RowLayout()
-    layout = RowLayout(
-        time_column or configured.time_column, delete_column or configured.delete_column
-    )
-    # Our own buffer, as PYTHONUNBUFFERED would otherwise cost a system call for each row.
-    buffer_bytes = 0 if sys.stdout.isatty() else _OUTPUT_BUFFER_BYTES
-    with open(sys.stdout.fileno(), "wb", buffering=buffer_bytes, closefd=False) as output:
-        for change in read_changes(files or []):
-            output.write(encode_json(layout.row(change)) + b"\n")
+    loaded = load_config(config, schema, time_column=time_column, delete_column=delete_column)
+
+    def rows_of(text: str) -> list[Item]:
+        changes = loaded.decode(text.encode())
+        if loaded.key_names:
+            for change in changes:
+                loaded.check_key(change)
+        return list(map(loaded.layout.row, changes))
+
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # Under PYTHONUNBUFFERED, `sys.stdout.buffer` may write only part of what it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        for rows in read_batches(files or [], rows_of, by_line=loaded.envelope is not None):
+            output.write(encode_json_lines(rows))
+            output.flush()

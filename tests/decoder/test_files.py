@@ -1,13 +1,12 @@
 """Reading files and configs as people save them, and the `decode` command."""
 
+import gzip
 import json
 
 import pytest
 
-from blizzard.actors.decoder.config import load_config
-from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder import files, scanner
 from blizzard.actors.decoder.files import read_change_records, read_changes
-from blizzard.wire.dynamodb.rows import RowLayout
 from blizzard.wire.errors import BlizzardError
 
 from .support import parse_exactly, record, run_blizzard, write_config
@@ -49,8 +48,12 @@ def test_splitting_leaves_numbers_as_written(tmp_path):
         (b'{\n}\n{\n}\n{}\n{}\n{}\n{}\n{} {"a":\n  1,,\n}', "line 10, column 5: .* on line 9"),
         (b'{}\n{"a": 1\n{}\n', "line 3, column 1: .* starts on line 2"),
         (b'{}\n{"Records": [\n{},\n', "line 2: .* input ends"),
-        (b"{}\n17\n", "line 2: not a DynamoDB change record"),
+        (b"{}\n17\n", "line 2, record 2: not a DynamoDB change record"),
         (b'{"a": "\xff"}', "not UTF-8"),
+        (gzip.compress(b"{}\n" * 100, mtime=0)[:-9], "damaged gzip"),
+        (b"$ion_1_0 {Item:{}}", "Amazon Ion"),
+        (b"[{} {}]", "line 1, column 5: .*Expecting ','"),
+        pytest.param(b'{"a":' * 5000, "nested deeper", id="deep"),
     ],
 )
 def test_malformed_file_is_named_with_the_position(tmp_path, content, complaint):
@@ -65,34 +68,49 @@ def test_missing_file_is_named(tmp_path):
         list(read_change_records([tmp_path / "absent.json"]))
 
 
-def test_config_takes_every_decoder_key_under_any_stream_type(tmp_path):
-    settings = {
-        "streamType": "blizzard",
-        "stream.blizzard.decoder.prop.dynamodb.deleteColumnName": "gone",
-        PREFIX + "deleteColumnName": "overridden",
-        PREFIX + "timeColumn": "ts",
-        PREFIX + "source": "ignored",
-        PREFIX + "envelope.decoder.prop.anything": "ignored",
-    }
-    path = tmp_path / "config.json"
-    path.write_text(json.dumps({"streamConfigs": settings}), encoding="utf-8-sig")
-    assert load_config(path).layout == RowLayout("ts", "gone")
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("read_bytes", [1, 37, 200])
+def test_where_reads_end_changes_nothing(tmp_path, monkeypatch, layout, read_bytes):
+    monkeypatch.setattr(scanner, "_READ_BYTES", read_bytes)
+    path = tmp_path / "records"
+    path.write_bytes(gzip.compress(LAYOUTS[layout].encode()))
+    assert [json.loads(body) for body in read_change_records([path])] == RECORDS
 
 
 @pytest.mark.parametrize(
-    ("settings", "complaint"),
-    [
-        ({PREFIX + "timeColumName": "ts"}, "closest is .*timeColumnName"),
-        ({"stream.kafka.decoder.class.name": "os.system"}, "only .*DynamoDbMessageDecoder"),
-        ({PREFIX + "envelope.decoder.class.name": "Avro"}, "only .*JSONMessageDecoder"),
-        ({PREFIX + "timeColumnName": 5}, "must be a string"),
-        ({PREFIX + "timeColumnName": "x", PREFIX + "deleteColumnName": "X"}, "both called"),
-        ({"tableName": "orders"}, "no stream settings"),
-    ],
+    ("opening", "separator", "closing"),
+    [("[", ",", "]"), ('{"Records": [', ",\n", '], "window": {"n": 1}, "n": 25}'), ("", "", "")],
 )
-def test_bad_config_says_why(tmp_path, settings, complaint):
-    with pytest.raises(BadConfig, match=complaint):
-        load_config(write_config(tmp_path / "config.json", settings))
+def test_input_past_the_record_limit_is_streamed(
+    tmp_path, monkeypatch, opening, separator, closing
+):
+    monkeypatch.setattr(scanner, "RECORD_SIZE_MAX", 1000)
+    path = tmp_path / "long.json"
+    path.write_text(opening + separator.join(LINES * 500) + closing, encoding="utf-8")
+    assert [change.key["id"] for change in read_changes([path])] == list("abcde") * 500
+
+
+def test_record_past_the_size_limit_is_refused(tmp_path):
+    path = tmp_path / "huge.gz"
+    path.write_bytes(gzip.compress(b'{}\n{"a": "' + b"x" * 17 * 2**20, compresslevel=1))
+    with pytest.raises(BlizzardError, match=r"line 2: .* limit of 16 MiB"):
+        list(read_change_records([path]))
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_bad_record_is_counted_from_the_start_of_the_file(tmp_path, layout):
+    path = tmp_path / "records.json"
+    path.write_bytes(LAYOUTS[layout].replace('"S": "d"', '"N": "d"').encode())
+    with pytest.raises(BlizzardError, match=r"json, line \d+, record 4: attribute 'id'"):
+        list(read_changes([path]))
+
+
+def test_long_file_shows_progress(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(files, "_PROGRESS_EVERY_SECONDS", 0)
+    path = tmp_path / "records.json"
+    path.write_bytes(LAYOUTS["windows"].encode())
+    list(read_changes([path]))
+    assert capsys.readouterr().err.endswith("records.json: 5 records, 100%\n")
 
 
 def test_decode_reads_standard_input_and_options_override_the_config(tmp_path):
@@ -113,4 +131,4 @@ def test_decode_prints_the_good_rows_and_names_the_bad_record(tmp_path):
     assert result.returncode == 1
     assert json.loads(result.stdout) == {"id": "a", "_time": None, "_deleted": False}
     [complaint] = result.stderr.splitlines()
-    assert "records.jsonl, line 2: attribute 'n': 'ten' is not a decimal number" in complaint
+    assert "records.jsonl, line 2, record 2: attribute 'n': 'ten' is not a decimal" in complaint

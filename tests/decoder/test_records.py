@@ -1,5 +1,6 @@
 """From a record's JSON to its row."""
 
+import base64
 import json
 from decimal import Decimal
 
@@ -142,3 +143,28 @@ def test_attribute_named_like_an_added_column_is_kept():
 def test_malformed_record_says_why(document, complaint):
     with pytest.raises(MalformedRecord, match=complaint):
         row_of(document)
+
+
+def test_nesting_is_allowed_up_to_the_limit():
+    tagged = {"N": "1"}
+    for _ in range(50):
+        tagged = {"L": [{"M": {"m": tagged}}]}
+    assert json_of(tagged) == '[{"m":' * 50 + "1" + "}]" * 50
+    with pytest.raises(MalformedRecord, match="limit of 100 levels"):
+        json_of({"L": [tagged]})
+
+
+def test_every_kinesis_wrapper_gives_the_record_inside():
+    data = base64.b64encode(json.dumps(record(time=1)).encode()).decode()
+    wrapped = [{"kinesis": {"data": data}}, {"Data": data}, {"data": data}]
+    assert decode_changes(json.dumps(wrapped)) == decode_changes(json.dumps([record(time=1)] * 3))
+    with pytest.raises(MalformedRecord, match="in the Kinesis data: not valid JSON"):
+        row_of({"kinesis": {"data": "aGVsbG8="}})
+
+
+def test_export_lines_become_rows():
+    assert row_of({"Item": {"n": {"N": "1"}}}) == {"n": 1, "ts": None, "gone": False}
+    line = {"Metadata": {"WriteTimestampMicros": {"N": "5999"}}, "Keys": {"id": {"S": "a"}}}
+    image = {"v": {"S": "x"}}
+    assert row_of(line | {"NewImage": image}) == {"id": "a", "v": "x", "ts": 5, "gone": False}
+    assert row_of(line | {"OldImage": image}) == {"id": "a", "v": "x", "ts": 5, "gone": True}

@@ -2,11 +2,12 @@
 
 import json
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
-from blizzard.actors.decoder.errors import SinkFailed
+from blizzard.actors.decoder.errors import BadConfig, SinkFailed
 from blizzard.actors.decoder.sinks.sqlite import SqliteSink
 from blizzard.wire.dynamodb.errors import MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes
@@ -44,7 +45,15 @@ def remove(**position):
     return record(event="REMOVE", **position)
 
 
+def exported(value):
+    return {"Item": {"id": {"S": "a"}, "v": {"S": value}}}
+
+
 ORDERINGS = {
+    "export never overwrites": ([put("x"), exported("y")], ["x"]),
+    "export never revives": ([remove(), exported("y")], []),
+    "change overwrites export": ([exported("x"), put("y")], ["y"]),
+    "later export overwrites export": ([exported("x"), exported("y")], ["y"]),
     "time first": ([put("x", time=2, sequence="1"), put("y", time=1, sequence="2")], ["x"]),
     "time at full precision": ([put("x", time=10**15 + 2), put("y", time=10**15 + 1)], ["x"]),
     "sequence as an integer": ([put("x", time=1, sequence="10"), put("y", sequence="9")], ["x"]),
@@ -64,9 +73,9 @@ ORDERINGS = {
 def test_same_change_stands_in_one_batch_and_across_restarts(path, name):
     records, expected = ORDERINGS[name]
     for each in records:
-        apply(path, [each], table="singly")
+        apply(path, [each], table="singly", key_names=["id"])
     assert [row.get("v") for row in select_all(path, "singly")] == expected
-    assert [row.get("v") for row in apply(path, records)] == expected
+    assert [row.get("v") for row in apply(path, records, key_names=["id"])] == expected
 
 
 def test_values_are_stored_without_loss(path):
@@ -119,7 +128,7 @@ def test_dropping_the_table_starts_it_over(path):
 
 
 def test_other_keys_and_layouts_are_refused(path):
-    with pytest.raises(MalformedRecord, match=r"key is \(id\) but .* keyed by \(typo\)"):
+    with pytest.raises(BadConfig, match=r"key is \(id\), not \(typo\)"):
         apply(path, [put("x")], key_names=["typo"])
     before = apply(path, [put("x")], key_names=["id"])
     with pytest.raises(MalformedRecord, match=r"key is \(sku\)"):
@@ -131,6 +140,59 @@ def test_other_keys_and_layouts_are_refused(path):
     with pytest.raises(SinkFailed, match="time column 'ts'"):
         apply(path, [], layout=RowLayout())
     assert select_all(path, "items") == before
+
+
+def test_export_needs_a_key_from_somewhere(path):
+    with pytest.raises(BadConfig, match="--key"):
+        apply(path, [exported("x")])
+    apply(path, [record("b", image={})])
+    assert len(apply(path, [exported("x")])) == 2
+    with pytest.raises(MalformedRecord, match="lacks the key attribute 'id'"):
+        apply(path, [{"Item": {"v": {"S": "x"}}}])
+
+
+def test_second_source_table_is_refused_by_every_decoder(path):
+    arn = "arn:aws:dynamodb:eu-north-1:1:table/Orders/stream/2024"
+    with closing(SqliteSink(path, "items", LAYOUT)) as other:
+        apply(path, [put("x") | {"eventSourceARN": arn}, put("y") | {"tableName": "Orders"}])
+        with pytest.raises(MalformedRecord, match=r"'Users' but .* mirrors 'Orders'"):
+            other.add(decode_changes(json.dumps([put("z"), put("z") | {"tableName": "Users"}])))
+        other.flush()
+    assert [row["v"] for row in select_all(path, "items")] == ["y"]
+
+
+def test_schema_declares_columns_and_holds_later_runs_to_them(path):
+    layout = RowLayout("ts", "gone", (("id", "STRING"), ("n", "LONG")))
+    assert apply(path, [record(image={})], layout=layout) == [
+        {"id": "a", "n": None, "ts": None, "gone": 0}
+    ]
+    with pytest.raises(SinkFailed, match="pass a --schema that agrees"):
+        apply(path, [record(image={"n": {"S": "007"}})])
+
+
+def test_attributes_past_the_last_column_are_kept_as_json(path):
+    with closing(SqliteSink(path, "items", LAYOUT)) as sink:
+        sink._database.setlimit(sqlite3.SQLITE_LIMIT_COLUMN, 10)
+        for key in "ab":
+            image = {f"n{number}": {"N": "1"} for number in range(8)}
+            sink.add(decode_changes(json.dumps(record(key, image=image))))
+            sink.flush()
+    rows = select_all(path, "items")
+    assert [(row["n5"], row["_overflow"]) for row in rows] == [(1, '{"n6":1,"n7":1}')] * 2
+
+
+def test_several_writers_make_one_table(path):
+    records = [json.loads(line) for line in order_history(240, 20)]
+
+    def write(share):
+        with closing(SqliteSink(path, "items", LAYOUT)) as sink:
+            for start in range(share * 10, len(records), 40):
+                sink.add(decode_changes(json.dumps(records[start : start + 10])))
+                sink.flush()
+
+    with ThreadPoolExecutor(4) as writers:
+        list(writers.map(write, range(4)))
+    assert differences(replay(records), path, "items") == []
 
 
 def test_foreign_table_and_file_are_left_alone(path, tmp_path):

@@ -10,7 +10,16 @@ class MalformedRecord(BlizzardError):
 
 
 class NotJson(MalformedRecord):
-    """The input is not exactly one JSON value."""
+    """The input is not JSON."""
+
+
+class MalformedMember(MalformedRecord):
+    """One of several records is wrong. They are counted from 1."""
+
+    def __init__(self, number: int, cause: MalformedRecord) -> None:
+        super().__init__(f"record {number}: {cause}")
+        self.number = number
+        self.cause = cause
 
 
 class MalformedAttribute(MalformedRecord):

@@ -5,14 +5,12 @@ import re
 from decimal import Decimal
 
 from blizzard.wire.dynamodb.errors import MalformedAttribute
-
-# Above DynamoDB's 38 digits and 1E+126, yet low enough that 1E+999999999 is never spelt out.
-DIGITS_MAX = 200
+from blizzard.wire.dynamodb.limits import DIGITS_MAX
 
 # `Decimal` and `int` alone would also take "NaN", "1_000" and digits of other scripts.
-DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
+DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 
-_PLAIN_FRACTION = re.compile(r"-?[0-9]{1,38}\.[0-9]{0,37}[1-9]")
+_is_plain = re.compile(r"-?[0-9]{1,38}(?:\.[0-9]{1,38})?").fullmatch
 _EXACT = decimal.Context(
     prec=DIGITS_MAX,
     Emax=DIGITS_MAX,
@@ -26,8 +24,11 @@ def decode_number(value: object) -> int | Decimal:
     if type(value) is str:
         if value.isdecimal() and value.isascii() and len(value) <= DIGITS_MAX:
             return int(value)
-        if _PLAIN_FRACTION.fullmatch(value):
-            return Decimal(value)
+        if _is_plain(value):
+            if "." not in value:
+                return int(value)
+            value = value.rstrip("0")
+            return int(value[:-1]) if value[-1] == "." else Decimal(value)
         if DECIMAL_TEXT.fullmatch(value):
             return _normalize(value)
     elif type(value) is int or type(value) is Decimal:

@@ -8,14 +8,18 @@ from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.times import NS_PER_MS
 from blizzard.wire.errors import InvalidArgument
 
-encode_json = msgspec.json.Encoder(decimal_format="number").encode
+_ENCODER = msgspec.json.Encoder(decimal_format="number")
+encode_json = _ENCODER.encode
+encode_json_lines = _ENCODER.encode_lines
 
 
 class RowLayout(Struct, frozen=True):
-    """The names of the two columns that a row has besides its attributes."""
+    """The two columns that a row has besides its attributes, and any that a schema declares."""
 
     time_column: str = "_time"
     delete_column: str = "_deleted"
+    declared: tuple[tuple[str, str], ...] = ()
+    """The name and Pinot type of each of a schema's columns. One of many values counts as JSON."""
 
     def __post_init__(self) -> None:
         if not self.time_column or not self.delete_column:
@@ -31,7 +35,8 @@ class RowLayout(Struct, frozen=True):
         row = change.item.copy()
         if self.time_column in row or self.delete_column in row:
             self._move_clashes_aside(row)
-        row[self.time_column] = time_ms(change)
+        time_ns = change.time_ns
+        row[self.time_column] = None if time_ns is None else time_ns // NS_PER_MS
         row[self.delete_column] = change.deleted
         return row
 

@@ -18,26 +18,30 @@ _MICROSECONDS_BELOW = 10**18
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def decode_time_ns(value: object, precision: str | None) -> int | None:
+def decode_time_ns(
+    value: object, precision: str | None, member: str = "ApproximateCreationDateTime"
+) -> int | None:
     """Read a record's time. The unit is `precision` if given, and otherwise follows from size."""
     if type(value) is int:
-        return value * _ns_per_unit(value, precision)
+        if precision is None and 0 <= value < _SECONDS_BELOW:
+            return value * NS_PER_SECOND
+        return value * _ns_per_unit(value, precision, member)
     if value is None:
         return None
     if type(value) is str and not DECIMAL_TEXT.fullmatch(value):
-        return _decode_iso_ns(value)
+        return _decode_iso_ns(value, member)
     try:
         number = decode_number(value)
     except MalformedAttribute:
-        raise _not_a_time(value) from None
+        raise _not_a_time(value, member) from None
     # Multiplying the Decimal itself would round to 28 digits.
     numerator, denominator = number.as_integer_ratio()
-    return numerator * _ns_per_unit(number, precision) // denominator
+    return numerator * _ns_per_unit(number, precision, member) // denominator
 
 
-def _ns_per_unit(number: int | Decimal, precision: str | None) -> int:
+def _ns_per_unit(number: int | Decimal, precision: str | None, member: str) -> int:
     if not 0 <= number < _MICROSECONDS_BELOW:
-        raise _not_a_time(number)
+        raise _not_a_time(number, member)
     if precision is None:
         if number < _SECONDS_BELOW:
             return NS_PER_SECOND
@@ -50,18 +54,22 @@ def _ns_per_unit(number: int | Decimal, precision: str | None) -> int:
     return _NS_PER_UNIT[precision]
 
 
-def _decode_iso_ns(text: str) -> int:
+def _decode_iso_ns(text: str, member: str) -> int:
     try:
         moment = datetime.fromisoformat(text)
     except ValueError:
-        raise _not_a_time(text) from None
+        raise _not_a_time(text, member) from None
     if moment.tzinfo is None:
-        raise _not_a_time(text)
+        raise _not_a_time(text, member)
+    return epoch_ns(moment)
+
+
+def epoch_ns(moment: datetime) -> int:
     return (moment - _EPOCH) // timedelta(microseconds=1) * NS_PER_US
 
 
-def _not_a_time(value: object) -> MalformedRecord:
+def _not_a_time(value: object, member: str) -> MalformedRecord:
     return MalformedRecord(
-        f"ApproximateCreationDateTime is {reprlib.repr(value)}; it must be epoch seconds, "
+        f"{member} is {reprlib.repr(value)}; it must be epoch seconds, "
         "milliseconds or microseconds, or ISO 8601 text with a time zone"
     )

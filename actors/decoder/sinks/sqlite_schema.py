@@ -13,7 +13,19 @@ _BOOKKEEPING = (
     """create table if not exists _blizzard_keys (
         table_name text collate nocase, key text, state text,
         primary key (table_name, key)) without rowid""",
+    """create table if not exists _blizzard_sources (
+        table_name text collate nocase primary key, source_table text)""",
 )
+# The time, delete and overflow columns.
+_ADDED_COLUMN_COUNT = 3
+# "bigint", as an "integer" primary key would stand in for the rowid. No SQL type holds every
+# BIG_DECIMAL or JSON value unchanged.
+_SQL_TYPES = {
+    **dict.fromkeys(["INT", "LONG", "TIMESTAMP"], "bigint"),
+    **dict.fromkeys(["FLOAT", "DOUBLE"], "double"),
+    **dict.fromkeys(["STRING", "BYTES"], "varchar"),
+    "BOOLEAN": "boolean",
+}
 
 
 def quote(name: str) -> str:
@@ -24,7 +36,8 @@ def quote(name: str) -> str:
 class TableSchema:
     """One table's columns as of the current write transaction, which the caller holds.
 
-    Attribute columns declare no type, so SQLite converts nothing: "007" stays text.
+    An attribute's type may differ from item to item. So unless a schema fixes it, its column
+    declares none and SQLite converts nothing: "007" stays text.
     """
 
     def __init__(self, database: sqlite3.Connection, table: str, layout: RowLayout) -> None:
@@ -32,6 +45,10 @@ class TableSchema:
         self._database = database
         self._table = table
         self._layout = layout
+        self._types = {name: _SQL_TYPES.get(kind, "") for name, kind in layout.declared}
+        self._overflow_column: str | None = None
+        self.source_table: str | None = None
+        """The DynamoDB table that this one mirrors, once a record has named it."""
         self.key_names: list[str] = []
         self.columns: dict[str, str] = {}
         """Each attribute's column."""
@@ -41,21 +58,37 @@ class TableSchema:
             self._load()
         else:
             self._create()
+        self.add_columns(self._types)
 
     def set_key(self, names: Sequence[str]) -> None:
         """Give a new table its primary key. Until then it can only be empty."""
         self._database.execute(f"drop table {quote(self._table)}")
         self.key_names = list(names)
+        self.columns = {}
         self._create()
+        self.add_columns(self._types)
+
+    def set_source_table(self, name: str) -> None:
+        self.source_table = name
+        self._database.execute("insert into _blizzard_sources values (?, ?)", [self._table, name])
+
+    def overflow_column(self) -> str:
+        """The column that holds, as JSON, the attributes that came after SQLite's last column."""
+        if self._overflow_column is None:
+            self._overflow_column = self._unused_name("_overflow")
+            self._catalogue("overflow", "", self._overflow_column)
+            self._add_column(quote(self._overflow_column))
+        return self._overflow_column
 
     def add_columns(self, names: Iterable[str]) -> None:
-        """Make sure that each of these attributes has a column."""
+        """Give each of these attributes a column, while SQLite has room for more."""
+        room = self._database.getlimit(sqlite3.SQLITE_LIMIT_COLUMN) - _ADDED_COLUMN_COUNT
         for name in names:
-            if name not in self.columns:
-                column = self._assign_column("attribute", name)
-                self._database.execute(
-                    f"alter table {quote(self._table)} add column {quote(column)}"
-                )
+            if name not in self.columns and len(self.columns) < room:
+                self._add_column(self._define_column("attribute", name))
+
+    def _add_column(self, definition: str) -> None:
+        self._database.execute(f"alter table {quote(self._table)} add column {definition}")
 
     def _load(self) -> None:
         entries = self._database.execute(
@@ -68,36 +101,64 @@ class TableSchema:
                 "choose another with --table"
             )
         added = {role: column for role, _, column in entries if role in ("time", "delete")}
-        if RowLayout(added["time"], added["delete"]) != self._layout:
+        if (added["time"], added["delete"]) != (
+            self._layout.time_column,
+            self._layout.delete_column,
+        ):
             raise SinkFailed(
                 f"table {self._table!r} has the time column {added['time']!r} and the delete "
                 f"column {added['delete']!r}; name those in the config, or choose another --table"
             )
-        self.key_names = [name for role, name, _ in entries if role == "key"]
-        self.columns = {name: column for role, name, column in entries if role not in added}
+        for role, name, column in entries:
+            if role == "key":
+                self.key_names.append(name)
+            if role in ("key", "attribute"):
+                self.columns[name] = column
+            elif role == "overflow":
+                self._overflow_column = column
+        source = self._database.execute(
+            "select source_table from _blizzard_sources where table_name = ?", [self._table]
+        ).fetchone()
+        self.source_table = source[0] if source else None
+        self._check_types()
+
+    def _check_types(self) -> None:
+        """A column that declares a type would convert the values of any other."""
+        declared = dict(
+            self._database.execute("select name, type from pragma_table_info(?)", [self._table])
+        )
+        for name, column in self.columns.items():
+            if declared.get(column) and declared[column] != self._types.get(name):
+                raise SinkFailed(
+                    f"column {column!r} of table {self._table!r} was made {declared[column]} by a "
+                    "schema; pass a --schema that agrees, or choose another --table"
+                )
 
     def _create(self) -> None:
         # Dropping the table is how a user starts over, so what was known of it must go too.
-        for bookkeeping in ("_blizzard_columns", "_blizzard_keys"):
+        for bookkeeping in ("_blizzard_columns", "_blizzard_keys", "_blizzard_sources"):
             self._database.execute(f"delete from {bookkeeping} where table_name = ?", [self._table])
         time_column, delete_column = self._layout.time_column, self._layout.delete_column
         self._catalogue("time", time_column, time_column)
         self._catalogue("delete", delete_column, delete_column)
-        key = [quote(self._assign_column("key", name)) for name in self.key_names]
-        parts = [*key, f"{quote(time_column)} integer", f"{quote(delete_column)} boolean"]
-        if key:
+        parts = [self._define_column("key", name) for name in self.key_names]
+        parts += [f"{quote(time_column)} integer", f"{quote(delete_column)} boolean"]
+        if key := [quote(self.columns[name]) for name in self.key_names]:
             parts.append(f"primary key ({', '.join(key)})")
         self._database.execute(f"create table {quote(self._table)} ({', '.join(parts)})")
 
-    def _assign_column(self, role: str, name: str) -> str:
+    def _define_column(self, role: str, name: str) -> str:
+        column = self.columns[name] = self._unused_name(name)
+        self._catalogue(role, name, column)
+        return f"{quote(column)} {self._types.get(name, '')}"
+
+    def _unused_name(self, name: str) -> str:
         in_use = (self._layout.time_column, self._layout.delete_column, *self.columns.values())
         # SQLite ignores the case of ASCII letters only, as `bytes.lower` does.
         taken = {column.encode().lower() for column in in_use}
         column = name.replace("\0", "_")
         while column.encode().lower() in taken:
             column += "_"
-        self.columns[name] = column
-        self._catalogue(role, name, column)
         return column
 
     def _catalogue(self, role: str, name: str, column: str) -> None:

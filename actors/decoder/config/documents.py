@@ -1,0 +1,41 @@
+"""Reading the JSON files that configure a decoder."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from decimal import Decimal, DecimalException
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from blizzard.actors.decoder.errors import BadConfig
+from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.dynamodb.transforms import Expression, parse_expression
+from blizzard.wire.errors import InvalidArgument
+
+_DOCUMENT = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
+
+
+@contextmanager
+def naming(path: Path | None) -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except (BadConfig, InvalidArgument, MalformedRecord, msgspec.ValidationError) as error:
+        raise BadConfig(f"{path}: {error}" if path else str(error)) from None
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    try:
+        return _DOCUMENT.decode(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise BadConfig(f"cannot read it: {error.strerror}") from None
+    except (ValueError, RecursionError, DecimalException) as error:
+        raise BadConfig(f"not a valid JSON object in UTF-8: {error}") from None
+
+
+def parse_transform(column: str, text: str) -> Expression:
+    try:
+        return parse_expression(text)
+    except InvalidArgument as error:
+        raise BadConfig(f'the "transformFunction" of column "{column}", {text}: {error}') from None

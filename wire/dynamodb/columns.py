@@ -1,0 +1,94 @@
+"""Pinot's column types. A value that does not fit its column is refused, never cut down."""
+
+import reprlib
+from collections.abc import Callable
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from msgspec import Struct
+
+from blizzard.wire.dynamodb.attributes import Value, decode_binary
+from blizzard.wire.dynamodb.errors import MalformedAttribute, MalformedRecord
+from blizzard.wire.dynamodb.numbers import DECIMAL_TEXT, decode_number
+from blizzard.wire.dynamodb.rows import encode_json
+from blizzard.wire.dynamodb.times import NS_PER_MS, epoch_ns
+
+_BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
+
+
+class Column(Struct, frozen=True):
+    """One column of a schema."""
+
+    name: str
+    data_type: str
+    single_valued: bool = True
+    default: Value = None
+
+    def convert(self, value: Value) -> Value:
+        """Return `value` as this column's type, or raise `MalformedRecord`."""
+        if value is None:
+            return self.default
+        convert = CONVERTERS[self.data_type]
+        try:
+            if self.single_valued:
+                return convert(value)
+            members = value if isinstance(value, list) else [value]
+            return [None if member is None else convert(member) for member in members]
+        except (ValueError, MalformedRecord):
+            raise MalformedRecord(
+                f"attribute {self.name!r}: {reprlib.repr(value)} does not fit the schema's "
+                f"{self.data_type}; give the column another dataType"
+            ) from None
+
+
+def as_text(value: Value) -> str:
+    """A string as it is, and anything else as JSON."""
+    return value if isinstance(value, str) else encode_json(value).decode()
+
+
+def as_double(value: Value) -> int | Decimal:
+    """The nearest double, in the fewest digits that name it."""
+    return decode_number(repr(float(_as_number(value))))
+
+
+def as_long(value: Value) -> int:
+    return _as_integer(value, 64)
+
+
+def _as_number(value: Value) -> int | Decimal:
+    return int(value) if isinstance(value, int) else decode_number(value)
+
+
+def _as_integer(value: Value, bits: int) -> int:
+    number = _as_number(value)
+    if not isinstance(number, int) or not -(1 << bits - 1) <= number < 1 << bits - 1:
+        raise MalformedAttribute(value, f"is not an integer of {bits} bits")
+    return number
+
+
+def _as_boolean(value: Value) -> bool:
+    found = _BOOLEANS.get(as_text(value).lower())
+    if found is None:
+        raise MalformedAttribute(value, "is not true or false")
+    return found
+
+
+def _as_timestamp(value: Value) -> int:
+    if not isinstance(value, str) or DECIMAL_TEXT.fullmatch(value):
+        return as_long(value)
+    moment = datetime.fromisoformat(value)
+    return epoch_ns(moment if moment.tzinfo else moment.replace(tzinfo=UTC)) // NS_PER_MS
+
+
+CONVERTERS: dict[str, Callable[[Value], Value]] = {
+    "INT": lambda value: _as_integer(value, 32),
+    "LONG": as_long,
+    "FLOAT": as_double,
+    "DOUBLE": as_double,
+    "BIG_DECIMAL": _as_number,
+    "BOOLEAN": _as_boolean,
+    "TIMESTAMP": _as_timestamp,
+    "STRING": as_text,
+    "JSON": lambda value: value,
+    "BYTES": decode_binary,
+}
