@@ -74,17 +74,24 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _report_speed(path: Path, count: int, repeats: int) -> None:
     rates: dict[str, list[float]] = {name: [] for name in _COMMANDS}
+    cpu_rates: dict[str, list[float]] = {name: [] for name in _COMMANDS}
     for _ in range(repeats):
         for name, command in _COMMANDS.items():
-            started = time.perf_counter()
+            started, cpu_before = time.perf_counter(), _children_cpu_seconds()
             subprocess.run([*command, path], stdout=subprocess.DEVNULL, check=True)
             rates[name].append(count / (time.perf_counter() - started))
+            cpu_rates[name].append(count / (_children_cpu_seconds() - cpu_before))
     print(f"{count:,} records of {os.path.getsize(path) // count} bytes, start-up included\n")
-    print("| program | records a second |\n| --- | --- |")
+    print("| program | records a second | records a CPU second |\n| --- | --- | --- |")
     for name, samples in rates.items():
-        print(f"| {name} | {median_with_spread(samples)} |")
-    ratio = median(rates[_OURS]) / median(rates[_THEIRS])
-    print(f"\n{_OURS} runs at {ratio:.2f} times the rate of {_THEIRS}")
+        print(f"| {name} | {median_with_spread(samples)} | {median_with_spread(cpu_rates[name])} |")
+    ratio, cpu_ratio = (median(each[_OURS]) / median(each[_THEIRS]) for each in (rates, cpu_rates))
+    print(f"\n{_OURS} runs at {ratio:.2f} times the rate of {_THEIRS}, {cpu_ratio:.2f} by CPU time")
+
+
+def _children_cpu_seconds() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def _report_memory(small: Path, large: Path, count: int) -> None:
@@ -93,7 +100,10 @@ def _report_memory(small: Path, large: Path, count: int) -> None:
         int(subprocess.check_output([*measure, path])) / _PEAK_UNITS_PER_MIB
         for path in (small, large)
     )
-    print(f"peak memory: {before:.1f} MiB for {count // 10:,} records, {after:.1f} for {count:,}")
+    print(
+        f"peak memory of its largest process: {before:.1f} MiB for {count // 10:,} records, "
+        f"{after:.1f} MiB for {count:,}"
+    )
     if after > before * _FLAT_GROWTH_MAX:
         sys.exit(f"the memory of {_OURS} grows with its input")
 

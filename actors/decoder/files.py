@@ -5,14 +5,14 @@ import os
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from io import BufferedReader
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BufferedReader, FileIO
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
 from blizzard.actors.decoder.errors import UnreadableInput
-from blizzard.actors.decoder.scanner import Scanner
+from blizzard.actors.decoder.scanner import READ_BYTES, Scanner
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedMember, MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes, split_records
@@ -27,7 +27,8 @@ _PROGRESS_EVERY_SECONDS = 3.0
 
 def read_change_records(paths: Sequence[Path]) -> Iterator[bytes]:
     """Yield each record as a line of JSON, undecoded. No paths means standard input."""
-    return chain.from_iterable(read_batches(paths, split_records))
+    # Splitting alone would let bytes that are not UTF-8 through.
+    return chain.from_iterable(read_batches(paths, lambda text: split_records(text.decode())))
 
 
 def read_changes(paths: Sequence[Path]) -> Iterator[Change]:
@@ -36,20 +37,30 @@ def read_changes(paths: Sequence[Path]) -> Iterator[Change]:
 
 
 def read_batches(
-    paths: Sequence[Path], parse: Callable[[str], list[_T]], *, by_line: bool = False
+    paths: Sequence[Path],
+    parse: Callable[[bytes], list[_T]],
+    *,
+    by_line: bool = False,
+    shortcut: Callable[[BufferedReader], Iterable[tuple[int, list[_T]]]] | None = None,
 ) -> Iterator[list[_T]]:
     """Yield what `parse` makes of the input, piece by piece. A long file shows its progress.
 
-    A piece is some whole JSON values or, with `by_line`, one line of any text.
+    A piece is some whole JSON values or, with `by_line`, one line of any text. A `shortcut`
+    parses as much of a plain file as it can first, giving the number of lines with each batch.
     """
     for path in paths or [_STANDARD_INPUT]:
         is_file = path != _STANDARD_INPUT
         name = str(path) if is_file else "standard input"
         try:
-            with open(path if is_file else sys.stdin.fileno(), "rb", closefd=is_file) as file:
+            source = path if is_file else sys.stdin.fileno()
+            with BufferedReader(FileIO(source, closefd=is_file), READ_BYTES) as file:
                 is_gzip = file.peek(1).startswith(_GZIP_FIRST_BYTE)
-                scanner = Scanner(gzip.GzipFile(fileobj=file) if is_gzip else file)
-                yield from _with_progress(_parse_all(scanner, parse, by_line), name, file)
+                stream = (
+                    BufferedReader(gzip.GzipFile(fileobj=file), READ_BYTES) if is_gzip else file
+                )
+                head = shortcut(file) if shortcut and is_file and not is_gzip else ()
+                batches = _parse_all(head, Scanner(stream), parse, by_line)
+                yield from _with_progress(batches, name, file)
         except MalformedRecord as error:
             raise MalformedRecord(f"{name}, {error}") from None
         except UnicodeDecodeError:
@@ -63,31 +74,47 @@ def read_batches(
 
 
 def _parse_all(
-    scanner: Scanner, parse: Callable[[str], list[_T]], by_line: bool
+    head: Iterable[tuple[int, list[_T]]],
+    scanner: Scanner,
+    parse: Callable[[bytes], list[_T]],
+    by_line: bool,
 ) -> Iterator[list[_T]]:
     record_count = 0
-    careful_until = 0
-    while scanner.peek():
-        if not by_line and scanner.offset >= careful_until and (text := scanner.likely_values()):
-            try:
-                batch = parse(text)
-            except MalformedRecord:
-                # Going value by value shows whether the cut was wrong or a record is, and which.
-                careful_until = scanner.offset + len(text)
+    batch: list[_T] | None
+    for line_count, batch in head:
+        scanner.line_number += line_count
+        record_count += len(batch)
+        yield batch
+    while True:
+        if not scanner.has_text():
+            if not (block := scanner.read_block()):
+                scanner.keep_block(block)  # Refuses a last character that is cut short.
+                return
+            batch = None if by_line else _try_parsing(parse, block)
+            if batch is None:
+                scanner.keep_block(block)
             else:
-                scanner.advance(len(text))
+                scanner.pass_block(block)
                 record_count += len(batch)
                 yield batch
-                continue
+            continue
         for line_number, text in [scanner.take_line()] if by_line else scanner.take_records():
             try:
-                batch = parse(text)
+                batch = parse(text.encode())
             except MalformedRecord as error:
                 member = error if isinstance(error, MalformedMember) else MalformedMember(1, error)
                 where = f"line {line_number}, record {record_count + member.number}"
                 raise MalformedRecord(f"{where}: {member.cause}") from None
             record_count += len(batch)
             yield batch
+
+
+def _try_parsing(parse: Callable[[bytes], list[_T]], block: bytes) -> list[_T] | None:
+    try:
+        return parse(block)
+    except (MalformedRecord, UnicodeDecodeError):
+        # Going value by value will show whether the block ends inside one or a record is wrong.
+        return None
 
 
 def _with_progress(

@@ -5,11 +5,12 @@ import json
 import re
 from collections.abc import Iterator
 from io import BufferedIOBase
+from select import select
 
 from blizzard.wire.dynamodb.errors import MalformedRecord, NotJson
 from blizzard.wire.dynamodb.limits import RECORD_SIZE_MAX, TOO_DEEP, TOO_LARGE
 
-_READ_BYTES = 1 << 16
+READ_BYTES = 1 << 16
 # Up to this length, a value is tried again as soon as any more of it arrives through a pipe.
 _PROMPT_LENGTH_MAX = 1 << 20
 # A token that the text's end cuts short, such as an escaped surrogate pair, fails this near it.
@@ -25,36 +26,52 @@ class Scanner:
 
     def __init__(self, stream: BufferedIOBase) -> None:
         self.line_number = 1
-        self.offset = 0
-        """How many characters lie behind the position."""
         self._stream = stream
         self._decode = codecs.getincrementaldecoder("utf-8-sig")().decode
         self._text = ""
         self._start = 0
         self._column = 0
 
-    def peek(self) -> str:
+    def has_text(self) -> bool:
+        """Whether a value starts in the text in hand. If not, `read_block` may be called."""
+        found = _NOT_WHITESPACE.search(self._text, self._start)
+        self._advance((found.start() if found else len(self._text)) - self._start)
+        return found is not None
+
+    def read_block(self, size: int = 0) -> bytes:
+        """Read some more input, most likely whole lines, for `pass_block` or `keep_block`."""
+        block = self._stream.read1(max(size, READ_BYTES))
+        # A writer that has just finished a value may have nothing more to say for a long time.
+        may_pause = block.endswith((b"}", b"]")) and not select([self._stream], [], [], 0)[0]
+        if block and not may_pause and not block.endswith(b"\n"):
+            block += self._stream.readline(READ_BYTES)
+        return block
+
+    def pass_block(self, block: bytes) -> None:
+        """Move past a block that the caller has dealt with, sparing the cost of making it text."""
+        if line_count := block.count(b"\n"):
+            self.line_number += line_count
+            self._column = 0
+        self._column += len(block) - block.rfind(b"\n") - 1
+
+    def keep_block(self, block: bytes) -> None:
+        """Add a block to the text in hand."""
+        self._text, self._start = self._text[self._start :] + self._decode(block, not block), 0
+
+    def _peek(self) -> str:
         """Move to the next character that is not white space and return it, or "" at the end."""
-        while not (found := _NOT_WHITESPACE.search(self._text, self._start)):
-            self.advance(len(self._text) - self._start)
+        while not self.has_text():
             if not self._read_more():
                 return ""
-        self.advance(found.start() - self._start)
-        return found[0]
+        return self._text[self._start]
 
-    def likely_values(self) -> str:
-        """The text in hand, up to where a value probably ends. Only parsing it can tell."""
-        end = self._text.rfind("\n", self._start) + 1 or self._text.rfind("}{", self._start) + 1
-        return self._text[self._start : end]
-
-    def advance(self, length: int) -> None:
+    def _advance(self, length: int) -> None:
         start, end = self._start, self._start + length
         if line_count := self._text.count("\n", start, end):
             self.line_number += line_count
             self._column = end - self._text.rindex("\n", start, end) - 1
         else:
             self._column += length
-        self.offset += length
         self._start = end
 
     def take_line(self) -> tuple[int, str]:
@@ -62,57 +79,58 @@ class Scanner:
         while (end := self._text.find("\n", self._start)) < 0 and self._read_more():
             pass
         number, line = self.line_number, self._text[self._start : end if end >= 0 else None]
-        self.advance(len(line))
+        self._advance(len(line))
         return number, line.removesuffix("\r")
 
     def take_records(self) -> Iterator[tuple[int, str]]:
         """Pass one value, and yield its line and text; or those of each record that it lists."""
         first_line = self.line_number
         if opening := _EVENT_OPENING.match(self._text, self._start):
-            self.advance(len(opening[0]))
+            self._advance(len(opening[0]))
             yield from self._take_array(first_line)
             while self._take_mark(",}", first_line) == ",":
                 self._take_value(first_line)
                 self._take_mark(":", first_line)
                 self._take_value(first_line)
-        elif self.peek() == "[":
+        elif self._peek() == "[":
             yield from self._take_array(first_line)
         else:
             yield self._take_value(first_line)
 
     def _take_array(self, first_line: int) -> Iterator[tuple[int, str]]:
-        self.advance(1)
-        if self.peek() == "]":
-            self.advance(1)
+        self._advance(1)
+        if self._peek() == "]":
+            self._advance(1)
             return
         yield self._take_value(first_line)
         while self._take_mark(",]", first_line) == ",":
             yield self._take_value(first_line)
 
     def _take_mark(self, marks: str, first_line: int) -> str:
-        mark = self.peek()
+        mark = self._peek()
         if not mark:
             raise _cut_short(first_line)
         if mark not in marks:
             raise self._not_json(f"Expecting {' or '.join(map(repr, marks))}", 0, first_line)
-        self.advance(1)
+        self._advance(1)
         return mark
 
     def _take_value(self, first_line: int) -> tuple[int, str]:
-        self.peek()
-        end = self._find_end(first_line)
-        number, value = self.line_number, self._text[self._start : end]
-        self.advance(len(value))
+        self._peek()
+        length = self._measure_value(first_line)
+        number, value = self.line_number, self._text[self._start : self._start + length]
+        self._advance(length)
         return number, value
 
-    def _find_end(self, first_line: int) -> int:
+    def _measure_value(self, first_line: int) -> int:
         while True:
             try:
                 end = _FINDER.raw_decode(self._text, self._start)[1]
+                length = end - self._start
                 # A number is the one value that may go on in the text still to come.
                 is_open = self._text[end - 1].isdigit() and len(self._text) - end < 3
                 if not (is_open and self._read_more()):
-                    return end
+                    return length
             except json.JSONDecodeError as error:
                 distance, left = error.pos - self._start, len(self._text) - error.pos
                 in_string = error.msg.startswith("Unterminated string")
@@ -130,16 +148,14 @@ class Scanner:
             raise MalformedRecord(f"line {self.line_number}: this value is {TOO_LARGE}")
         if held > _PROMPT_LENGTH_MAX:
             # Doubling the text keeps the rescans linear in the value's size.
-            chunk = self._stream.read(min(held, RECORD_SIZE_MAX + 1 - held))
+            block = self._stream.read(min(held, RECORD_SIZE_MAX + 1 - held))
         else:
-            chunk = self._stream.read1(max(held, _READ_BYTES))
-        text = self._decode(chunk, not chunk)
-        if chunk:
-            self._text, self._start = self._text[self._start :] + text, 0
-        return bool(chunk)
+            block = self.read_block(held)
+        self.keep_block(block)
+        return bool(block)
 
     def _not_json(self, problem: str, distance: int, first_line: int) -> NotJson:
-        self.advance(distance)
+        self._advance(distance)
         if self._text.startswith("$ion", self._start):
             problem = "this is Amazon Ion; export the table as DynamoDB JSON"
         if self.line_number != first_line:

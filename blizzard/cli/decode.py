@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -33,21 +34,23 @@ def decode(
     """Print DynamoDB change records as flat JSON Lines. Needs no cluster."""
     from blizzard.actors.decoder.config import load_config
     from blizzard.actors.decoder.files import read_batches
-    from blizzard.wire.dynamodb.attributes import Item
-    from blizzard.wire.dynamodb.rows import encode_json_lines
+    from blizzard.actors.decoder.parallel import parse_in_parallel
+    from blizzard.wire.dynamodb.rows import encode_json
 
     loaded = load_config(config, schema, time_column=time_column, delete_column=delete_column)
 
-    def rows_of(text: str) -> list[Item]:
-        changes = loaded.decode(text.encode())
+    def rows_of(text: bytes) -> list[bytes]:
+        changes = loaded.decode(text)
         if loaded.key_names:
             for change in changes:
                 loaded.check_key(change)
-        return list(map(loaded.layout.row, changes))
+        return list(map(encode_json, map(loaded.layout.row, changes)))
 
+    by_line = loaded.envelope is not None
+    shortcut = None if by_line else partial(parse_in_parallel, rows_of)
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     # Under PYTHONUNBUFFERED, `sys.stdout.buffer` may write only part of what it is given.
     with open(sys.stdout.fileno(), "wb", closefd=False) as output:
-        for rows in read_batches(files or [], rows_of, by_line=loaded.envelope is not None):
-            output.write(encode_json_lines(rows))
+        for rows in read_batches(files or [], rows_of, by_line=by_line, shortcut=shortcut):
+            output.write(b"\n".join([*rows, b""]))
             output.flush()

@@ -71,7 +71,7 @@ def test_missing_file_is_named(tmp_path):
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("read_bytes", [1, 37, 200])
 def test_where_reads_end_changes_nothing(tmp_path, monkeypatch, layout, read_bytes):
-    monkeypatch.setattr(scanner, "_READ_BYTES", read_bytes)
+    monkeypatch.setattr(scanner, "READ_BYTES", read_bytes)
     path = tmp_path / "records"
     path.write_bytes(gzip.compress(LAYOUTS[layout].encode()))
     assert [json.loads(body) for body in read_change_records([path])] == RECORDS
@@ -103,6 +103,23 @@ def test_bad_record_is_counted_from_the_start_of_the_file(tmp_path, layout):
     path.write_bytes(LAYOUTS[layout].replace('"S": "d"', '"N": "d"').encode())
     with pytest.raises(BlizzardError, match=r"json, line \d+, record 4: attribute 'id'"):
         list(read_changes([path]))
+
+
+@pytest.mark.parametrize("oddity", ["", "pretty", "bad"])
+def test_long_file_keeps_its_order_across_processes(tmp_path, oddity):
+    records = [record(str(number), image={"pad": {"S": "x" * 900}}) for number in range(5000)]
+    records[1000]["dynamodb"]["NewImage"]["pad"]["S"] *= 200
+    lines = [json.dumps(each) for each in records]
+    if oddity == "pretty":
+        lines[3000:] = (json.dumps(each, indent=1) for each in records[3000:])
+    elif oddity == "bad":
+        lines[3000] = lines[3000].replace('"S": "x', '"N": "x')
+    path = tmp_path / "long.jsonl"
+    path.write_text("\n\n".join(lines), encoding="utf-8-sig")
+    result = run_blizzard("decode", path)
+    keys = [int(json.loads(line)["id"]) for line in result.stdout.splitlines()]
+    assert keys == list(range(3000 if oddity == "bad" else 5000))
+    assert ("line 6001, record 3001: attribute 'pad'" in result.stderr) == (oddity == "bad")
 
 
 def test_long_file_shows_progress(tmp_path, monkeypatch, capsys):

@@ -6,75 +6,61 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from blizzard.wire.dynamodb.errors import MalformedAttribute
-from blizzard.wire.dynamodb.limits import NESTING_MAX, TOO_DEEP
+from blizzard.wire.dynamodb.limits import DIGITS_MAX, NESTING_MAX, TOO_DEEP
 from blizzard.wire.dynamodb.numbers import decode_number
 
 Value: TypeAlias = "str | int | Decimal | bool | list[Value] | dict[str, Value] | None"
 Item: TypeAlias = dict[str, Value]
 
 _TAGS = "S, N, B, BOOL, NULL, SS, NS, BS, L, M"
+_EXPECTED = {"BOOL": "true or false", "NULL": "true or false", "L": "an array", "M": "an object"}
 
 
-def decode_item(attributes: dict[str, Any], binary_encoded_twice: bool, depth: int = 1) -> Item:
-    """Strip the tags from an image, a key or an M. It is changed in place, which saves a copy.
+def strip_tags(values: Any, binary_encoded_twice: bool, depth: int = 0) -> Any:
+    """Turn a dict or list of tagged values into plain ones, in place, and return it.
 
-    Binary values come out as base64 of the stored bytes.
+    Binary values come out as base64 of the stored bytes. This loop is most of the cost of
+    decoding, so it spares the common types a call.
     """
+    if depth > NESTING_MAX:
+        raise MalformedAttribute(values, f"is {TOO_DEEP}")
     try:
-        for name, tagged in attributes.items():
-            # The commonest types are handled here, as a call per attribute is most of the cost.
+        for place, tagged in values.items() if type(values) is dict else enumerate(values):
             try:
-                [tag] = tagged
-                value = tagged[tag]
-            except (TypeError, ValueError, LookupError):
+                tag, value = tagged.popitem()
+            except (AttributeError, KeyError):
                 raise _not_tagged(tagged) from None
-            if tag == "S" and type(value) is str:
-                attributes[name] = value
-            elif tag == "N":
-                attributes[name] = decode_number(value)
-            elif tag == "BOOL" and type(value) is bool:
-                attributes[name] = value
-            else:
-                attributes[name] = _decode_value(tag, value, binary_encoded_twice, depth)
+            if tagged:
+                raise _not_tagged(tagged | {tag: value})
+            if type(value) is str:
+                if tag == "S":
+                    values[place] = value
+                    continue
+                if tag == "N":
+                    is_digits = value.isdecimal() and value.isascii() and len(value) <= DIGITS_MAX
+                    values[place] = int(value) if is_digits else decode_number(value)
+                    continue
+            elif type(value) is bool:
+                if tag == "BOOL" or tag == "NULL":
+                    # DynamoDB's NULL is always true; hand-made records mean the same by false.
+                    values[place] = value if tag == "BOOL" else None
+                    continue
+            elif (tag == "M" and type(value) is dict) or (tag == "L" and type(value) is list):
+                values[place] = strip_tags(value, binary_encoded_twice, depth + 1)
+                continue
+            values[place] = _decode_other(tag, value, binary_encoded_twice)
     except MalformedAttribute as error:
-        error.path.insert(0, name)
-        raise
-    return attributes
-
-
-def _decode_value(tag: Any, value: Any, twice: bool, depth: int) -> Value:
-    if tag == "M":
-        if type(value) is not dict:
-            raise MalformedAttribute(value, "is not an object")
-        if depth > NESTING_MAX:
-            raise MalformedAttribute(tag, f"is {TOO_DEEP}")
-        return decode_item(value, twice, depth + 1)
-    if tag == "L":
-        if depth > NESTING_MAX:
-            raise MalformedAttribute(tag, f"is {TOO_DEEP}")
-        return _decode_list(value, twice, depth + 1)
-    decode = (_KINESIS_DECODERS if twice else _DECODERS).get(tag)
-    if decode is None:
-        raise _not_tagged({tag: value})
-    return decode(value)
-
-
-def _decode_list(members: object, twice: bool, depth: int) -> Value:
-    if type(members) is not list:
-        raise MalformedAttribute(members, "is not an array")
-    values: list[Value] = []
-    try:
-        for tagged in members:
-            try:
-                [tag] = tagged
-                value = tagged[tag]
-            except (TypeError, ValueError, LookupError):
-                raise _not_tagged(tagged) from None
-            values.append(_decode_value(tag, value, twice, depth))
-    except MalformedAttribute as error:
-        error.path.insert(0, len(values))
+        error.path.insert(0, place)
         raise
     return values
+
+
+def _decode_other(tag: str, value: object, binary_encoded_twice: bool) -> Value:
+    if decode := (_KINESIS_DECODERS if binary_encoded_twice else _DECODERS).get(tag):
+        return decode(value)
+    if tag in _EXPECTED:
+        raise MalformedAttribute(value, f"is not {_EXPECTED[tag]}")
+    raise _not_tagged({tag: value})
 
 
 def _not_tagged(value: object) -> MalformedAttribute:
@@ -103,17 +89,6 @@ def _decode_string(value: object) -> str:
     return value
 
 
-def _decode_boolean(value: object) -> bool:
-    if type(value) is not bool:
-        raise MalformedAttribute(value, "is not true or false")
-    return value
-
-
-def _decode_null(value: object) -> None:
-    # DynamoDB writes only true, but hand-made records have false with the same meaning.
-    _decode_boolean(value)
-
-
 def decode_binary(value: object) -> str:
     text = _decode_string(value)
     try:
@@ -138,8 +113,6 @@ _DECODERS: dict[str, Callable[[Any], Value]] = {
     "S": _decode_string,
     "N": decode_number,
     "B": decode_binary,
-    "BOOL": _decode_boolean,
-    "NULL": _decode_null,
     "SS": _set_of(_decode_string),
     "NS": _set_of(decode_number),
     "BS": _set_of(decode_binary),

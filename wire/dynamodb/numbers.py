@@ -10,6 +10,7 @@ from blizzard.wire.dynamodb.limits import DIGITS_MAX
 # `Decimal` and `int` alone would also take "NaN", "1_000" and digits of other scripts.
 DECIMAL_TEXT = re.compile(r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 
+_is_plain_fraction = re.compile(r"-?[0-9]{1,38}+\.[0-9]{1,38}+(?<!0)").fullmatch
 _is_plain = re.compile(r"-?[0-9]{1,38}(?:\.[0-9]{1,38})?").fullmatch
 _EXACT = decimal.Context(
     prec=DIGITS_MAX,
@@ -22,8 +23,8 @@ _EXACT = decimal.Context(
 def decode_number(value: object) -> int | Decimal:
     """Return a whole number as an `int`, and any other as a `Decimal` with no trailing zeros."""
     if type(value) is str:
-        if value.isdecimal() and value.isascii() and len(value) <= DIGITS_MAX:
-            return int(value)
+        if _is_plain_fraction(value):
+            return Decimal(value)
         if _is_plain(value):
             if "." not in value:
                 return int(value)

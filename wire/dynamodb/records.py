@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Raw, Struct, field
 from msgspec.json import Decoder
 
-from blizzard.wire.dynamodb.attributes import decode_item
+from blizzard.wire.dynamodb.attributes import strip_tags
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedMember, MalformedRecord, NotJson
 from blizzard.wire.dynamodb.limits import RECORD_SIZE_MAX, TOO_DEEP, TOO_LARGE
@@ -154,10 +154,10 @@ def _decode_record(record: _Record) -> Change:
     if not body.keys:
         raise MalformedRecord("Keys is empty; it must hold the item's primary key")
     binary_encoded_twice = record.record_format is not None
-    item = key = decode_item(body.keys, binary_encoded_twice)
+    item = key = strip_tags(body.keys, binary_encoded_twice)
     if image:
         # The key comes first in the row, and stands even if a hand-made image contradicts it.
-        item = {**key, **decode_item(image, binary_encoded_twice), **key}
+        item = {**key, **strip_tags(image, binary_encoded_twice), **key}
     time_ns = decode_time_ns(
         body.approximate_creation_date_time, body.approximate_creation_date_time_precision
     )
@@ -170,7 +170,7 @@ def _decode_record(record: _Record) -> Change:
 
 def _decode_other_shape(record: _Record) -> Change:
     if record.item is not None:
-        return Change({}, decode_item(record.item, False), False, True, None, None, exported=True)
+        return Change({}, strip_tags(record.item, False), False, True, None, None, exported=True)
     if record.keys is not None and record.metadata is not None:
         return _decode_incremental_export(record, record.keys, record.metadata)
     payload = _kinesis_payload(record)
@@ -198,8 +198,8 @@ def _decode_incremental_export(record: _Record, keys: dict[str, Any], meta: _Met
     time_ns = decode_time_ns(written, "MICROSECOND", "WriteTimestampMicros")
     if not keys:
         raise MalformedRecord("Keys is empty; it must hold the item's primary key")
-    key = decode_item(keys, False)
-    item = {**key, **decode_item(image or {}, False), **key}
+    key = strip_tags(keys, False)
+    item = {**key, **strip_tags(image or {}, False), **key}
     return Change(key, item, deleted, image is not None, time_ns, None)
 
 

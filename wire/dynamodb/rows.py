@@ -8,9 +8,7 @@ from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.times import NS_PER_MS
 from blizzard.wire.errors import InvalidArgument
 
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
-encode_json = _ENCODER.encode
-encode_json_lines = _ENCODER.encode_lines
+encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class RowLayout(Struct, frozen=True):
