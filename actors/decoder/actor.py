@@ -1,61 +1,122 @@
-"""The decoder's loop: read, decode, make the rows durable, and only then confirm."""
+"""The decoder's loop: read, decode, make the rows durable, and only then commit."""
 
 import codecs
 import time
-from collections.abc import Sequence
+from contextlib import suppress
 from threading import Event
+from typing import Generic
 
 import structlog
 
+from blizzard.actors.decoder.config import StreamConfig
+from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped
 from blizzard.actors.decoder.sinks import Sink
-from blizzard.actors.decoder.sources import Delivery, Source
+from blizzard.actors.decoder.sources import D, Reject, Source
+from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.records import decode_changes
+from blizzard.wire.dynamodb.records import split_records
+from blizzard.wire.limits import MIB
 
 _REPORT_EVERY_SECONDS = 10.0
+# Whatever the config's thresholds, these bound memory and the time that stopping takes.
+_PENDING_ROWS_MAX = 10_000
+_PENDING_BYTES_MAX = 32 * MIB
+_REJECTS_LOGGED_PER_REPORT = 10
 
 log = structlog.get_logger()
 
 
-class Decoder:
+class Decoder(Generic[D]):
     """Moves changes from a source to a sink. A crash at any point repeats work and loses none."""
 
-    def __init__(self, source: Source, sink: Sink) -> None:
+    def __init__(self, config: StreamConfig, source: Source[D], sink: Sink) -> None:
+        self._config = config
         self._source = source
         self._sink = sink
-        self._record_count = 0
+        self._flush_rows = min(config.flush_rows or _PENDING_ROWS_MAX, _PENDING_ROWS_MAX)
+        self._flush_at: float | None = None
+        self._pending_rows = self._pending_rejects = self._pending_bytes = 0
+        self._counts = {"records": 0, "rejected": 0}
+        self._reported_counts = self._counts.copy()
+        self._report_at = 0.0
+        self._rejects_logged = 0
 
     def run(self, stop: Event, *, until_idle: bool) -> None:
         """Work until `stop` is set or, with `until_idle`, until the source is drained."""
         log.info("decoder started", source=self._source.name)
-        reported_count, report_due = 0, 0.0
-        while not stop.is_set():
-            if deliveries := self._source.read():
-                self._apply(deliveries)
-            elif until_idle and not stop.is_set() and self._source.is_drained():
-                break
-            if self._record_count != reported_count and time.monotonic() >= report_due:
-                log.info("records applied", records=self._record_count)
-                reported_count = self._record_count
-                report_due = time.monotonic() + _REPORT_EVERY_SECONDS
-        log.info("decoder stopped", records=self._record_count)
+        with suppress(Stopped):
+            while not stop.is_set():
+                # Rows wait only for messages that are there already, so an idle stream flushes.
+                deliveries = self._source.read(POLL_SECONDS if self._flush_at is None else 0)
+                for delivery in deliveries:
+                    self._take(delivery)
+                if not deliveries:
+                    self._commit()
+                    if until_idle and self._source.is_drained():
+                        break
+                self._report()
+            self._commit()
+        log.info("decoder stopped", **self._counts)
 
-    def _apply(self, deliveries: Sequence[Delivery]) -> None:
-        for index, delivery in enumerate(deliveries):
+    def _take(self, delivery: D) -> None:
+        rejects: list[Reject] = []
+        try:
+            self._add(self._config.decode(delivery.body))
+        except MalformedRecord as error:
+            rejects = self._salvage(Reject(delivery.body, str(error)))
+            self._note_rejects(delivery, rejects)
+        self._source.finish(delivery, rejects)
+        self._pending_bytes += len(delivery.body)
+        now = time.monotonic()
+        if self._flush_at is None:
+            self._flush_at = now + self._config.flush_seconds
+        if (
+            self._pending_rows + self._pending_rejects >= self._flush_rows
+            or self._pending_bytes >= _PENDING_BYTES_MAX
+            or now >= self._flush_at
+        ):
+            self._commit()
+
+    def _add(self, changes: list[Change]) -> None:
+        self._sink.add(changes)
+        self._pending_rows += len(changes)
+
+    def _salvage(self, whole: Reject) -> list[Reject]:
+        """Give the sink a bad message's good records, and return the rest."""
+        envelope = self._config.envelope
+        try:
+            text = envelope.open(whole.body) if envelope else whole.body
+            records = split_records(text.removeprefix(codecs.BOM_UTF8))
+        except MalformedRecord:
+            return [whole]
+        rejects = []
+        for number, record in enumerate(records, start=1):
             try:
-                changes = decode_changes(delivery.body.removeprefix(codecs.BOM_UTF8))
-                self._sink.add(changes)
+                self._add(self._config.shaper.decode(record))
             except MalformedRecord as error:
-                # Finishing what came before leaves the bad message at the head of the stream.
-                self._commit(index)
-                raise MalformedRecord(
-                    f"message {delivery.id} of {self._source.name}: {error}. It stays first in "
-                    "line, unacknowledged; `blizzard dequeue QUEUE --count 1` takes it out"
-                ) from None
-            self._record_count += len(changes)
-        self._commit(len(deliveries))
+                rejects.append(Reject(record, f"record {number}: {error}"))
+        return [whole] if len(rejects) == len(records) else rejects
 
-    def _commit(self, count: int) -> None:
-        if count:
-            self._sink.flush()
-            self._source.confirm(count)
+    def _note_rejects(self, delivery: D, rejects: list[Reject]) -> None:
+        self._pending_rejects += len(rejects)
+        for reject in rejects[: _REJECTS_LOGGED_PER_REPORT - self._rejects_logged]:
+            log.warning("record rejected", message=delivery.id, reason=reject.reason)
+            self._rejects_logged += 1
+
+    def _commit(self) -> None:
+        if self._flush_at is None:
+            return
+        self._sink.flush()
+        self._source.commit()
+        self._counts["records"] += self._pending_rows
+        self._counts["rejected"] += self._pending_rejects
+        self._pending_rows = self._pending_rejects = self._pending_bytes = 0
+        self._flush_at = None
+        self._report()
+
+    def _report(self) -> None:
+        if self._counts != self._reported_counts and time.monotonic() >= self._report_at:
+            log.info("records applied", **self._counts, **self._source.lag())
+            self._reported_counts = self._counts.copy()
+            self._report_at = time.monotonic() + _REPORT_EVERY_SECONDS
+            self._rejects_logged = 0

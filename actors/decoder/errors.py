@@ -13,3 +13,11 @@ class UnreadableInput(BlizzardError):
 
 class SinkFailed(BlizzardError):
     """Rows cannot be stored where they were meant to go."""
+
+
+class SourceFailed(BlizzardError):
+    """The stream cannot be read, and waiting will not help."""
+
+
+class MissingLibrary(BlizzardError):
+    """The config or the options need an extra that is not installed."""

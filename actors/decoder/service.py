@@ -1,45 +1,209 @@
 """The decoder as a process: the source that the config names, a sink, and signals."""
 
+import os
 import signal
-from collections.abc import Sequence
-from contextlib import closing
+import time
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
+from typing import Any
 
+import structlog
+
+from blizzard.actors.client.blocking import Client
 from blizzard.actors.decoder.actor import Decoder
 from blizzard.actors.decoder.config import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.extras import require_extra
+from blizzard.actors.decoder.line_file import STANDARD_OUTPUT
+from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS
+from blizzard.actors.decoder.sinks import Sink
+from blizzard.actors.decoder.sinks.lines import LinesSink
+from blizzard.actors.decoder.sinks.queue import QueueSink
 from blizzard.actors.decoder.sinks.sqlite import SqliteSink
 from blizzard.actors.decoder.sources import Source
+from blizzard.actors.decoder.sources.positions import Positions, forget_dropped_tables
 from blizzard.actors.decoder.sources.queue import QueueSource
+from blizzard.actors.decoder.sources.rejects import RejectsFile
+from blizzard.actors.decoder.sources.shards import ShardedStream, ShardSource
 from blizzard.actors.runtime.logs import configure_logging
+from blizzard.wire.errors import BlizzardError
+
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+# Supervisors such as honcho allow five seconds.
+_STOP_SECONDS = 4.0
+
+log = structlog.get_logger()
 
 
-def run_decoder(
-    config: StreamConfig,
-    *,
-    master: str | None,
-    sqlite_path: Path,
-    table: str | None,
-    key_names: Sequence[str],
-    until_idle: bool,
-) -> None:
-    """Mirror the configured stream into a table. SIGTERM and SIGINT let the batch in hand end."""
+@dataclass(frozen=True)
+class Options:
+    """The command's options. Exactly one of the first four is set."""
+
+    sqlite: Path | None = None
+    jsonl: Path | None = None
+    to_queue: str | None = None
+    to_topic: str | None = None
+    table: str | None = None
+    to_brokers: str | None = None
+    producer_config: Path | None = None
+    positions: Path | None = None
+    rejects: Path | None = None
+    master: str | None = None
+    until_idle: bool = False
+
+
+def run_decoder(config: StreamConfig, options: Options) -> None:
+    """Move the configured stream's rows to a sink. SIGTERM and SIGINT let the batch in hand end."""
     configure_logging("decoder")
+    stop = _stop_on_signals()
+    with ExitStack() as resources:
+        parts = _Parts(config, options, stop, resources)
+        sink = resources.enter_context(closing(parts.open_sink()))
+        source = resources.enter_context(closing(parts.open_source(sink)))
+        Decoder(config, source, sink).run(stop, until_idle=options.until_idle)
+
+
+def _stop_on_signals() -> Event:
+    """A thread waits for them, because a handler cannot run while a library blocks."""
     stop = Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.set())
-    with (
-        closing(_open_source(config, master, stop)) as source,
-        closing(SqliteSink(sqlite_path, table or config.topic, config.layout, key_names)) as sink,
-    ):
-        Decoder(source, sink).run(stop, until_idle=until_idle)
+
+    def watch() -> None:
+        signal.sigwait(_STOP_SIGNALS)
+        stop.set()
+        time.sleep(_STOP_SECONDS)
+        log.warning("decoder stopped without an answer; what is uncommitted will be read again")
+        os._exit(0)
+
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    Thread(target=watch, name="signals", daemon=True).start()
+    return stop
 
 
-def _open_source(config: StreamConfig, master: str | None, stop: Event) -> Source:
-    if config.stream_type == "blizzard":
-        return QueueSource(master, config.topic, stop)
-    raise BadConfig(
-        f'{config.path}: the stream type "{config.stream_type}" is not supported; set '
-        '"streamType" to "blizzard" and name the queue in "stream.blizzard.topic.name"'
-    )
+class _Parts:
+    """Builds the sink and the source. An extra's library is imported only if it is needed."""
+
+    def __init__(
+        self, config: StreamConfig, options: Options, stop: Event, resources: ExitStack
+    ) -> None:
+        self._config = config
+        self._options = options
+        self._stop = stop
+        self._resources = resources
+        self._stream_type, self._topic = config.stream_type, config.topic
+        self._table = options.table or _table_name(self._topic)
+        if self._stream_type == "blizzard":
+            self._check_queue_options()
+        else:
+            extra = "kafka" if self._stream_type == "kafka" else "aws"
+            require_extra(extra, f'the stream type "{self._stream_type}"')
+
+    def open_sink(self) -> Sink:
+        config, options = self._config, self._options
+        if options.sqlite:
+            forget_dropped_tables(options.sqlite)
+            return SqliteSink(options.sqlite, self._table, config.layout, config.key_names)
+        if options.jsonl:
+            return LinesSink(options.jsonl, config.encode)
+        if options.to_queue:
+            return QueueSink(self._client.queue(options.to_queue), config.encode, self._stop)
+        require_extra("kafka", "--to-topic")
+        from blizzard.actors.decoder.sinks.kafka import KafkaSink
+
+        assert options.to_topic
+        return KafkaSink(options.to_topic, self._producer_settings(), config.encode, self._stop)
+
+    def open_source(self, sink: Sink) -> Source[Any]:
+        if self._stream_type == "blizzard":
+            take_rows = sink.take_rows if isinstance(sink, QueueSink) else list
+            return QueueSource(self._client, self._topic, self._stop, take_rows)
+        rejects = RejectsFile(self._options.rejects or self._beside_output(".rejects.jsonl"))
+        try:
+            return self._open_stream(self._positions(), rejects)
+        except BadConfig as error:
+            raise BadConfig(f"{self._config.path}: {error}") from None
+
+    def _open_stream(self, positions: Positions, rejects: RejectsFile) -> Source[Any]:
+        topic, properties = self._topic, self._config.properties
+        if self._stream_type == "kafka":
+            from blizzard.actors.decoder.sources.kafka import KafkaSource
+
+            return KafkaSource(topic, properties, positions, rejects, self._stop)
+        from blizzard.actors.decoder.sources import aws
+
+        start = aws.start_of(properties)
+        client = aws.make_client(self._stream_type, topic, properties)
+        stream: ShardedStream
+        if self._stream_type == "kinesis":
+            stream = aws.KinesisStream(client, topic, properties)
+        else:
+            streams = aws.make_client("dynamodbstreams", topic, properties)
+            stream = aws.DynamoDbStream(streams, client, topic, properties)
+        return ShardSource(stream, start, positions, rejects, self._stop)
+
+    @cached_property
+    def _client(self) -> Client:
+        client = Client(self._options.master, timeout=CALL_TIMEOUT_SECONDS)
+
+        @self._resources.callback
+        def close() -> None:
+            # If the master is away, the leases lapse with this process.
+            with suppress(BlizzardError):
+                client.close()
+
+        return client
+
+    def _check_queue_options(self) -> None:
+        if self._options.to_queue in (self._topic, f"{self._topic}.dead"):
+            raise BadConfig("--to-queue names the queue that is read, or its dead queue")
+        if self._options.rejects or self._options.positions:
+            raise BadConfig(
+                "--rejects and --positions are not for a queue, which keeps its own place and "
+                f"gets bad records in {self._topic}.dead; leave them out"
+            )
+
+    def _producer_settings(self) -> dict[str, str]:
+        from blizzard.actors.decoder.kafka_settings import read_properties, stream_connection
+
+        options = self._options
+        settings = read_properties(options.producer_config) if options.producer_config else {}
+        if options.to_brokers:
+            settings["bootstrap.servers"] = options.to_brokers
+        if "bootstrap.servers" in settings:
+            # The source's credentials are not offered to other brokers.
+            return settings
+        if self._stream_type != "kafka":
+            raise BadConfig("--to-topic needs --to-brokers, as the source is not Kafka")
+        if options.to_topic == self._topic:
+            raise BadConfig("--to-topic names the topic that is read; choose another")
+        return stream_connection(self._config.properties) | settings
+
+    def _positions(self) -> Positions:
+        options = self._options
+        [destination] = [
+            f"{kind} {name}"
+            for kind, name in (
+                ("table", options.sqlite and self._table.lower()),
+                ("file", options.jsonl and options.jsonl.name),
+                ("queue", options.to_queue),
+                ("topic", options.to_topic),
+            )
+            if name
+        ]
+        reader = f"{self._stream_type} {self._topic} to {destination}"
+        if options.sqlite and not options.positions:
+            return Positions(options.sqlite, reader, self._stop, self._table)
+        return Positions(options.positions or self._beside_output(".positions"), reader, self._stop)
+
+    def _beside_output(self, suffix: str) -> Path:
+        output = self._options.sqlite or self._options.jsonl
+        if output is None or output == STANDARD_OUTPUT or not output.is_file():
+            output = self._config.path
+        return output.with_name(output.name + suffix)
+
+
+def _table_name(topic: str) -> str:
+    """The topic's name; of an ARN, the name of its table or stream."""
+    return topic.split("/")[1] if topic.startswith("arn:") and "/" in topic else topic

@@ -1,12 +1,10 @@
-"""The decoder and the demo as real processes, on a real cluster."""
+"""The decoder and the demo as real processes, reading a queue on a real cluster."""
 
 import json
 import os
-import signal
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 
 import pytest
@@ -14,125 +12,153 @@ import pytest
 from examples.demo.orders import order_history
 from examples.demo.replay import differences, replay
 
-from .support import BLIZZARD, ROOT, record, run_blizzard, select_all, write_config
+from .running import body, terminate, tied_history, wait_until
+from .support import ROOT, record, select_all
+
+BAD = json.dumps(record(image={"n": {"N": "ten"}}), separators=(",", ":"))
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-
-
-def counts(client):
-    [queue] = [queue for queue in client.status()["queues"] if queue["name"] == "orders"]
-    return queue["ready"], queue["leased"]
-
-
-def body(key, value="x"):
-    return json.dumps(record(key, image={"v": {"S": value}}))
-
-
-class Decoders:
-    """Starts decoders that mirror the queue `orders` into one file."""
-
-    def __init__(self, directory, master):
-        self.database = directory / "table.sqlite"
-        self.log = directory / "decoder.log"
-        self.started = []
-        settings = {"streamType": "blizzard", "stream.blizzard.topic.name": "orders"}
-        config = write_config(directory / "config.json", settings)
-        self.arguments = ["decoder", "--config", config, "--sqlite", self.database]
-        self.arguments += ["--master", master]
-
-    def start(self):
-        with self.log.open("w") as log:
-            self.started.append(subprocess.Popen(BLIZZARD + self.arguments, stderr=log, cwd=ROOT))
-        wait_until(lambda: "decoder started" in self.log.read_text())
-        return self.started[-1]
-
-    def drain(self):
-        return run_blizzard(*self.arguments, "--until-idle")
-
-    def values(self):
-        return {row["id"]: row["v"] for row in select_all(self.database, "orders")}
+def counts(queue):
+    stats = queue.stats()
+    return stats["ready"] + stats["delayed"], stats["leased"]
 
 
 @pytest.fixture
-def decoders(tmp_path, cluster):
-    decoders = Decoders(tmp_path, cluster.address)
-    yield decoders
-    for process in decoders.started:
-        process.kill()
-        process.wait()
+def source(decoders, shared_cluster, queue):
+    decoders.configure("blizzard", queue.name)
+    decoders.options = ["--master", shared_cluster.address]
+    return queue
 
 
-def test_100_000_changes_to_5_000_keys_match_a_replay(client, decoders):
-    queue = client.create_queue("orders", tolerate=1)
-    decoder = decoders.start()
+@pytest.fixture
+def target(decoders, shared_client, queue_name):
+    target = shared_client.create_queue(f"{queue_name}-rows")
+    decoders.sink = ["--to-queue", target.name]
+    return target
+
+
+def test_100_000_changes_shared_by_two_decoders_match_a_replay(source, decoders):
+    both = [decoders.start(), decoders.start()]
     records = list(order_history(100_000, 5_000))
-    queue.enqueue_many(records)
+    source.enqueue_many(records)
     expected = replay(map(json.loads, records))
-    wait_until(lambda: decoder.poll() is not None or counts(client) == (0, 0))
+    wait_until(lambda: any(each.poll() for each in both) or counts(source) == (0, 0))
     assert 4_000 < len(expected) < 5_000
-    assert differences(expected, decoders.database, "orders") == []
+    assert differences(expected, decoders.database, "mirror") == []
+    for each in both:
+        terminate(each)
+        assert "lag_messages" in each.log()
 
 
 def test_decoder_outwaits_a_missing_queue_and_master_and_exits_on_sigterm(
     cluster, client, decoders
 ):
-    decoder = decoders.start()
-    wait_until(lambda: "waiting for the queue" in decoders.log.read_text())
+    decoders.configure("blizzard", "orders")
+    decoders.options = ["--master", cluster.address]
+    decoder = decoders.start(until="waiting for the queue")
     queue = client.create_queue("orders")
     queue.enqueue(body("a"))
-    wait_until(lambda: counts(client) == (0, 0))
+    wait_until(lambda: counts(queue) == (0, 0))
     assert decoders.values() == {"a": "x"}
 
     cluster._processes.kill("master")
-    wait_until(lambda: decoders.log.read_text().count("waiting for the queue") >= 2)
+    wait_until(lambda: decoder.log().count("waiting for the queue") >= 2)
     cluster._processes.start("master")
     queue.enqueue(body("b"))
     wait_until(lambda: decoders.values() == {"a": "x", "b": "x"})
 
-    decoder.send_signal(signal.SIGTERM)
-    assert decoder.wait(timeout=30) == 0
-    assert counts(client) == (0, 0)
+    cluster._processes.kill("master")
+    terminate(decoder)
 
 
-def test_records_unwritten_at_a_kill_are_applied_before_later_ones(client, decoders):
-    queue = client.create_queue("orders")
+def test_records_unwritten_at_a_kill_are_applied_before_later_ones(source, decoders):
     decoder = decoders.start()
     with closing(sqlite3.connect(decoders.database)) as blocker:
         blocker.execute("begin immediate")
-        queue.enqueue(f"[{body('a', 'first')}, {body('b', 'first')}]")
-        wait_until(lambda: counts(client) == (0, 1))
+        source.enqueue(f"[{body('a', 'first')}, {body('b', 'first')}]")
+        wait_until(lambda: counts(source) == (0, 1))
         # With no time or sequence number, only the queue's order says that this one stands.
-        queue.enqueue(body("a", "second"))
+        source.enqueue(body("a", "second"))
         decoder.kill()
         decoder.wait()
-    result = decoders.drain()
-    assert result.returncode == 0, result.stderr
+    decoders.drain()
     assert decoders.values() == {"a": "second", "b": "first"}
-    assert counts(client) == (0, 0)
+    assert counts(source) == (0, 0)
 
 
-def test_malformed_record_stops_the_decoder_and_stays_first_in_the_queue(client, decoders):
-    queue = client.create_queue("orders")
-    event = json.dumps({"Records": [record(key, image={"v": {"S": "x"}}) for key in "ab"]})
-    ids = queue.enqueue_many([event, json.dumps(record(image={"n": {"N": "ten"}})), body("c")])
-    result = decoders.drain()
-    assert result.returncode == 1
-    assert f"message {ids[1]} of queue orders: attribute 'n'" in result.stderr
+def test_a_decoder_joins_a_consumer_that_is_seen_to_work(source, decoders):
+    source.enqueue_many([body(f"k{number}") for number in range(5_000)] + [body("last")])
+    held = source.dequeue_many(5_000)
+    decoder = decoders.start(until="waiting for messages")
+    wait_until(lambda: held.pop().ack() or "sharing the queue" in decoder.log())
+    wait_until(lambda: "last" in decoders.values())
+
+
+def test_bad_records_go_to_the_dead_queue_and_their_neighbours_do_not(
+    source, shared_client, decoders
+):
+    ids = source.enqueue_many([BAD, f"[{body('b')}, {BAD}, {body('c')}]", b"\xff", body("d")])
+    assert '"rejected": 3' in decoders.drain().stderr
+    assert decoders.values() == {"b": "x", "c": "x", "d": "x"}
+    whole, binary, part = shared_client.queue(f"{source.name}.dead").peek()
+    assert (whole.id, binary.body, part.body) == (ids[0], b"\xff", BAD.encode())
+    assert "attribute 'n'" in whole.error
+    assert part.headers["error"].startswith("record 2: attribute 'n'")
+    assert part.headers["message"] == ids[1]
+
+
+def test_a_failing_sink_costs_the_messages_no_attempts(source, decoders):
+    output = decoders.directory / "out" / "rows.jsonl"
+    output.parent.mkdir()
+    decoders.sink = ["--jsonl", output]
+    decoder = decoders.start()
+    output.unlink()
+    output.parent.rmdir()
+    source.enqueue(body("a"))
+    assert decoder.wait(timeout=60) == 1
+    assert f"cannot write {output}" in decoder.log()
+    assert source.dequeue().attempts == 1
+
+
+def test_rows_reach_a_queue_exactly_once_and_in_order_despite_a_kill(source, target, decoders):
+    decoders.configure("blizzard", source.name, **{"realtime.segment.flush.threshold.rows": "10"})
+    messages, _ = tied_history(300, keys=300)
+    decoders.kill_at_random([lambda: source.enqueue_many(text for _, text in messages)])
+    decoders.drain()
+    rows = target.peek(1_000)
+    sent = [json.loads(text)["dynamodb"].get("NewImage") for _, text in messages]
+    assert [json.loads(row.body).get("v") for row in rows] == [x and x["v"]["S"] for x in sent]
+    assert len({(row.key, json.loads(row.body)["id"]) for row in rows}) == len(dict(messages))
+    assert len({row.key for row in rows}) == len(dict(messages))
+
+
+def test_more_rows_than_one_ack_carries_are_split_or_set_aside(source, target, decoders):
+    def event(count):
+        return f"[{','.join(body(f'k{number}') for number in range(count))}]"
+
+    source.enqueue_many([event(6_000), event(6_000), event(10_001), body("k" * 2_000)])
+    decoders.drain()
+    assert (target.stats()["enqueued"], source.stats()["dead"]) == (12_001, 1)
+
+
+@pytest.mark.parametrize(
+    ("stream_type", "sink", "complaint"),
+    [
+        ("pulsar", ["--jsonl", "-"], '"pulsar" is not supported'),
+        ("blizzard", [], "exactly one of"),
+        ("blizzard", ["--to-queue", "orders"], "names the queue that is read"),
+        ("blizzard", ["--to-topic", "rows"], "needs --to-brokers"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(
+    decoders, shared_cluster, stream_type, sink, complaint
+):
+    decoders.configure(stream_type, "orders")
+    decoders.sink = [*sink, "--master", shared_cluster.address]
+    result = decoders.run()
+    assert result.returncode != 0
+    assert complaint in result.stderr
     assert "Traceback" not in result.stderr
-    assert decoders.values() == {"a": "x", "b": "x"}
-    assert [message.id for message in queue.dequeue_many(10)] == ids[1:]
-
-
-def test_unsupported_stream_type_is_refused_by_name(tmp_path):
-    config = write_config(tmp_path / "config.json", {"streamType": "pulsar"})
-    result = run_blizzard("decoder", "--config", config, "--sqlite", tmp_path / "table.sqlite")
-    assert result.returncode == 1
-    assert '"pulsar" is not supported' in result.stderr
 
 
 def test_demo_mirrors_the_files_it_is_given(tmp_path):

@@ -1,7 +1,7 @@
 """Where a decoder's records come from."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 
 class Delivery(Protocol):
@@ -14,18 +14,34 @@ class Delivery(Protocol):
     def body(self) -> bytes: ...
 
 
-class Source(Protocol):
-    """A stream of messages. What was read and never confirmed is read again by the next run."""
+class Reject(NamedTuple):
+    """A record that cannot be decoded, or a whole message if its records cannot be told apart."""
+
+    body: bytes
+    reason: str
+
+
+D = TypeVar("D", bound=Delivery)
+
+
+class Source(Protocol[D]):
+    """A stream of messages. What was read and never committed is read again by the next run."""
 
     name: str
 
-    def read(self) -> Sequence[Delivery]:
-        """Return the next messages in order, or none after a short wait."""
+    def read(self, wait: float) -> Sequence[D]:
+        """The next messages in order, or none. Each is finished before the next read."""
 
-    def confirm(self, count: int) -> None:
-        """Finish with the oldest `count` unconfirmed messages, whose rows are now durable."""
+    def finish(self, delivery: D, rejects: Sequence[Reject]) -> None:
+        """Note that the sink has been given all of this message but `rejects`."""
+
+    def commit(self) -> None:
+        """Set the rejects aside and move past the finished messages, whose rows are durable."""
 
     def is_drained(self) -> bool:
-        """Whether the stream is known to hold nothing more for now."""
+        """Whether the stream holds nothing more for now."""
+
+    def lag(self) -> dict[str, float]:
+        """How far behind the reader is, as fields for the log."""
 
     def close(self) -> None: ...

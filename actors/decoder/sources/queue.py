@@ -1,117 +1,183 @@
 """A Blizzard queue as a source. It outwaits a missing queue and an unreachable cluster."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from threading import Event
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
 from blizzard.actors.client.blocking import Client, Message
-from blizzard.wire.errors import (
-    BlizzardError,
-    LeaseLost,
-    NotEnoughNodes,
-    OutcomeUnknown,
-    QueueNotFound,
-    Unreachable,
-)
+from blizzard.actors.client.item import Item
+from blizzard.actors.client.pacing import is_drained
+from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped, keep_trying
+from blizzard.actors.decoder.sources import Reject
+from blizzard.wire import limits
+from blizzard.wire.errors import BlizzardError, LeaseLost, MessageNotFound
 
 _T = TypeVar("_T")
 
+Outgoing = list[tuple[str, Item]]
+
 _BATCH_MESSAGES_MAX = 2_000
-# These bound how long a request to stop goes unnoticed; honcho allows five seconds.
-_POLL_SECONDS = 0.25
-_CALL_TIMEOUT_SECONDS = 3.0
+# Half of what an ack can carry, which also keeps it within its number of batches.
+_THEN_BYTES_MAX = limits.THEN_BYTES_MAX // 2
 # Longer than the master takes to reclaim a dead client's leases.
-_PREDECESSOR_WAIT_SECONDS = 20.0
-_PASSING_ERRORS = (Unreachable, NotEnoughNodes, OutcomeUnknown, QueueNotFound)
+_SILENT_HOLDER_SECONDS = 20.0
+# One ack may be the last act of a decoder that was killed.
+_ACKS_THAT_SHOW_LIFE = 2
+_PEEK_MESSAGES = 100
 
 log = structlog.get_logger()
 
 
+class _Finished(NamedTuple):
+    message: Message
+    then: Outgoing
+    size: int
+
+
 class QueueSource:
-    """Holds each message under a lease until it is confirmed."""
+    """Holds each message until it is committed.
 
-    def __init__(self, master: str | None, queue_name: str, stop: Event) -> None:
+    `take_rows` gives the rows of the message just decoded, to be enqueued by its ack.
+    """
+
+    def __init__(
+        self, client: Client, queue_name: str, stop: Event, take_rows: Callable[[], Outgoing] = list
+    ) -> None:
         self.name = f"queue {queue_name}"
-        self._client = Client(master, timeout=_CALL_TIMEOUT_SECONDS)
-        self._queue = self._client.queue(queue_name)
-        self._queue_name = queue_name
+        self._client = client
+        self._queue = client.queue(queue_name)
         self._stop = stop
-        self._held: list[Message] = []
-        self._has_started = False
+        self._take_rows = take_rows
+        self._held: dict[Message, None] = {}
+        self._finished: list[_Finished] = []
+        self._rejected: list[tuple[Message, str]] = []
+        self._may_overtake = True
 
-    def read(self) -> Sequence[Message]:
-        if not self._has_started:
-            self._wait_for_predecessor()
-            self._has_started = True
-        if self._stop.is_set():
-            return []
-        messages = self._keep_trying(
-            lambda: self._queue.dequeue_many(_BATCH_MESSAGES_MAX, wait=_POLL_SECONDS)
-        )
-        self._held += messages or []
-        return messages or []
+    def read(self, wait: float) -> Sequence[Message]:
+        if self._may_overtake:
+            if self._held:
+                return []
+            self._wait_for_earlier_messages()
+            self._may_overtake = False
+        messages = self._patiently(lambda: self._queue.dequeue_many(_BATCH_MESSAGES_MAX, wait))
+        self._held |= dict.fromkeys(messages)
+        return messages
 
-    def confirm(self, count: int) -> None:
-        messages, self._held = self._held[:count], self._held[count:]
-        try:
-            self._keep_trying(lambda: self._queue.ack_many(messages))
-        except LeaseLost:
-            log.warning("lease lost; its records will be applied again", messages=count)
-            # An ack is all or nothing, so the other leases may still be ours.
-            self._release(messages)
+    def finish(self, delivery: Message, rejects: Sequence[Reject]) -> None:
+        then = self._take_rows()
+        if rejects and rejects[0].body is delivery.body:
+            self._rejected.append((delivery, rejects[0].reason))
+            return
+        # The bad records go on alone, so that a redrive does not repeat their good neighbours.
+        for body, reason in rejects:
+            headers = {"error": reason[: limits.ERROR_LENGTH_MAX], "message": delivery.id}
+            then.append((f"{self._queue.name}.dead", Item(body, delivery.key, headers=headers)))
+        size = sum(len(item.body) for _, item in then) + limits.KIB * len(rejects) if then else 0
+        if _fits_one_ack(len(then), size):
+            self._finished.append(_Finished(delivery, then, size))
+        else:
+            reason = f"its {len(then)} rows and rejects are too much for one atomic step; split it"
+            log.warning("message rejected", message=delivery.id, reason=reason)
+            self._rejected.append((delivery, reason))
+
+    def commit(self) -> None:
+        finished, rejected, self._finished, self._rejected = self._finished, self._rejected, [], []
+        for message, reason in rejected:
+            with suppress(LeaseLost):
+                self._patiently(partial(message.reject, reason))
+            del self._held[message]
+        for messages, then in _acks(finished):
+            if not (self._may_overtake or self._ack(messages, then)):
+                log.warning("lease lost; unacknowledged records will be read again")
+                self._may_overtake = True
+            for message in messages:
+                if self._may_overtake:
+                    # Acknowledging later messages now would put them before the lost ones.
+                    with suppress(LeaseLost):
+                        self._patiently(message.release)
+                del self._held[message]
 
     def is_drained(self) -> bool:
-        counts = self._counts()
-        return counts is not None and counts["ready"] == counts["leased"] == 0
+        return is_drained(self._stats())
+
+    def lag(self) -> dict[str, float]:
+        try:
+            stats = self._queue.stats()
+        except BlizzardError:
+            return {}
+        unfinished = stats["ready"] + stats["leased"]
+        return {"lag_messages": unfinished, "lag_seconds": stats["oldest_age"] or 0}
 
     def close(self) -> None:
-        # Closing hands back what is held; failing that, the leases lapse with this client.
+        # Closing the client would count an attempt against each, and the fault is not theirs.
         with suppress(BlizzardError):
-            self._client.close()
+            for message in self._held:
+                with suppress(LeaseLost):
+                    message.release()
 
-    def _wait_for_predecessor(self) -> None:
-        """Let a killed decoder's messages return first, as arrival breaks ties between changes."""
-        if not self._is_leased():
-            return
-        log.info("waiting for messages that another consumer holds", queue=self._queue_name)
-        deadline = time.monotonic() + _PREDECESSOR_WAIT_SECONDS
-        while not self._stop.is_set() and time.monotonic() < deadline and self._is_leased():
-            time.sleep(_POLL_SECONDS)
+    def _ack(self, messages: list[Message], then: Outgoing) -> bool:
+        try:
+            self._patiently(lambda: self._queue.ack_many(messages, then))
+        except LeaseLost:
+            return False
+        return True
 
-    def _is_leased(self) -> bool:
-        counts = self._counts()
-        return counts is not None and counts["leased"] > 0
+    def _wait_for_earlier_messages(self) -> None:
+        """Let a killed decoder's messages return first, as arrival breaks ties between changes.
 
-    def _counts(self) -> dict[str, Any] | None:
-        status = self._keep_trying(self._client.status)
-        queues = status["queues"] if status else []
-        return next((queue for queue in queues if queue["name"] == self._queue_name), None)
-
-    def _release(self, messages: Sequence[Message]) -> None:
-        for message in messages:
-            if self._stop.is_set():
+        A consumer that is seen to finish messages is alive, and shares the queue instead.
+        """
+        deadline = time.monotonic() + _SILENT_HOLDER_SECONDS
+        done_counts: set[int] = set()
+        while not self._stop.is_set():
+            stats = self._stats()
+            is_held = stats["leased"] and time.monotonic() < deadline
+            if not (is_held or (stats["delayed"] and self._patiently(self._is_backing_off))):
                 return
-            with suppress(LeaseLost):
-                self._keep_trying(message.release)
+            if not done_counts:
+                log.info("waiting for messages that another consumer took", queue=self._queue.name)
+            done_counts.add(stats["done"])
+            if len(done_counts) > _ACKS_THAT_SHOW_LIFE:
+                log.info("sharing the queue with another consumer", queue=self._queue.name)
+                return
+            self._stop.wait(POLL_SECONDS / 5)
+        raise Stopped
 
-    def _keep_trying(self, call: Callable[[], _T]) -> _T | None:
-        """Return what `call` returns once it succeeds, or `None` if asked to stop first."""
-        reported: type[BlizzardError] | None = None
-        while True:
-            try:
-                result = call()
-            except _PASSING_ERRORS as error:
-                if type(error) is not reported:
-                    log.warning("waiting for the queue", queue=self._queue_name, reason=str(error))
-                    reported = type(error)
-                if self._stop.is_set():
-                    return None
-                time.sleep(_POLL_SECONDS)
-            else:
-                if reported:
-                    log.info("the queue is available", queue=self._queue_name)
-                return result
+    def _is_backing_off(self) -> bool:
+        """Whether the oldest message that has failed, whose backoff is longest, is still due."""
+        for message in self._queue.peek(_PEEK_MESSAGES):
+            if message.error:
+                with suppress(MessageNotFound):
+                    return self._client.track(message.id).state == "delayed"
+        return False
+
+    def _stats(self) -> dict[str, Any]:
+        return self._patiently(self._queue.stats)
+
+    def _patiently(self, call: Callable[[], _T]) -> _T:
+        return keep_trying(call, self._stop, "the queue")
+
+
+def _fits_one_ack(count: int, size: int) -> bool:
+    return count <= limits.THEN_MESSAGES_MAX and size <= _THEN_BYTES_MAX
+
+
+def _acks(finished: Sequence[_Finished]) -> Iterator[tuple[list[Message], Outgoing]]:
+    messages: list[Message] = []
+    then: Outgoing = []
+    size = 0
+    for each in finished:
+        fits = _fits_one_ack(len(then) + len(each.then), size + each.size)
+        if not fits or len(messages) == limits.SETTLEMENTS_MAX:
+            yield messages, then
+            messages, then, size = [], [], 0
+        messages.append(each.message)
+        then += each.then
+        size += each.size
+    if messages:
+        yield messages, then

@@ -1,0 +1,57 @@
+"""A Blizzard queue of flat JSON rows, keyed by primary key."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from threading import Event
+
+from blizzard.actors.client.blocking import Queue
+from blizzard.actors.client.item import Item
+from blizzard.actors.decoder.patience import keep_trying
+from blizzard.wire import limits
+from blizzard.wire.dynamodb.changes import Change
+from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.errors import BlizzardError
+
+
+class QueueSink:
+    def __init__(
+        self, queue: Queue, encode: Callable[[Change], tuple[bytes, bytes]], stop: Event
+    ) -> None:
+        self._queue = queue
+        self._encode = encode
+        self._stop = stop
+        self._pending: list[Item] = []
+
+    def add(self, changes: Sequence[Change]) -> None:
+        self._pending += [_item(*self._encode(change)) for change in changes]
+
+    def take_rows(self) -> list[tuple[str, Item]]:
+        """Hand the rows over unsent, for a source queue's ack to enqueue exactly once."""
+        rows, self._pending = self._pending, []
+        return [(self._queue.name, row) for row in rows]
+
+    def flush(self) -> None:
+        if self._pending:
+            keep_trying(self._send, self._stop, f"the queue {self._queue.name}")
+
+    def close(self) -> None:
+        """The client belongs to the caller."""
+
+    def _send(self) -> None:
+        try:
+            self._queue.enqueue_many(self._pending)
+        except BlizzardError as error:
+            del self._pending[: len(error.ids)]
+            raise
+        self._pending = []
+
+
+def _item(row: bytes, key: bytes) -> Item:
+    if len(row) > limits.MESSAGE_BYTES_MAX:
+        raise MalformedRecord(
+            f"its row is {len(row)} bytes, but a queue takes {limits.MESSAGE_BYTES_MAX}"
+        )
+    label = key.decode()
+    if len(label) > limits.LABEL_LENGTH_MAX:
+        label = f"sha256:{hashlib.sha256(key).hexdigest()}"
+    return Item(row, key=label or None)

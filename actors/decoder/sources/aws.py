@@ -1,0 +1,227 @@
+"""DynamoDB Streams and Kinesis through boto3, each as a `ShardedStream`."""
+
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import boto3
+import msgspec
+from botocore import exceptions
+from botocore.config import Config
+
+from blizzard.actors.decoder.errors import BadConfig, SourceFailed
+from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS, Unavailable
+from blizzard.actors.decoder.sources import shards
+from blizzard.actors.decoder.sources.shards import Listing, Pace, Page, Shard, ShardRecord
+from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, RESET_KEY, parse_start
+
+_ITERATOR_STARTS = {"TRIM_HORIZON": OLDEST, "LATEST": NEWEST}
+_DESCRIBE_PAUSE_SECONDS = 0.1
+# Retries are the source's, which can be told to stop.
+_CLIENT_CONFIG = Config(
+    connect_timeout=CALL_TIMEOUT_SECONDS, read_timeout=30, retries={"total_max_attempts": 1}
+)
+_PASSING_CODES: dict[str, type[Unavailable]] = {
+    "ExpiredIteratorException": shards.IteratorExpired,
+    "TrimmedDataAccessException": shards.Trimmed,
+    "ResourceNotFoundException": shards.NotFound,
+    "ProvisionedThroughputExceededException": shards.Throttled,
+    "LimitExceededException": shards.Throttled,
+    "ThrottlingException": shards.Throttled,
+    "KMSThrottlingException": shards.Throttled,
+    "ResourceInUseException": Unavailable,
+    "ExpiredNextTokenException": Unavailable,
+}
+
+
+def start_of(properties: Mapping[str, str]) -> float:
+    """The offset reset if there is one, else Pinot's older `shardIteratorType`."""
+    if RESET_KEY in properties:
+        return parse_start(properties[RESET_KEY])
+    kind = properties.get("shardIteratorType", "LATEST")
+    if kind not in _ITERATOR_STARTS:
+        raise BadConfig(
+            f'"shardIteratorType" is "{kind}", which is not supported; write TRIM_HORIZON or '
+            f'LATEST, or give a time in "{RESET_KEY}"'
+        )
+    return _ITERATOR_STARTS[kind]
+
+
+def make_client(service: str, topic: str, properties: Mapping[str, str]) -> Any:
+    """What the config leaves out comes from boto3's usual places."""
+    if properties.get("iamRoleBasedAccessEnabled", "false").lower() == "true":
+        raise BadConfig(
+            '"iamRoleBasedAccessEnabled" is not supported; remove it, and name the role as '
+            "role_arn in an AWS profile that AWS_PROFILE selects"
+        )
+    if bool(properties.get("accessKey")) != bool(properties.get("secretKey")):
+        raise BadConfig('set both "accessKey" and "secretKey", or neither')
+    arn_region = topic.split(":")[3] if topic.count(":") >= 5 else None
+    try:
+        return boto3.Session().client(
+            service,
+            region_name=properties.get("region") or arn_region,
+            endpoint_url=properties.get("endpoint") or None,
+            aws_access_key_id=properties.get("accessKey") or None,
+            aws_secret_access_key=properties.get("secretKey") or None,
+            config=_CLIENT_CONFIG,
+        )
+    except exceptions.NoRegionError:
+        raise BadConfig('set "region" in the stream config, or AWS_DEFAULT_REGION') from None
+    except (exceptions.BotoCoreError, ValueError) as error:
+        raise BadConfig(f"cannot set up the AWS client: {error}") from None
+
+
+class KinesisStream:
+    pace = Pace(busy=0.2)
+
+    def __init__(self, client: Any, topic: str, properties: Mapping[str, str]) -> None:
+        self.name = f"Kinesis stream {topic}"
+        self._client = client
+        self._arn = {"StreamARN": topic} if topic.startswith("arn:") else {}
+        self._stream = self._arn or {"StreamName": topic}
+        self._limit = _page_limit(properties, 10_000)
+
+    def list_shards(self) -> Listing:
+        answers = [_call(self._client.list_shards, **self._stream)]
+        while token := answers[-1].get("NextToken"):
+            answers.append(_call(self._client.list_shards, NextToken=token))
+        found = [_shard(entry) for answer in answers for entry in answer["Shards"]]
+        return Listing(found, _service_time(answers[0]))
+
+    def iterator(self, shard: str, position: str) -> str:
+        kind, _, value = position.partition(" ")
+        where = _iterator_arguments(position, "StartingSequenceNumber")
+        if kind == shards.SINCE:
+            where = {"ShardIteratorType": "AT_TIMESTAMP", "Timestamp": float(value)}
+        answer = _call(self._client.get_shard_iterator, ShardId=shard, **self._stream, **where)
+        return str(answer["ShardIterator"])
+
+    def page(self, shard: str, iterator: str) -> Page:
+        answer = _call(
+            self._client.get_records, ShardIterator=iterator, Limit=self._limit, **self._arn
+        )
+        records = [
+            ShardRecord(
+                shard,
+                record["SequenceNumber"],
+                _epoch_seconds(record.get("ApproximateArrivalTimestamp")),
+                record["Data"],
+            )
+            for record in answer["Records"]
+        ]
+        behind = answer.get("MillisBehindLatest")
+        return Page(records, answer.get("NextShardIterator"), behind and behind / 1000)
+
+
+class DynamoDbStream:
+    """`topic` is a stream's ARN, or a table whose latest stream is meant."""
+
+    pace = Pace(busy=0.05)
+
+    def __init__(self, client: Any, tables: Any, topic: str, properties: Mapping[str, str]) -> None:
+        self.name = f"DynamoDB stream {topic}"
+        self._client = client
+        self._tables = tables
+        self._table = topic
+        self._arn = topic if "/stream/" in topic else None
+        self._limit = _page_limit(properties, 1_000)
+
+    def list_shards(self) -> Listing:
+        self._arn = self._arn or self._latest_arn()
+        answers = [_call(self._client.describe_stream, StreamArn=self._arn)]
+        while last := answers[-1]["StreamDescription"].get("LastEvaluatedShardId"):
+            time.sleep(_DESCRIBE_PAUSE_SECONDS)
+            answers.append(
+                _call(self._client.describe_stream, StreamArn=self._arn, ExclusiveStartShardId=last)
+            )
+        if answers[0]["StreamDescription"].get("StreamStatus") == "ENABLING":
+            raise shards.NotFound(f"{self.name} is still being enabled")
+        entries = [entry for answer in answers for entry in answer["StreamDescription"]["Shards"]]
+        return Listing(list(map(_shard, entries)), _service_time(answers[0]))
+
+    def iterator(self, shard: str, position: str) -> str:
+        where = _iterator_arguments(position, "SequenceNumber")
+        answer = _call(self._client.get_shard_iterator, StreamArn=self._arn, ShardId=shard, **where)
+        return str(answer["ShardIterator"])
+
+    def page(self, shard: str, iterator: str) -> Page:
+        answer = _call(self._client.get_records, ShardIterator=iterator, Limit=self._limit)
+        records = [
+            ShardRecord(
+                shard,
+                record["dynamodb"]["SequenceNumber"],
+                _epoch_seconds(record["dynamodb"].get("ApproximateCreationDateTime")),
+                # This undoes boto3's parsing: bytes become base64, and the time ISO 8601.
+                msgspec.json.encode({**record, "eventSourceARN": self._arn}),
+            )
+            for record in answer["Records"]
+        ]
+        return Page(records, answer.get("NextShardIterator"), None)
+
+    def _latest_arn(self) -> str:
+        table = _call(self._tables.describe_table, TableName=self._table)["Table"]
+        if not table.get("LatestStreamArn"):
+            raise SourceFailed(
+                f"the table {self._table} has no stream; enable one with the view type "
+                "NEW_IMAGE or NEW_AND_OLD_IMAGES"
+            )
+        return str(table["LatestStreamArn"])
+
+
+def _call(operation: Any, **arguments: object) -> Any:
+    try:
+        return operation(**arguments)
+    except exceptions.ClientError as error:
+        if passing := _PASSING_CODES.get(error.response.get("Error", {}).get("Code")):
+            raise passing(str(error)) from None
+        if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
+            raise Unavailable(str(error)) from None
+        raise SourceFailed(f"AWS refused to serve the stream: {error}") from None
+    except (
+        exceptions.ConnectionError,
+        exceptions.HTTPClientError,
+        exceptions.IncompleteReadError,
+        exceptions.ChecksumError,
+    ) as error:
+        raise Unavailable(str(error)) from None
+    except exceptions.NoCredentialsError:
+        raise SourceFailed(
+            'no AWS credentials were found; set AWS_PROFILE, or "accessKey" and "secretKey" in '
+            "the stream config"
+        ) from None
+    except exceptions.BotoCoreError as error:
+        raise SourceFailed(f"cannot read the stream: {error}") from None
+
+
+def _page_limit(properties: Mapping[str, str], most: int) -> int:
+    text = properties.get("maxRecordsToFetch", str(most))
+    if not text.isdecimal() or int(text) < 1:
+        raise BadConfig(f'"maxRecordsToFetch" is "{text}"; it must be a whole number, 1 or more')
+    return min(int(text), most)
+
+
+def _shard(entry: Mapping[str, Any]) -> Shard:
+    parents = [entry[name] for name in ("ParentShardId", "AdjacentParentShardId") if name in entry]
+    is_closed = "EndingSequenceNumber" in entry.get("SequenceNumberRange", {})
+    return Shard(entry["ShardId"], parents, is_closed)
+
+
+def _iterator_arguments(position: str, sequence_parameter: str) -> dict[str, object]:
+    kind, _, value = position.partition(" ")
+    if kind == shards.AFTER:
+        return {"ShardIteratorType": "AFTER_SEQUENCE_NUMBER", sequence_parameter: value}
+    return {"ShardIteratorType": "LATEST" if kind == shards.LATEST else "TRIM_HORIZON"}
+
+
+def _epoch_seconds(moment: Any) -> float:
+    return time.time() if moment is None else float(moment.timestamp())
+
+
+def _service_time(answer: Mapping[str, Any]) -> float:
+    """In whole seconds, as DynamoDB rounds the times of its records down."""
+    try:
+        return parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]).timestamp()
+    except (KeyError, ValueError):
+        return float(int(time.time()))

@@ -1,0 +1,115 @@
+"""Decoders as real processes, and a history whose outcome depends on its order."""
+
+import json
+import os
+import random
+import signal
+import sqlite3
+import subprocess
+import time
+
+from .support import BLIZZARD, ROOT, record, run_blizzard, select_all, write_config
+
+RESET = "consumer.prop.auto.offset.reset"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.01)
+    return result
+
+
+def body(key, value="x"):
+    return json.dumps(record(key, image={"v": {"S": value}}))
+
+
+def tied_history(count, keys=40):
+    """`(key, body)` pairs with no time or sequence number, and the values that they leave."""
+    chance = random.Random(count)
+    messages, values = [], {}
+    for number in range(count):
+        key = f"k{chance.randrange(keys)}"
+        if chance.random() < 0.1:
+            messages.append((key, json.dumps(record(key, "REMOVE"))))
+            values.pop(key, None)
+        else:
+            messages.append((key, body(key, str(number))))
+            values[key] = str(number)
+    return messages, values
+
+
+class Decoders:
+    """Starts decoders that share a config and, unless told otherwise, a SQLite table."""
+
+    def __init__(self, directory):
+        self.directory = directory
+        self.database = directory / "table.sqlite"
+        self.config = directory / "config.json"
+        self.sink = ["--sqlite", self.database, "--table", "mirror"]
+        self.options = []
+        self.started = []
+
+    def configure(self, stream_type, topic, **settings):
+        prefixed = {"topic.name": topic, **settings.pop("stream", {})}
+        settings |= {f"stream.{stream_type}.{name}": value for name, value in prefixed.items()}
+        write_config(self.config, {"streamType": stream_type, **settings})
+
+    def start(self, until="decoder started"):
+        path = self.directory / f"decoder-{len(self.started)}.log"
+        with path.open("w") as log:
+            command = [*BLIZZARD, *map(str, self._arguments())]
+            process = subprocess.Popen(command, stderr=log, cwd=ROOT)
+        process.log = path.read_text
+        self.started.append(process)
+        wait_until(lambda: until in process.log() or process.poll() is not None)
+        assert process.poll() is None, process.log()
+        return process
+
+    def run(self):
+        return run_blizzard(*self._arguments(), "--until-idle")
+
+    def drain(self):
+        result = self.run()
+        assert result.returncode == 0, result.stderr
+        return result
+
+    def kill_at_random(self, feeds):
+        """For each feed, a decoder that is killed soon after it first commits some of it."""
+        seed = int.from_bytes(os.urandom(4))
+        print(f"kill seed {seed}")
+        chance = random.Random(seed)
+        for feed in feeds:
+            feed()
+            process = self.start(until="records applied")
+            time.sleep(chance.uniform(0, 0.03))
+            process.kill()
+            process.wait()
+
+    def rows(self):
+        try:
+            return select_all(self.database, "mirror")
+        except sqlite3.OperationalError:
+            return []
+
+    def values(self):
+        return {row["id"]: row["v"] for row in self.rows()}
+
+    def rejects(self):
+        lines = (self.directory / "table.sqlite.rejects.jsonl").read_text().splitlines()
+        return [json.loads(line) for line in lines]
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+    def _arguments(self):
+        return ["decoder", "--config", self.config, *self.sink, *self.options]
+
+
+def terminate(process):
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(timeout=60) == 0, process.log()
+    assert "Traceback" not in process.log()

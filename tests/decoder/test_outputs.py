@@ -1,0 +1,42 @@
+"""What the sinks rest on: appended lines, a queue written without `then`, and the extras."""
+
+import sys
+from threading import Event
+
+import pytest
+
+from blizzard.actors.decoder.errors import MissingLibrary
+from blizzard.actors.decoder.extras import require_extra
+from blizzard.actors.decoder.line_file import append_lines
+from blizzard.actors.decoder.sinks.queue import QueueSink
+
+
+@pytest.mark.parametrize(
+    ("before", "kept"),
+    [
+        (b"{}\n", b"{}\n"),
+        (b'{}\n{"half": "\xc3', b"{}\n"),
+        (b'{"whole": 1}', b'{"whole": 1}\n'),
+        (b"a note", b"a note\n"),
+    ],
+)
+def test_only_half_a_row_is_dropped_before_appending(tmp_path, before, kept):
+    path = tmp_path / "rows.jsonl"
+    path.write_bytes(before)
+    append_lines(path, [b"1", b"2"])
+    assert path.read_bytes() == kept + b"1\n2\n"
+
+
+def test_a_queue_gets_its_rows_at_the_flush(queue):
+    sink = QueueSink(queue, lambda change: (change, b"key"), Event())
+    sink.add([b"1", b"2"])
+    assert queue.peek() == []
+    sink.flush()
+    sink.flush()
+    assert [(row.body, row.key) for row in queue.peek()] == [(b"1", "key"), (b"2", "key")]
+
+
+def test_a_missing_library_is_named_with_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "confluent_kafka", None)
+    with pytest.raises(MissingLibrary, match=r'pip install confluent-kafka.*"\.\[kafka\]"'):
+        require_extra("kafka", "--to-topic")
