@@ -53,7 +53,8 @@ def read_batches(
         name = str(path) if is_file else "standard input"
         try:
             source = path if is_file else sys.stdin.fileno()
-            with BufferedReader(FileIO(source, closefd=is_file), READ_BYTES) as file:
+            file: BufferedReader = BufferedReader(FileIO(source, closefd=is_file), READ_BYTES)
+            with file:
                 is_gzip = file.peek(1).startswith(_GZIP_FIRST_BYTE)
                 stream = (
                     BufferedReader(gzip.GzipFile(fileobj=file), READ_BYTES) if is_gzip else file
