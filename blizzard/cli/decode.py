@@ -1,21 +1,27 @@
 """The command that prints DynamoDB change records as rows."""
 
+import gc
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-_OUTPUT_BUFFER_BYTES = 1 << 16
+# More containers than a batch of records makes, so the collector does not walk every batch.
+_ALLOCATIONS_PER_COLLECTION = 100_000
 
 
 def decode(
     files: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[FILE]...", help="Change records; standard input by default."),
+        typer.Argument(
+            metavar="[FILE]...", help="Change records, gzipped or not; standard input by default."
+        ),
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(help="A stream config that names the two columns below.")
+    config: Annotated[Path | None, typer.Option(help="A Pinot stream or table config.")] = None,
+    schema: Annotated[
+        Path | None, typer.Option(help="A Pinot schema: the columns to keep, and their types.")
     ] = None,
     time_column: Annotated[
         str | None,
@@ -27,15 +33,24 @@ def decode(
 ) -> None:
     """Print DynamoDB change records as flat JSON Lines. Needs no cluster."""
     from blizzard.actors.decoder.config import load_config
-    from blizzard.actors.decoder.files import read_changes
-    from blizzard.wire.dynamodb.rows import RowLayout, encode_json
+    from blizzard.actors.decoder.files import read_batches
+    from blizzard.actors.decoder.parallel import parse_in_parallel
+    from blizzard.wire.dynamodb.rows import encode_json
 
-    configured = load_config(config).layout if config else RowLayout()
-    layout = RowLayout(
-        time_column or configured.time_column, delete_column or configured.delete_column
-    )
-    # Our own buffer, as PYTHONUNBUFFERED would otherwise cost a system call for each row.
-    buffer_bytes = 0 if sys.stdout.isatty() else _OUTPUT_BUFFER_BYTES
-    with open(sys.stdout.fileno(), "wb", buffering=buffer_bytes, closefd=False) as output:
-        for change in read_changes(files or []):
-            output.write(encode_json(layout.row(change)) + b"\n")
+    loaded = load_config(config, schema, time_column=time_column, delete_column=delete_column)
+
+    def rows_of(text: bytes) -> list[bytes]:
+        changes = loaded.decode(text)
+        if loaded.key_names:
+            for change in changes:
+                loaded.check_key(change)
+        return list(map(encode_json, map(loaded.layout.row, changes)))
+
+    by_line = loaded.envelope is not None
+    shortcut = None if by_line else partial(parse_in_parallel, rows_of)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    # Under PYTHONUNBUFFERED, `sys.stdout.buffer` may write only part of what it is given.
+    with open(sys.stdout.fileno(), "wb", closefd=False) as output:
+        for rows in read_batches(files or [], rows_of, by_line=by_line, shortcut=shortcut):
+            output.write(b"\n".join([*rows, b""]))
+            output.flush()

@@ -6,69 +6,69 @@ from decimal import Decimal
 from typing import Any, TypeAlias
 
 from blizzard.wire.dynamodb.errors import MalformedAttribute
+from blizzard.wire.dynamodb.limits import DIGITS_MAX, NESTING_MAX, TOO_DEEP
 from blizzard.wire.dynamodb.numbers import decode_number
 
 Value: TypeAlias = "str | int | Decimal | bool | list[Value] | dict[str, Value] | None"
 Item: TypeAlias = dict[str, Value]
 
+_TAGS = "S, N, B, BOOL, NULL, SS, NS, BS, L, M"
+_EXPECTED = {"BOOL": "true or false", "NULL": "true or false", "L": "an array", "M": "an object"}
 
-class ItemDecoder:
-    """Decodes items. Binary values come out as base64 of the stored bytes."""
 
-    def __init__(self, *, binary_encoded_twice: bool) -> None:
-        binary = _unwrap_binary if binary_encoded_twice else _decode_binary
-        self._decoders: dict[str, Callable[[Any], Value]] = {
-            "S": _decode_string,
-            "N": decode_number,
-            "B": binary,
-            "BOOL": _decode_boolean,
-            "NULL": _decode_null,
-            "SS": _array_of(_decode_string),
-            "NS": _array_of(decode_number),
-            "BS": _array_of(binary),
-            "L": _array_of(self._decode_tagged),
-            "M": self.decode,
-        }
+def strip_tags(values: Any, binary_encoded_twice: bool, depth: int = 0) -> Any:
+    """Turn a dict or list of tagged values into plain ones, in place, and return it.
 
-    def decode(self, attributes: object) -> Item:
-        """Decode an object of tagged values: an image, a key or an M."""
-        if type(attributes) is not dict:
-            raise MalformedAttribute(attributes, "is not an object")
-        decoders = self._decoders
-        item: Item = {}
-        try:
-            for name, tagged in attributes.items():
-                # This repeats `_decode_tagged`, as a call per attribute is most of the cost.
-                try:
-                    [tag] = tagged
-                    value = tagged[tag]
-                    if tag == "S" and type(value) is str:
-                        item[name] = value
-                        continue
-                    decode = decoders[tag]
-                except (TypeError, ValueError, LookupError):
-                    raise self._not_tagged(tagged) from None
-                item[name] = decode(value)
-        except MalformedAttribute as error:
-            error.path.insert(0, name)
-            raise
-        return item
+    Binary values come out as base64 of the stored bytes. This loop is most of the cost of
+    decoding, so it spares the common types a call.
+    """
+    if depth > NESTING_MAX:
+        raise MalformedAttribute(values, f"is {TOO_DEEP}")
+    try:
+        for place, tagged in values.items() if type(values) is dict else enumerate(values):
+            try:
+                tag, value = tagged.popitem()
+            except (AttributeError, KeyError):
+                raise _not_tagged(tagged) from None
+            if tagged:
+                raise _not_tagged(tagged | {tag: value})
+            if type(value) is str:
+                if tag == "S":
+                    values[place] = value
+                    continue
+                if tag == "N":
+                    is_digits = value.isdecimal() and value.isascii() and len(value) <= DIGITS_MAX
+                    values[place] = int(value) if is_digits else decode_number(value)
+                    continue
+            elif type(value) is bool:
+                if tag == "BOOL" or tag == "NULL":
+                    # DynamoDB's NULL is always true; hand-made records mean the same by false.
+                    values[place] = value if tag == "BOOL" else None
+                    continue
+            elif (tag == "M" and type(value) is dict) or (tag == "L" and type(value) is list):
+                values[place] = strip_tags(value, binary_encoded_twice, depth + 1)
+                continue
+            values[place] = _decode_other(tag, value, binary_encoded_twice)
+    except MalformedAttribute as error:
+        error.path.insert(0, place)
+        raise
+    return values
 
-    def _decode_tagged(self, tagged: Any) -> Value:
-        try:
-            [tag] = tagged
-            decode, value = self._decoders[tag], tagged[tag]
-        except (TypeError, ValueError, LookupError):
-            raise self._not_tagged(tagged) from None
+
+def _decode_other(tag: str, value: object, binary_encoded_twice: bool) -> Value:
+    if decode := (_KINESIS_DECODERS if binary_encoded_twice else _DECODERS).get(tag):
         return decode(value)
+    if tag in _EXPECTED:
+        raise MalformedAttribute(value, f"is not {_EXPECTED[tag]}")
+    raise _not_tagged({tag: value})
 
-    def _not_tagged(self, value: object) -> MalformedAttribute:
-        tags = ", ".join(self._decoders)
-        return MalformedAttribute(value, f"is not an object with exactly one of the tags {tags}")
+
+def _not_tagged(value: object) -> MalformedAttribute:
+    return MalformedAttribute(value, f"is not an object with exactly one of the tags {_TAGS}")
 
 
-def _array_of(decode: Callable[[Any], Value]) -> Callable[[object], Value]:
-    def decode_array(members: object) -> Value:
+def _set_of(decode: Callable[[Any], Value]) -> Callable[[object], Value]:
+    def decode_set(members: object) -> Value:
         if type(members) is not list:
             raise MalformedAttribute(members, "is not an array")
         values: list[Value] = []
@@ -80,7 +80,7 @@ def _array_of(decode: Callable[[Any], Value]) -> Callable[[object], Value]:
             raise
         return values
 
-    return decode_array
+    return decode_set
 
 
 def _decode_string(value: object) -> str:
@@ -89,18 +89,7 @@ def _decode_string(value: object) -> str:
     return value
 
 
-def _decode_boolean(value: object) -> bool:
-    if type(value) is not bool:
-        raise MalformedAttribute(value, "is not true or false")
-    return value
-
-
-def _decode_null(value: object) -> None:
-    # DynamoDB writes only true, but hand-made records have false with the same meaning.
-    _decode_boolean(value)
-
-
-def _decode_binary(value: object) -> str:
+def decode_binary(value: object) -> str:
     text = _decode_string(value)
     try:
         binascii.a2b_base64(text, strict_mode=True)
@@ -118,3 +107,14 @@ def _unwrap_binary(value: object) -> str:
             value, "is not base64 applied twice, as in every record that has recordFormat"
         ) from None
     return inner.decode("ascii")
+
+
+_DECODERS: dict[str, Callable[[Any], Value]] = {
+    "S": _decode_string,
+    "N": decode_number,
+    "B": decode_binary,
+    "SS": _set_of(_decode_string),
+    "NS": _set_of(decode_number),
+    "BS": _set_of(decode_binary),
+}
+_KINESIS_DECODERS = _DECODERS | {"B": _unwrap_binary, "BS": _set_of(_unwrap_binary)}
