@@ -90,7 +90,7 @@ class Salvage:
             latest[session] = max(latest.get(session, 0.0), self.batches[number].written_at)
             timed.append((latest[session], session, serial, number))
         ordered = ((number, self.batches[number]) for *_, number in sorted(timed))
-        return [
+        entries = [
             Entry(
                 found.queue,
                 number,
@@ -102,6 +102,26 @@ class Salvage:
             )
             for number, found in ordered
         ]
+        return _with_each_dedup_id_once(entries)
+
+
+def _with_each_dedup_id_once(entries: list[Entry]) -> list[Entry]:
+    """Only its latest message keeps a dedup id.
+
+    The window is lost with the settings, so a repeat cannot be told from a new use of the id after
+    its window, and dropping that would lose a message.
+    """
+    claimed: set[tuple[str, str]] = set()
+    kept = []
+    for entry in reversed(entries):
+        traits = []
+        for each in reversed(entry.traits):
+            claim = entry.queue, each.dedup_id
+            traits.append(replace(each, dedup_id="") if claim in claimed else each)
+            if each.dedup_id:
+                claimed.add(claim)
+        kept.append(replace(entry, traits=tuple(reversed(traits))))
+    return kept[::-1]
 
 
 def _describe(number: int, block: bytes) -> _Found:

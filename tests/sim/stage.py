@@ -10,8 +10,10 @@ from msgspec.structs import replace as replace_fields
 from blizzard.actors.client.calls import Ask, Call, Draft, Take, Write
 from blizzard.actors.runtime.contract import Event, Received
 from blizzard.actors.runtime.storage import Tuning
+from blizzard.wire.batch import Options
 from blizzard.wire.commands import Command, CreateQueue
-from blizzard.wire.messages import GetStatus, Message
+from blizzard.wire.ids import parse_message_id
+from blizzard.wire.messages import GetStatus, Message, Track
 from blizzard.wire.values import Settlement
 from tests.history.calls import History
 from tests.sim.client import SimClient
@@ -56,6 +58,17 @@ class Stage:
 
     def enqueue(self, client: SimClient, body: bytes) -> Call:
         return self.begin(client, Write((Draft(QUEUE, [body], len(body)),)))
+
+    def send(
+        self, body: bytes, client: SimClient | None = None, queue: str = QUEUE, **options: Any
+    ) -> str:
+        """Enqueue a message with options, and return its id."""
+        call = Write((Draft(queue, [body], len(body), [Options(**options)]),))
+        return str(self.finish(self.begin(client or self.admin, call))[0])
+
+    def state_of(self, id: str) -> str:
+        call = Ask(lambda request: Track(request, parse_message_id(id)))
+        return str(self.finish(self.begin(self.admin, call))["state"])
 
     def fill(self, batches: int, size: int = 20, pause: float = 0.0) -> None:
         for _ in range(batches):

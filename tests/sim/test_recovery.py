@@ -7,6 +7,7 @@ import pytest
 from blizzard.actors.runtime.directory import FORMAT_VERSION, Identity
 from blizzard.actors.runtime.storage import Volume
 from blizzard.recovery import Salvage, rebuild
+from blizzard.wire.commands import Configure
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.messages import Stored
 from tests.sim.cluster import WALL_AT_START
@@ -24,7 +25,8 @@ def recover(stage, nodes):
         salvage.add(node.volume(Random(0)))
     directory = stage.cluster.master.empty_directory()
     identity = Identity(FORMAT_VERSION, "master", "recovered", salvage.cluster)
-    queues = rebuild(Volume("new", identity, *directory, TUNING), salvage, WALL_AT_START)
+    wall = WALL_AT_START + stage.world.now
+    queues = rebuild(Volume("new", identity, *directory, TUNING), salvage, wall)
     stage.cluster.master.swap(directory)
     stage.admin = stage.client()
     return queues
@@ -93,3 +95,31 @@ def test_nodes_of_two_clusters_are_refused(stage):
     stage.cluster.nodes[0].kill()
     with pytest.raises(InvalidArgument, match="another cluster"):
         salvage.add(stage.cluster.nodes[0].volume(Random(0)))
+
+
+def test_keys_delays_and_dedup_ids_outlast_the_master(stage):
+    stage.consume(1)
+    stage.send(b"k first", key="k")
+    stage.send(b"k second", key="k")
+    stage.send(b"delayed", delay=5)
+    stage.send(b"mortal", ttl=1)
+    stage.send(b"once", dedup_id="d")
+    stage.world.run_for(3)
+    recover(stage, stage.cluster.nodes)
+    stage.cluster.start()
+    stage.send(b"twice", dedup_id="d")
+    assert stage.consume(10) == [b"k first", b"once"]
+    assert stage.drain() == [b"k second"]
+    stage.world.run_for(2)
+    assert stage.drain() == [b"delayed"]
+
+
+def test_dedup_id_that_was_used_again_after_its_window_costs_no_message(stage):
+    stage.command(Configure(QUEUE, {"dedup_window": 1}))
+    stage.send(b"monday", dedup_id="report")
+    stage.world.run_for(2)
+    stage.send(b"tuesday", dedup_id="report")
+    recover(stage, stage.cluster.nodes)
+    stage.cluster.start()
+    assert stage.state_of(stage.send(b"repeat", dedup_id="report")) == "ready"
+    assert stage.drain() == [b"first", b"monday", b"tuesday"]
