@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from blizzard.wire.batch import Options
+from blizzard.wire.settings import Settings
 from blizzard.wire.values import Verdict
 
 NEVER = float("inf")
@@ -36,6 +38,21 @@ class Receipt:
     message: Sent
     id: str
     position: int
+    attempts: int = 1
+    moved_to: str = ""
+    """The queue that gave it, if it has been dead-lettered or redriven."""
+
+    @property
+    def moved(self) -> bool:
+        return bool(self.moved_to)
+
+    @property
+    def queue(self) -> str:
+        return self.moved_to or self.message.queue
+
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.queue, self.position
 
 
 @dataclass(eq=False)
@@ -50,6 +67,9 @@ class Write:
     end: float = NEVER
     outcome: Outcome = Outcome.UNKNOWN
     ids: list[str] = field(default_factory=list)
+    options: dict[Sent, Options] = field(default_factory=dict)
+    seconds: float | None = None
+    """The delay of its nacks, or the length of its extensions."""
 
     def __str__(self) -> str:
         return f"{self.client}'s write at {self.start:.4f} ({self.outcome.value})"
@@ -61,9 +81,35 @@ class Take:
     start: float
     end: float = NEVER
     receipts: list[Receipt] = field(default_factory=list)
+    term: float = 0.0
 
     def __str__(self) -> str:
         return f"{self.client}'s take at {self.start:.4f}"
+
+
+@dataclass(eq=False)
+class Order:
+    """A cancel, revoke or redrive. `ids` are the messages that it did, or may have, applied to."""
+
+    kind: str
+    start: float
+    ids: list[str]
+    end: float = NEVER
+    outcome: Outcome = Outcome.UNKNOWN
+
+    def __str__(self) -> str:
+        return f"the {self.kind} at {self.start:.4f} ({self.outcome.value})"
+
+
+class Sighting(NamedTuple):
+    """What `track` said of an id that a client had been given. None is "not found"."""
+
+    id: str
+    start: float
+    end: float
+    state: str | None
+    is_last: bool = False
+    """Made after the queues were drained."""
 
 
 @dataclass
@@ -77,3 +123,9 @@ class History:
     writes: list[Write] = field(default_factory=list)
     takes: list[Take] = field(default_factory=list)
     calm_from: float = NEVER
+    orders: list[Order] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+    settings: dict[str, Settings] = field(default_factory=dict)
+    """Of the queues that do not have `PLAIN_SETTINGS`."""
+    clock_steady_until: float = NEVER
+    """A master that starts under a changed wall clock cannot know how long it was away."""

@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 from blizzard.actors.client import calls
 from blizzard.actors.client.actor import ClientActor
-from blizzard.wire.errors import BlizzardError, NotDone, OutcomeUnknown
-from blizzard.wire.ids import message_id
+from blizzard.wire.batch import Options
+from blizzard.wire.commands import Cancel, Command, Redrive, Revoke
+from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, OutcomeUnknown
+from blizzard.wire.ids import message_id, message_ids, parse_message_id
+from blizzard.wire.messages import Track
 from blizzard.wire.values import Settlement, Verdict
-from tests.history.calls import History, Outcome, Receipt, Sent, Take, Write
+from tests.history.calls import History, Order, Outcome, Receipt, Sent, Sighting, Take, Write
 from tests.sim.cluster import MASTER_ADDRESS, WALL_AT_START, Cluster
 from tests.sim.process import End, Process
 
@@ -44,6 +47,7 @@ class SimClient:
         self.name = name
         self.timeout = timeout
         self.unfinished = 0
+        self.draw_options: Callable[[], Options | None] = lambda: None
         self.process = process = Process(world, cluster.network, name, _fail)
         wall_offset = WALL_AT_START + skew + world.now - process.now
         process.start(lambda: ClientActor([MASTER_ADDRESS], name, timeout, wall_offset))
@@ -72,28 +76,55 @@ class SimClient:
         drafts: Sequence[tuple[str, list[bytes]]] = (),
         settled: Sequence[tuple[Held, Verdict]] = (),
         stream: Stream | None = None,
+        seconds: float | None = None,
     ) -> None:
         messages = [Sent(queue, body) for queue, bodies in drafts for body in bodies]
         verdicts = [(held.receipt, verdict) for held, verdict in settled]
-        record = Write(self.name, self._world.now, messages, verdicts)
+        record = Write(self.name, self._world.now, messages, verdicts, seconds=seconds)
         self._history.writes.append(record)
         if stream is not None:
             record.follows, stream.last = stream.last, record
         call = calls.Write(
-            tuple(calls.Draft(queue, bodies, sum(map(len, bodies))) for queue, bodies in drafts),
-            _settlements(settled),
+            tuple(self._draft(record, queue, bodies) for queue, bodies in drafts),
+            _settlements(settled, seconds),
             chain=None if stream is None else stream.chain,
         )
         if self._world.tracer is not None:
             bodies = [message.body.rstrip(b".") for message in messages]
             self._world.note(self.name, f"WRITES {bodies} {list(call.settlements)}")
+            for message, options in record.options.items():
+                self._world.note(self.name, f"  {message.body.rstrip(b'.')!r} with {options}")
         self.call(call, partial(self._on_written, record, then))
 
-    def take(self, then: OnTaken, queues: tuple[str, ...], count: int, wait: float) -> None:
-        record = Take(self.name, self._world.now)
+    def take(
+        self, then: OnTaken, queues: tuple[str, ...], count: int, wait: float, term: float = 0.0
+    ) -> None:
+        record = Take(self.name, self._world.now, term=term)
         self._history.takes.append(record)
         self._world.note(self.name, f"TAKES {count} from {queues}")
-        self.call(calls.Take(queues, count, wait), partial(self._on_taken, record, then))
+        self.call(calls.Take(queues, count, wait, term), partial(self._on_taken, record, then))
+
+    def order(self, kind: str, target: str) -> None:
+        """Cancel or revoke the message with that id, or redrive that queue."""
+        command: Command = Redrive(target)
+        record = Order(kind, self._world.now, [])
+        if kind != "redrive":
+            command = (Cancel if kind == "cancel" else Revoke)(parse_message_id(target))
+            record.ids = [target]
+        self._history.orders.append(record)
+        self._world.note(self.name, f"ORDERS {command}")
+        self.call(calls.Write(command=command), partial(self._on_ordered, record))
+
+    def track(self, id: str) -> None:
+        start = self._world.now
+
+        def then(report: dict[str, Any] | None, error: BlizzardError | None) -> None:
+            if report is not None or isinstance(error, MessageNotFound):
+                state = None if report is None else report["state"]
+                self._world.counts[f"seen {state}"] += 1
+                self._history.sightings.append(Sighting(id, start, self._world.now, state))
+
+        self.call(calls.Ask(lambda request: Track(request, parse_message_id(id))), then)
 
     def take_and_abandon(self, queues: tuple[str, ...], count: int, after: float) -> None:
         """The program never reads the result, whether or not it has come by then."""
@@ -101,6 +132,29 @@ class SimClient:
         self._world.note(self.name, f"TAKES {count} from {queues}, only to abandon them")
         self.call(call, lambda _result, _error: None)
         self._world.after(after, self.process.post, calls.Abandoned(call))
+
+    def _draft(self, record: Write, queue: str, bodies: list[bytes]) -> calls.Draft:
+        options = [self.draw_options() for _ in bodies]
+        if len(bodies) > 1 and options[0] is not None and self._world.chance(0.3):
+            # Like neighbours share one of the master's rows, which must then be split.
+            options = options[:1] * len(bodies)
+        for body, each in zip(bodies, options, strict=True):
+            if each is not None:
+                record.options[Sent(queue, body)] = each
+        return calls.Draft(queue, bodies, sum(map(len, bodies)), options if any(options) else None)
+
+    def _on_ordered(self, record: Order, answer: Any, error: BlizzardError | None) -> None:
+        record.end = self._world.now
+        if isinstance(error, NotDone):
+            record.outcome, record.ids = Outcome.NOT_DONE, []
+        elif error is None:
+            record.outcome = Outcome.DONE
+            if record.kind == "redrive":
+                record.ids = [id for each in answer["messages"] for id in message_ids(*each)]
+            elif not answer:
+                record.ids = []
+            self._world.counts[f"{record.kind}s"] += len(record.ids)
+        self._world.note(self.name, f"ENDS {record}: {record.ids}")
 
     def _check_ended(self, call: calls.Call, patience: float) -> None:
         if not self.process.alive or call.future.done():
@@ -146,19 +200,7 @@ class SimClient:
         deliveries: list[calls.Delivery] | None,
         error: BlizzardError | None,
     ) -> None:
-        held = [
-            Held(
-                Receipt(
-                    Sent(queue, body),
-                    message_id(span.first_id[0], span.first_id[1] + at - span.offset),
-                    position,
-                ),
-                lease,
-            )
-            for lease, queue, span, batch in deliveries or ()
-            for at, body in enumerate(batch.bodies[span.offset :][: span.count], span.offset)
-            for position in [span.position + at - span.offset]
-        ]
+        held = [each for delivery in deliveries or () for each in _unpack(delivery)]
         record.end, record.receipts = self._world.now, [each.receipt for each in held]
         if self._world.tracer is not None:
             bodies = [receipt.message.body.rstrip(b".") for receipt in record.receipts]
@@ -166,18 +208,31 @@ class SimClient:
         then(held, error)
 
 
+def _unpack(delivery: calls.Delivery) -> list[Held]:
+    lease, queue, span, batch = delivery
+    moved_to = queue if (queue, span.position) != (batch.queue, span.first_id[1]) else ""
+    held = []
+    for index, body in enumerate(batch.bodies[span.offset :][: span.count]):
+        id = message_id(span.first_id[0], span.first_id[1] + index)
+        sent, position = Sent(batch.queue, body), span.position + index
+        held.append(Held(Receipt(sent, id, position, span.attempts, moved_to), lease))
+    return held
+
+
 def _fail(end: End) -> None:
     raise AssertionError(f"a client has no reason to end by itself: {end!r}")
 
 
-def _settlements(settled: Sequence[tuple[Held, Verdict]]) -> tuple[Settlement, ...]:
+def _settlements(
+    settled: Sequence[tuple[Held, Verdict]], seconds: float | None
+) -> tuple[Settlement, ...]:
     """Neighbours with one verdict share a settlement, as they do in `ack_many`."""
     ranges: list[Settlement] = []
     for (receipt, lease), verdict in settled:
         start, count = receipt.position, 1
         if ranges and ranges[-1] == Settlement(
-            lease, start - ranges[-1].count, ranges[-1].count, verdict
+            lease, start - ranges[-1].count, ranges[-1].count, verdict, seconds
         ):
             count += ranges.pop().count
-        ranges.append(Settlement(lease, start + 1 - count, count, verdict))
+        ranges.append(Settlement(lease, start + 1 - count, count, verdict, seconds))
     return tuple(ranges)

@@ -1,14 +1,18 @@
 """The end of a run: a healed cluster must come to rest, and then give up all that it holds."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
 from blizzard.actors.client.calls import Ask
-from blizzard.actors.master import sessions
-from blizzard.wire.errors import BlizzardError
-from blizzard.wire.messages import GetStatus
+from blizzard.actors.master import sessions, tracking
+from blizzard.wire.errors import BlizzardError, MessageNotFound
+from blizzard.wire.ids import parse_message_id
+from blizzard.wire.messages import GetStats, GetStatus, Request, Track
+from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
+from tests.history.calls import Sighting
 from tests.sim.churn import Churn
 from tests.sim.client import Held, SimClient
 from tests.sim.cluster import Cluster
@@ -18,6 +22,8 @@ from tests.sim.workload import PATIENT_SECONDS, Workload
 _REST_SECONDS_MAX = 30.0
 _POLL_SECONDS = 0.5
 _SESSION_SECONDS = 1.5
+# An expired message blocks its key and its window slot until the master's next tick.
+_EXPIRY_SECONDS = 0.2
 
 
 class Stuck(Exception):
@@ -67,16 +73,30 @@ class Ending:
                 node.kill()
             while held := self._take(queue):
                 self._ack(held)
-        status = self._status()
-        if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in status["queues"]):
+        status, counts = self._status(), ("ready", "leased", "delayed", "dead", "bytes")
+        if any(queue[count] for queue in status["queues"] for count in counts):
             raise Stuck(f"the queues give nothing more but are not empty: {status}")
         cluster.start()
         wait_out(cluster, leftovers)
 
+    def track_everything(self) -> None:
+        """Asked of the master directly: a call for each message would double a run's cost."""
+        state, now = self._cluster.master.actor.state, self._world.now
+        history = self._workload.history
+        ids = [id for write in history.writes for id in write.ids]
+        ids += [receipt.id for take in history.takes for receipt in take.receipts]
+        for id in dict.fromkeys(ids):
+            try:
+                found = tracking.track(state, Track(0, parse_message_id(id)))["state"]
+            except MessageNotFound:
+                found = None
+            history.sightings.append(Sighting(id, now, now, found, is_last=True))
+
     def _take(self, queue: str) -> list[Held]:
         held: list[Held] = []
         count = self._world.random.choice([7, 40, 200])
-        self._client.take(lambda taken, _error: held.extend(taken), (queue,), count, wait=0)
+        wait = _EXPIRY_SECONDS if self._cluster.plan.rich_settings else 0
+        self._client.take(lambda taken, _error: held.extend(taken), (queue,), count, wait)
         self._wait()
         return held
 
@@ -89,10 +109,18 @@ class Ending:
         self._wait()
 
     def _status(self) -> dict[str, Any]:
-        status: dict[str, Any] = {}
-        self._client.call(Ask(GetStatus), lambda result, _error: status.update(result or {}))
-        self._wait()
+        """With the dead queues among its queues, if the run can have used them."""
+        status = self._ask(GetStatus)
+        for name in [queue["name"] for queue in status["queues"]]:
+            if name in self._cluster.plan.rich_settings:
+                status["queues"].append(self._ask(partial(GetStats, queue=name + DEAD_SUFFIX)))
         return status
+
+    def _ask(self, build: Callable[[int], Request]) -> dict[str, Any]:
+        answer: dict[str, Any] = {}
+        self._client.call(Ask(build), lambda result, _error: answer.update(result or {}))
+        self._wait()
+        return answer
 
     def _wait(self) -> None:
         if not self._world.run_until(lambda: not self._client.unfinished, _REST_SECONDS_MAX):
@@ -111,6 +139,7 @@ def wait_out(cluster: Cluster, find: Callable[[Cluster], Iterator[str]]) -> None
 
 
 def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
-    busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
+    counts = ("leased", "delayed", "waiting_consumers")
+    busy = any(queue[count] for queue in status["queues"] for count in counts)
     living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
     return not busy and living == {node.id: "up" for node in cluster.nodes}

@@ -125,6 +125,8 @@ class Faults:
         self._world.counts["clock jumps"] += 1
         jump = self._random.choice([-_DAY_SECONDS, _DAY_SECONDS])
         if self._world.chance(0.5):
+            history = self._workload.history
+            history.clock_steady_until = min(history.clock_steady_until, self._world.now)
             self._cluster.master.wall_skew += jump
             self.crash_master()
         else:

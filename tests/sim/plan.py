@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from random import Random
+from typing import Any
 from unittest.mock import patch
 
 from blizzard.actors.client import reservations
-from blizzard.actors.master import dequeue, inventory, sessions
+from blizzard.actors.master import alarms, dequeue, inventory, sessions
 from blizzard.actors.node import upkeep
 from blizzard.actors.runtime import pages, spares
 from blizzard.actors.runtime.storage import Tuning
 from tests.sim.network import Weather
+
+# Longer than all of a run's clock jumps together.
+_YEAR_SECONDS = 365 * 86_400.0
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,9 @@ class Plan:
     block_ids: int
     block_seconds: float = 2.0
     audit_seconds: float = 2.0
+    lease_grace_ms: int = 3000
+    rich_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each queue, if the run uses every feature. Plain runs allow the checker fewer excuses."""
 
     @property
     def sessions_expire(self) -> bool:
@@ -43,6 +50,24 @@ class Plan:
 
 
 def draw_plan(random: Random) -> Plan:
+    plan = _draw_plain_plan(random)
+    if random.random() < 0.5:
+        return plan
+    settings = {name: _draw_settings(random) for name in plan.tolerances}
+    return replace(plan, rich_settings=settings, lease_grace_ms=random.choice([100, 100, 3000]))
+
+
+def _draw_settings(random: Random) -> dict[str, Any]:
+    return {
+        "window": random.choice([None, None, None, None, 1, 4, 12, 12]),
+        "max_attempts": random.choice([None, 1, 2, 2, 3]),
+        "backoff": random.choice([(0.0, 0.0), (0.05, 0.8), (0.4, 1.0)]),
+        "history": _YEAR_SECONDS,
+        "dedup_window": _YEAR_SECONDS,
+    }
+
+
+def _draw_plain_plan(random: Random) -> Plan:
     choice = random.choice
     calm, nodes = random.random() < 0.1, choice([1, 2, 3, 3, 3, 4, 5])
     return Plan(
@@ -84,6 +109,7 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
     with ExitStack() as stack:
         for module, name, value in [
             (sessions, "SILENCE_SECONDS_MAX", plan.session_seconds),
+            (alarms, "_GRACE_MS", plan.lease_grace_ms),
             (dequeue, "_STEPS_A_TURN", plan.scan_steps),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),

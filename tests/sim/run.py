@@ -15,7 +15,8 @@ from tests.sim.cluster import Cluster
 from tests.sim.ending import Ending, Stuck
 from tests.sim.faults import Faults
 from tests.sim.plan import Plan, draw_plan, shrunken_constants
-from tests.sim.workload import Workload
+from tests.sim.rich_program import RichProgram
+from tests.sim.workload import Program, Workload
 from tests.sim.world import Tracer, World
 
 _VIOLATIONS_SHOWN = 5
@@ -41,7 +42,7 @@ class Result:
 def simulate(seed: int, tracer: Tracer | None = None) -> Result:
     world = World(seed, tracer)
     with simulated_cluster(world, draw_plan(world.random)) as cluster:
-        workload = Workload(cluster)
+        workload = Workload(cluster, RichProgram if cluster.plan.rich_settings else Program)
         violations = workload.violations
         try:
             _play(cluster, workload)
@@ -75,7 +76,7 @@ def simulated_cluster(world: World, plan: Plan) -> Iterator[Cluster]:
 
 
 def _play(cluster: Cluster, workload: Workload) -> None:
-    if cluster.plan.calm:
+    if cluster.plan.calm and not cluster.plan.rich_settings:
         workload.history.calm_from = 0.0
     faults = Faults(cluster, workload)
     faults.start()
@@ -86,3 +87,5 @@ def _play(cluster: Cluster, workload: Workload) -> None:
     ending.come_to_rest()
     ending.converge()
     ending.drain()
+    if cluster.plan.rich_settings:
+        ending.track_everything()

@@ -18,7 +18,7 @@ from tests.sim.nonsense import Nonsense
 from tests.sim.plan import draw_plan
 from tests.sim.process import Process
 from tests.sim.run import simulated_cluster
-from tests.sim.workload import Workload
+from tests.sim.workload import Program, Workload
 from tests.sim.world import World
 
 
@@ -81,7 +81,7 @@ def test_senseless_messages_kill_nobody(seed, monkeypatch):
         (babbler.overhear if babbler and world.now > 1 else quietly)(process, event)
 
     with simulated_cluster(world, plan) as cluster:
-        workload = Workload(cluster)
+        workload = Workload(cluster, Program)
         babbler = Babbler(workload)
         monkeypatch.setattr(Process, "post", post)
         Faults(cluster, workload).start()

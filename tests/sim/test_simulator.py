@@ -36,6 +36,7 @@ def test_promises_hold_through_every_kind_of_fault():
         *("nodes joined", "nodes retired", "nodes lost", "wiped nodes", "restored nodes"),
         *("wiped masters", "restored masters", "refusals to start", "full disks", "QueueFull"),
         *("failed syncs", "flipped bits", "truncated logs", "copies destroyed"),
+        *("extensions", "cancels", "revokes", "redrives", "seen leased", "seen expired"),
     }
     assert expected <= counts.keys()
 

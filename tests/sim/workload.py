@@ -6,8 +6,10 @@ from typing import Any
 
 from blizzard.actors.client.calls import Close
 from blizzard.actors.client.calls import Write as WriteCall
+from blizzard.wire.batch import Options
 from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import BlizzardError, LeaseLost, QueueConflict, QueueFull, QueueNotFound
+from blizzard.wire.settings import Settings
 from blizzard.wire.values import Verdict
 from tests.history.calls import PLAIN_SETTINGS, History, Outcome, Sent, Write
 from tests.history.checker import Violation
@@ -20,12 +22,17 @@ _VERDICTS = [Verdict.ACK] * 4 + [Verdict.NACK, Verdict.RELEASE]
 
 
 class Workload:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, kind: type["Program"]) -> None:
         self.cluster = cluster
-        self.history = History()
+        self._kind = kind
+        rich = cluster.plan.rich_settings
+        self.history = History(settings={name: Settings().changed(rich[name]) for name in rich})
+        self.known: list[tuple[Sent, str]] = []
+        """Messages with their ids, as programs have learnt them."""
+        self.loose_receipts: list[Held] = []
         self.violations: list[Violation] = []
         self.programs: list[Program] = []
-        self.acks_tried: set[Sent] = set()
+        self.may_be_finished: set[Sent] = set()
         self.stopping = False
         self.wall_skew = 0.0
         self._launched = 0
@@ -37,7 +44,7 @@ class Workload:
     def launch(self) -> None:
         if not self.stopping:
             self._launched += 1
-            self.programs.append(Program(self, f"client-{self._launched}"))
+            self.programs.append(self._kind(self, f"client-{self._launched}"))
 
     def replace(self, program: "Program", politely: bool) -> None:
         """End a program, with whatever calls and messages it has, and start another."""
@@ -64,11 +71,18 @@ class Program:
         self._random = random = world.random
         timeout = PATIENT_SECONDS if plan.calm or world.chance(0.5) else world.spread(0.2, 3.0)
         self.client = SimClient(self._cluster, workload.history, name, timeout, workload.wall_skew)
+        self.client.draw_options = self._options
         self._queues = list(plan.tolerances)
         self._held: list[Held] = []
         self._settled: list[Held] = []
         self._bodies_made = 0
         self._ended = False
+        habits = self._habits()
+        self._actions = list(habits)
+        self._weights = [weight * random.uniform(0.3, 1) for weight in habits.values()]
+        self._create_queues(self._queues)
+
+    def _habits(self) -> dict[Callable[[], None], float]:
         habits: dict[Callable[[], None], float] = {
             self._enqueue: 6,
             self._enqueue_burst: 1,
@@ -77,11 +91,18 @@ class Program:
             self._take: 6,
             self._settle: 7,
         }
-        if not plan.calm:
+        if not self._plan.calm:
             habits |= {self._take_and_abandon: 1, self._settle_again: 0.5}
-        self._actions = list(habits)
-        self._weights = [weight * random.uniform(0.3, 1) for weight in habits.values()]
-        self._create_queues(self._queues)
+        return habits
+
+    def _options(self) -> Options | None:
+        return None
+
+    def _verdict(self, held: list[Held]) -> Verdict:
+        return self._random.choice(_VERDICTS)
+
+    def _nack_delay(self) -> float | None:
+        return None
 
     def end(self, politely: bool) -> None:
         self._ended = True
@@ -93,7 +114,7 @@ class Program:
     def settle_all(self) -> None:
         held, self._held = self._held, []
         for each in held:
-            self._send_verdicts([(each, self._random.choice(_VERDICTS))])
+            self._send_verdicts([(each, self._verdict([each]))])
 
     def _create_queues(self, names: list[str]) -> None:
         def then(_result: Any, error: BlizzardError | None) -> None:
@@ -104,7 +125,8 @@ class Program:
         if not names:
             self._act()
         elif not self._ended:
-            settings = {"tolerate": self._plan.tolerances[names[0]], **PLAIN_SETTINGS}
+            chosen = self._plan.rich_settings.get(names[0], PLAIN_SETTINGS)
+            settings = {"tolerate": self._plan.tolerances[names[0]], **chosen}
             command = CreateQueue(names[0], settings)
             self.client.call(WriteCall(command=command), then)
 
@@ -171,14 +193,14 @@ class Program:
         chosen = slice(start, start + self._random.choice([1, 2, 5, 20]))
         held, self._held[chosen] = self._held[chosen], []
         self._settled += held
-        verdict = self._random.choice(_VERDICTS)
+        verdict = self._verdict(held)
         then = [self._draft() for _ in range(self._random.choice([0, 0, 0, 0, 1, 2]))]
         self._send_verdicts([(each, verdict) for each in held], then)
 
     def _settle_again(self) -> None:
         if self._settled:
             stale = self._random.choice(self._settled[-10:])
-            self._send_verdicts([(stale, self._random.choice(_VERDICTS))])
+            self._send_verdicts([(stale, self._verdict([stale]))])
 
     def _send_verdicts(
         self,
@@ -187,8 +209,9 @@ class Program:
     ) -> None:
         if not self._ended:
             acked = (held.receipt.message for held, verdict in settled if verdict is Verdict.ACK)
-            self._workload.acks_tried.update(acked)
-            self.client.write(partial(self._on_settled, settled), drafts or (), settled)
+            self._workload.may_be_finished.update(acked)
+            then = partial(self._on_settled, settled)
+            self.client.write(then, drafts or (), settled, seconds=self._nack_delay())
 
     def _on_settled(
         self, settled: list[tuple[Held, Verdict]], write: Write, error: BlizzardError | None
@@ -207,7 +230,9 @@ class Program:
     def _count_copies(self, write: Write) -> None:
         # A message can be acknowledged, and so deleted, before its producer hears of its commit.
         live = {
-            sent.queue: sent for sent in write.messages if sent not in self._workload.acks_tried
+            sent.queue: sent
+            for sent in write.messages
+            if sent not in self._workload.may_be_finished
         }
         for queue, body in live.values():
             copies = self._cluster.durable_copies(body)
@@ -224,5 +249,5 @@ class Program:
         if isinstance(error, QueueFull):
             return self._cluster.space_was_short
         if isinstance(error, LeaseLost):
-            return not self._plan.calm
+            return not self._plan.calm or bool(self._plan.rich_settings)
         return self.client.timeout < PATIENT_SECONDS or self._plan.sessions_expire

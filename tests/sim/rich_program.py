@@ -1,0 +1,104 @@
+"""A program that also uses keys, times, dedup ids, fixed leases, dead queues and tracking."""
+
+from collections.abc import Callable
+
+from blizzard.wire.batch import Options
+from blizzard.wire.errors import BlizzardError
+from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.values import Verdict
+from tests.history.calls import Write
+from tests.sim.client import Held
+from tests.sim.workload import Program
+
+_KEYS = ["k1", "k2", "k3"]
+_DEDUP_IDS = 12
+_VERDICTS = [Verdict.ACK] * 4 + [Verdict.NACK] * 3 + [Verdict.RELEASE, Verdict.REJECT]
+
+
+class RichProgram(Program):
+    def _habits(self) -> dict[Callable[[], None], float]:
+        return super()._habits() | {
+            self._take_for_a_term: 3,
+            self._take_dead_letters: 0.7,
+            self._pick_up_receipt: 1,
+            self._extend_lease: 1.5,
+            self._cancel: 1,
+            self._revoke: 0.7,
+            self._redrive: 0.5,
+            self._track: 2,
+        }
+
+    def _options(self) -> Options | None:
+        chance, spread = self._world.chance, self._world.spread
+        if chance(0.4):
+            return None
+        delay = spread(0.02, 2.0) if chance(0.25) else 0.0
+        return Options(
+            key=self._random.choice(_KEYS) if chance(0.5) else "",
+            delay=delay,
+            ttl=delay + spread(0.05, 3.0) if chance(0.25) else 0.0,
+            dedup_id=f"d{self._random.randrange(_DEDUP_IDS)}" if chance(0.2) else "",
+        )
+
+    def _verdict(self, held: list[Held]) -> Verdict:
+        if any(each.receipt.queue.endswith(DEAD_SUFFIX) for each in held):
+            return super()._verdict(held)
+        return self._random.choice(_VERDICTS)
+
+    def _nack_delay(self) -> float | None:
+        return self._random.choice([None, None, 0.0, 0.4])
+
+    def _take_for_a_term(self) -> None:
+        count, wait = self._random.choice([1, 3]), self._random.choice([0, 0.5])
+        term = self._world.spread(0.05, 2.0)
+        self.client.take(self._on_taken_for_a_term, self._some_queues(), count, wait, term)
+
+    def _on_taken_for_a_term(self, held: list[Held], error: BlizzardError | None) -> None:
+        if self._world.chance(0.3):
+            # For any program to settle, or for none: then only the deadline brings them back.
+            self._workload.loose_receipts += held
+            held = []
+        self._on_taken(held, error)
+
+    def _pick_up_receipt(self) -> None:
+        if self._workload.loose_receipts:
+            self._hold([self._workload.loose_receipts.pop()])
+
+    def _take_dead_letters(self) -> None:
+        queues = tuple(queue + DEAD_SUFFIX for queue in self._some_queues())
+        self.client.take(self._on_taken, queues, self._random.choice([1, 3]), wait=0)
+
+    def _extend_lease(self) -> None:
+        if self._held:
+            self._world.counts["extensions"] += 1
+            extended = [(self._random.choice(self._held[-3:]), Verdict.EXTEND)]
+            seconds = self._world.spread(0.1, 2.0)
+            self.client.write(self._on_written, settled=extended, seconds=seconds)
+
+    def _cancel(self) -> None:
+        if known := self._workload.known[-30:]:
+            message, id = self._random.choice(known)
+            self._workload.may_be_finished.add(message)
+            self.client.order("cancel", id)
+
+    def _revoke(self) -> None:
+        if held := self._random.choice(self._workload.programs)._held:
+            self.client.order("revoke", self._random.choice(held).receipt.id)
+
+    def _redrive(self) -> None:
+        self.client.order("redrive", self._random.choice(self._queues))
+
+    def _track(self) -> None:
+        if known := self._workload.known[-40:]:
+            self.client.track(self._random.choice(known)[1])
+
+    def _hold(self, held: list[Held]) -> None:
+        self._workload.known += [(each.receipt.message, each.receipt.id) for each in held]
+        super()._hold(held)
+
+    def _on_written(self, write: Write, error: BlizzardError | None) -> None:
+        self._workload.known += zip(write.messages, write.ids, strict=False)
+        # These can be deleted before their producer hears of their commit.
+        fleeting = (sent for sent, each in write.options.items() if each.ttl or each.dedup_id)
+        self._workload.may_be_finished.update(fleeting)
+        super()._on_written(write, error)
