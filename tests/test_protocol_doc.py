@@ -15,6 +15,7 @@ import zmq
 from msgspec import msgpack
 
 # Only the checks of the page's tables use these. The client knows nothing of Blizzard's code.
+from blizzard.wire import batch as batches
 from blizzard.wire import commands, frames, messages, values
 
 PAGE = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text()
@@ -80,8 +81,8 @@ class TinyClient:
         sequence = sequence or next(self.sequences)
         fields = self.session, sequence, sequence, 0, entries, settlements, command
         _, outcome = self.ask("Commit", *fields, expect="Decided")
-        batches, error, *_ = with_defaults("Outcome", outcome)
-        return error or batches
+        ids, error, *_ = with_defaults("Outcome", outcome)
+        return error or ids
 
     def store(self, queue, bodies):
         reserved = self.ask("Reserve", self.session, queue, 1, 0, expect="Reserved")
@@ -96,7 +97,7 @@ class TinyClient:
         fields = self.session, 0, self.taken, [queue], count, 0.0
         _, lease, _, spans, addresses, _ = self.ask("Lease", *fields, expect="Granted")
         found = []
-        for position, batch, offset, length, attempts, (node, *_) in spans:
+        for position, batch, offset, length, attempts, (node, *_), *_ in spans:
             _, block = self.exchange(addresses[node], ["Fetch", batch, node], expect="Fetched")
             assert block[:9] == envelope(batch, block[9:])
             bodies = msgpack.decode(block[9:])[4][offset : offset + length]
@@ -123,24 +124,27 @@ def tiny(shared_cluster, queue_name):
 
 def test_a_client_written_from_the_page_enqueues_leases_fetches_and_acks(tiny, queue_name):
     entry = tiny.store(queue_name, [b"one", b"", b"three"])
-    assert tiny.commit([entry]) == [entry[1]]
+    [(queue_id, *ids)] = tiny.commit([entry])
+    assert ids == [0, 3]
 
     held = tiny.dequeue(queue_name, 10)
     lease = held[0][0]
     assert held == [(lease, 0, 1, b"one"), (lease, 1, 1, b""), (lease, 2, 1, b"three")]
-    assert tiny.commit(settlements=[[lease, 0, 2, ACK], [lease, 2, 1, NACK]]) == []
+    assert tiny.commit(settlements=[[lease, 0, 2, ACK], [lease, 2, 1, NACK, 0.0]]) == []
     assert tiny.commit(settlements=[[lease, 0, 1]]) == "LeaseLost"
 
     [(lease, *again)] = tiny.dequeue(queue_name, 10)
     assert again == [2, 2, b"three"]
     assert tiny.commit(settlements=[[lease, 2, 1]]) == []
     assert tiny.dequeue(queue_name, 10) == []
+    assert tiny.ask("Track", [queue_id, 2], expect="Answer")[1]["state"] == "done"
     assert tiny.ask("Locate", entry[1], expect="Located")[1] is None
 
 
 def test_a_repeated_commit_adds_nothing_and_a_floor_closes_a_gap(tiny, queue_name):
     entry = tiny.store(queue_name, [b"once"])
-    assert tiny.commit([entry], sequence=5) == tiny.commit([entry], sequence=5) == [entry[1]]
+    [ids] = tiny.commit([entry], sequence=5)
+    assert tiny.commit([entry], sequence=5) == [ids]
     assert [body for *_, body in tiny.dequeue(queue_name, 10)] == [b"once"]
 
 
@@ -153,6 +157,7 @@ def test_a_lease_that_was_not_taken_goes_back_at_no_cost(tiny, queue_name):
 
 
 NESTED = [values.Stamp, values.Entry, values.Settlement, values.Span, values.Outcome]
+NESTED += [values.Traits, batches.Options]
 DOCUMENTED = [*frames.MESSAGE_TYPES, *NESTED, messages.Contact, *get_args(commands.Command)]
 
 
