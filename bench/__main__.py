@@ -11,7 +11,10 @@ from bench import report
 from bench.churn import commands as churn
 from bench.fairness import fairness
 from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
+from bench.peers.command import peers
 from bench.runner import alternate
+from bench.scale.command import scale
+from bench.slides.command import plot, slides
 from bench.system import BenchError
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.redis_streams import REDIS
@@ -24,6 +27,10 @@ app.command()(churn.stall)
 app.command()(churn.repair)
 app.command()(churn.disk)
 app.command()(fairness)
+app.command()(peers)
+app.command()(scale)
+app.command()(slides)
+app.command()(plot)
 
 
 @app.callback(invoke_without_command=True)

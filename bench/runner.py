@@ -24,7 +24,8 @@ def alternate(
         for system in reversed(systems) if repeat % 2 else systems:
             with (
                 tempfile.TemporaryDirectory(prefix="blizzard-bench-", dir=directory) as data,
-                system.start(Path(data)) as connection,
+                system.start(Path(data)) as connect,
+                connect("bench") as connection,
             ):
                 rates = workload(connection)
             for measure, rate in rates.items():

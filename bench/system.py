@@ -1,6 +1,6 @@
 """What a workload needs from a queue system."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,10 +12,16 @@ class BenchError(Exception):
 
 
 class Connection(Protocol):
-    """One client of one new, empty queue."""
+    """One client of one queue."""
 
     def enqueue(self, bodies: Sequence[bytes]) -> None:
         """Return once all the bodies are synced."""
+
+    def enqueue_one(self, body: bytes) -> None:
+        """Return once the body is synced."""
+
+    def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
+        """Enqueue each body by itself, with up to `width` unconfirmed at a time."""
 
     def drain(self, batch_size: int) -> Iterator[list[bytes]]:
         """Dequeue and acknowledge batches until the queue is empty."""
@@ -23,9 +29,16 @@ class Connection(Protocol):
     def unfinished(self) -> int:
         """After `drain`, how many messages the server does not count as acknowledged."""
 
+    def delete(self) -> None:
+        """Delete the queue."""
+
+
+Connect = Callable[[str], AbstractContextManager[Connection]]
+"""Connects to the queue of that name, and creates it if need be."""
+
 
 @dataclass(frozen=True)
 class System:
     name: str
     durability: str
-    start: Callable[[Path], AbstractContextManager[Connection]]
+    start: Callable[[Path], AbstractContextManager[Connect]]

@@ -1,1 +1,1 @@
-"""The systems under test. Each has a `start(directory)` that gives a `Connection`."""
+"""The systems under test. Each has a `start(directory)` that gives a way to connect."""

@@ -1,22 +1,21 @@
 """One Redis server that syncs every write, driven by redis-py with hiredis and pipelines."""
 
 import shutil
-import socket
 import subprocess
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import redis
 
-from bench.system import BenchError, Connection, System
+from bench.system import BenchError, Connect, Connection, System
+from bench.systems.servers import LOOPBACK, free_ports, running
 
-STREAM = GROUP = CONSUMER = "bench"
+GROUP = CONSUMER = "bench"
 FIELD = b"b"
-START_SECONDS_MAX = 30
 SETTINGS = {
-    "bind": "127.0.0.1",
+    "bind": LOOPBACK,
     "appendonly": "yes",
     "appendfsync": "always",
     # Snapshots and log rewrites would only slow Redis down.
@@ -26,34 +25,48 @@ SETTINGS = {
 
 
 class RedisConnection:
-    def __init__(self, client: redis.Redis) -> None:
+    def __init__(self, client: redis.Redis, stream: str) -> None:
         self._client = client
-        client.xgroup_create(STREAM, GROUP, id="0", mkstream=True)
+        self._stream = stream
+        if not client.exists(stream):
+            client.xgroup_create(stream, GROUP, id="0", mkstream=True)
 
     def enqueue(self, bodies: Sequence[bytes]) -> None:
         pipeline = self._client.pipeline(transaction=False)
         for body in bodies:
-            pipeline.xadd(STREAM, {FIELD: body})
+            pipeline.xadd(self._stream, {FIELD: body})
         pipeline.execute()
+
+    def enqueue_one(self, body: bytes) -> None:
+        self._client.xadd(self._stream, {FIELD: body})
+
+    def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
+        # A pipeline is the cheapest way that redis-py has to overlap commands.
+        remaining = iter(bodies)
+        while some := list(islice(remaining, width)):
+            self.enqueue(some)
 
     def drain(self, batch_size: int) -> Iterator[list[bytes]]:
         # A batch's acknowledgement shares a round trip, and so a sync, with the next read.
         pipeline = self._client.pipeline(transaction=False)
         while True:
-            pipeline.xreadgroup(GROUP, CONSUMER, {STREAM: ">"}, count=batch_size)
+            pipeline.xreadgroup(GROUP, CONSUMER, {self._stream: ">"}, count=batch_size)
             streams = pipeline.execute()[-1]
             if not streams:
                 return
             [(_, entries)] = streams
             yield [fields[FIELD] for _, fields in entries]
             ids = [entry_id for entry_id, _ in entries]
-            pipeline.xack(STREAM, GROUP, *ids)
+            pipeline.xack(self._stream, GROUP, *ids)
             # Trimming whole blocks is Redis's cheapest way to free acknowledged entries.
-            pipeline.xtrim(STREAM, minid=ids[-1], approximate=True)
+            pipeline.xtrim(self._stream, minid=ids[-1], approximate=True)
 
     def unfinished(self) -> int:
-        [group] = self._client.xinfo_groups(STREAM)
+        [group] = self._client.xinfo_groups(self._stream)
         return int(group["pending"])
+
+    def delete(self) -> None:
+        self._client.delete(self._stream)
 
 
 def find_server() -> str:
@@ -63,41 +76,29 @@ def find_server() -> str:
     return program
 
 
+def obstacle() -> str | None:
+    return None if shutil.which("redis-server") else "redis-server is not on PATH"
+
+
 def version() -> str:
     banner = subprocess.check_output([find_server(), "--version"], text=True)
     return f"{banner.partition(' sha=')[0]}, redis-py {redis.__version__}"
 
 
 @contextmanager
-def start(directory: Path) -> Iterator[Connection]:
-    port = free_port()
+def start(directory: Path) -> Iterator[Connect]:
+    [port] = free_ports(1)
     settings = {**SETTINGS, "port": str(port), "dir": str(directory)}
     flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
-    log_file = directory / "redis.log"
-    with log_file.open("wb") as log:
-        server = subprocess.Popen([find_server(), *flags], stdout=log, stderr=log)
-    try:
-        with redis.Redis("127.0.0.1", port, protocol=2) as client:
-            wait_until_ready(client, server, log_file)
-            yield RedisConnection(client)
-    finally:
-        server.kill()
-        server.wait()
 
+    @contextmanager
+    def connect(queue: str) -> Iterator[Connection]:
+        with redis.Redis(LOOPBACK, port, protocol=2) as client:
+            yield RedisConnection(client, queue)
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return int(listener.getsockname()[1])
-
-
-def wait_until_ready(client: redis.Redis, server: subprocess.Popen[bytes], log_file: Path) -> None:
-    deadline = time.monotonic() + START_SECONDS_MAX
-    while server.poll() is None and time.monotonic() < deadline:
-        with suppress(redis.ConnectionError):
-            client.ping()
-            return
-        time.sleep(0.02)
-    raise BenchError(f"redis-server did not start:\n{log_file.read_text()}")
+    with running([find_server(), *flags], directory / "redis.log") as server:
+        server.wait_for_port(port)
+        yield connect
 
 
 REDIS = System("Redis Streams", "1 synced copy", start)

@@ -1,0 +1,1 @@
+"""Blizzard beside RabbitMQ, NATS and Redis."""

@@ -1,0 +1,51 @@
+"""The work that every system is given, and the names of what it measures."""
+
+from collections.abc import Callable
+from functools import partial
+
+from bench import timed
+from bench.system import Connect
+
+CYCLE = f"batches of {timed.BATCH}: full cycle /s"
+MEDIAN_LATENCY = "one enqueue: median ms"
+TAIL_LATENCY = "one enqueue: p99 ms"
+TASKS = "32 unbatched tasks on one connection /s"
+LARGE = "64 KiB messages: full cycle MB/s"
+_LARGE_BYTES = 64 * 1024
+_LARGE_BATCH = 64
+
+
+def producer_rate(count: int) -> str:
+    return f"unbatched producers: {count} /s"
+
+
+def _batched(connect: Connect, seconds: float) -> dict[str, float]:
+    cycle = timed.cycle(connect, seconds)
+    return {
+        f"batches of {timed.BATCH}: enqueue /s": cycle.messages / cycle.enqueue_seconds,
+        f"batches of {timed.BATCH}: dequeue + ack /s": cycle.messages / cycle.drain_seconds,
+        CYCLE: cycle.rate,
+    }
+
+
+def _producers(connect: Connect, seconds: float, count: int) -> dict[str, float]:
+    rate, percentiles = timed.producers(connect, seconds, count)
+    latencies = {MEDIAN_LATENCY: percentiles[49] * 1000, TAIL_LATENCY: percentiles[98] * 1000}
+    return (latencies if count == 1 else {}) | {producer_rate(count): rate}
+
+
+def _tasks(connect: Connect, seconds: float) -> dict[str, float]:
+    return {TASKS: timed.overlapped(connect, seconds, 32)}
+
+
+def _large(connect: Connect, seconds: float) -> dict[str, float]:
+    cycle = timed.cycle(connect, seconds, _LARGE_BYTES, _LARGE_BATCH)
+    return {LARGE: cycle.rate * _LARGE_BYTES / 1e6}
+
+
+WORK: dict[str, Callable[[Connect, float], dict[str, float]]] = {
+    "batched": _batched,
+    **{f"producers-{count}": partial(_producers, count=count) for count in (1, 8, 32)},
+    "tasks": _tasks,
+    "large": _large,
+}

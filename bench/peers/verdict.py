@@ -1,0 +1,71 @@
+"""Blizzard's medians against the peers'."""
+
+from statistics import median
+
+from bench.peers.measures import CYCLE, LARGE, MEDIAN_LATENCY, TAIL_LATENCY, TASKS, producer_rate
+from bench.results import Results
+from bench.systems.blizzard_cluster import BLIZZARD
+from bench.systems.nats_jetstream import NATS
+from bench.systems.rabbitmq_quorum import RABBITMQ
+from bench.systems.redis_streams import REDIS
+from bench.targets import Target
+
+
+def against_targets(results: Results) -> list[Target]:
+    def ratio(ours: str, systems: list[str], *theirs: str) -> float | None:
+        rivals = [
+            median(values)
+            for measure in theirs or [ours]
+            for system, values in results.samples.get(measure, {}).items()
+            if system in systems
+        ]
+        if not rivals or ours not in results.samples:
+            return None
+        return results.median(ours, BLIZZARD.name) / max(rivals)
+
+    replicated = [each.name for each in (RABBITMQ, NATS) if each.name in results.columns]
+    rival = "a replicated peer"
+    if replicated:
+        rival = ("the faster of " if len(replicated) > 1 else "") + " and ".join(replicated)
+    one, eight, many = map(producer_rate, (1, 8, 32))
+    return [
+        Target(f"batched cycle, against {rival}", 10, 25, ratio(CYCLE, replicated)),
+        Target(f"batched cycle, against {REDIS.name}", 3, 7, ratio(CYCLE, [REDIS.name])),
+        Target(
+            f"one enqueue's median latency, against {RABBITMQ.name}",
+            must=1.25,
+            aim=0.8,
+            measured=ratio(MEDIAN_LATENCY, [RABBITMQ.name]),
+            at_most=True,
+        ),
+        Target(f"32 unbatched producers, against {rival}", 1, 2, ratio(many, replicated)),
+        Target(
+            f"32 tasks on one `AsyncClient`, against {rival} with 32 producers",
+            must=3,
+            aim=6,
+            measured=ratio(TASKS, replicated, many),
+        ),
+        Target(
+            f"32 tasks on one `AsyncClient`, against {rival} with 32 under way on one connection",
+            must=3,
+            aim=6,
+            measured=ratio(TASKS, replicated),
+        ),
+        Target("8 unbatched producers, against 1", 2, 4, ratio(eight, [BLIZZARD.name], one)),
+        Target(f"64 KiB messages, against {rival}", 1, 2, ratio(LARGE, replicated)),
+    ]
+
+
+def peer_wins(results: Results) -> str:
+    wins = []
+    for measure, row in results.samples.items():
+        ours = median(row[BLIZZARD.name])
+        for system, values in row.items():
+            lead = median(values) / ours
+            if measure in (MEDIAN_LATENCY, TAIL_LATENCY):
+                lead = 1 / lead
+            if lead > 1:
+                wins.append(f"- {system}, by {lead:.2f}x: {measure}")
+    if not wins:
+        return "No peer that was measured wins a row."
+    return "\n".join(["Where a peer wins:", "", *wins])

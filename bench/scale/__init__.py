@@ -1,0 +1,1 @@
+"""Huge backlogs, many clients, and no work at all."""

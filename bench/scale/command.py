@@ -1,0 +1,74 @@
+"""`bin/bench scale`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bench import targets, timed
+from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SecondsOption
+from bench.results import Results
+from bench.scale import backlog, clients
+from bench.system import BenchError
+from bench.targets import Target
+
+_MILLION = 1_000_000
+
+
+def scale(
+    waiting: Annotated[int, typer.Option(min=1, help="The batched backlog.")] = 10 * _MILLION,
+    singles: Annotated[int, typer.Option(min=4, help="Messages of one batch each.")] = 200_000,
+    connected: Annotated[int, typer.Option("--clients", min=2, help="Clients at once.")] = 1000,
+    only: Annotated[str, typer.Option(help="Only backlog, singles, clients or idle.")] = "",
+    seconds: SecondsOption = 1.5,
+    repeats: RepeatsOption = 3,
+    directory: DirectoryOption = Path("."),
+    out: OutOption = PLOTS,
+) -> None:
+    """Measure huge backlogs, a thousand clients, and an idle cluster."""
+    sizes = {"waiting": waiting, "singles": singles, "clients": connected}
+    results = Results("scale", {**sizes, "seconds": seconds, "repeats": repeats})
+    parts: dict[str, Callable[[], None]] = {
+        "idle": lambda: clients.idle(results, directory, seconds, repeats),
+        "clients": lambda: clients.many(results, directory, connected, seconds),
+        "singles": lambda: backlog.one_at_a_time(results, directory, singles),
+        "backlog": lambda: backlog.batched(results, directory, waiting, seconds, repeats),
+    }
+    if only and only not in parts:
+        raise BenchError(f"--only takes one of: {', '.join(parts)}")
+    for name in [only] if only else parts:
+        parts[name]()
+        results.save(out)
+    print(
+        f"Three synced copies of {timed.SIZE}-byte messages; {results.machine}. Memory is "
+        f"resident memory.\nWhere there is a range: the median of {repeats} repeats "
+        "(least to most).\n"
+    )
+    print(results.table("work"), end="\n\n")
+    if backlog.GROWTH in results.samples:
+        print(
+            f"The {singles:,} single messages are each a batch of their own, on a real master and "
+            "nodes.\nTo save time, a driver below the public client commits many batches at once."
+        )
+        if singles < _MILLION:
+            print("That is fewer than a million, so the verdict is on the second half's slope.")
+        print()
+    print(targets.table(_against_targets(results, waiting, singles, connected)))
+
+
+def _against_targets(results: Results, waiting: int, singles: int, connected: int) -> list[Target]:
+    medians = {row: results.median(row, "measured") for row in results.samples}
+    get, long = medians.get, f"{waiting:,} waiting, batched"
+    full, empty = get(backlog.FULL_CYCLE), get(backlog.EMPTY_CYCLE)
+    each = get(backlog.SLOPE if singles < _MILLION else backlog.GROWTH)
+    idle = max((medians[row] for row in medians if row.startswith(clients.IDLE)), default=None)
+    single = f"{singles:,} waiting, one batch a message: master memory for each"
+    return [
+        Target(f"{long}: master memory", 150, 80, get(backlog.MEMORY), " MB", at_most=True),
+        Target(f"{long}: time to serve after a kill", 5, 1, get(backlog.RESTART), " s", True),
+        Target(single, 150, 70, each, " B", at_most=True),
+        Target(f"{long}: cycle rate against empty", 0.9, 1, full and empty and full / empty),
+        Target(f"{connected:,} clients, most waiting: served", 100, None, get(clients.SERVED), "%"),
+        Target("an idle cluster: the busiest process", 2, None, idle, "% of a core", at_most=True),
+    ]

@@ -1,0 +1,1 @@
+"""Throughput, survival under churn, error from FIFO, and the cost in CPU."""
