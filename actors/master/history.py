@@ -24,6 +24,8 @@ class Fate(Value, frozen=True):
     attempts: int
     enqueued_ms: int
     ended_ms: int
+    is_visitor: bool
+    """They were first committed elsewhere, so these positions are not their ids."""
     error: str = ""
     moved_to: Place | None = None
 
@@ -62,6 +64,7 @@ def _can_join(first: Fate, second: Fate) -> bool:
     return (
         first.ending == second.ending
         and first.attempts == second.attempts
+        and first.is_visitor == second.is_visitor
         and first.error == second.error
         and follows_on == second.moved_to
         and abs(first.enqueued_ms - second.enqueued_ms) <= _SAME_TIME_MS

@@ -221,7 +221,8 @@ def _move(state: State, queue: Backlog, position: int, run: Run, target: Backlog
     _remove(state, queue, position, run, size)
     moved_to = target.ledger.id, target.ledger.next_position
     queue.history.add(
-        position, Fate(run.count, Ending.MOVED, 0, 0, state.root.time_ms, "", moved_to)
+        position,
+        Fate(run.count, Ending.MOVED, 0, 0, state.root.time_ms, bool(run.origin), "", moved_to),
     )
     origin = queue.id_of(position, run)
     _append(
@@ -237,7 +238,15 @@ def _end(state: State, queue: Backlog, position: int, run: Run, ending: Ending) 
     if ending == Ending.DONE:
         queue.ledger.done += run.count
     if queue.ledger.settings.history and not queue.ledger.deleted:
-        fate = Fate(run.count, ending, run.attempts, run.enqueued_ms, state.root.time_ms, run.error)
+        fate = Fate(
+            run.count,
+            ending,
+            run.attempts,
+            run.enqueued_ms,
+            state.root.time_ms,
+            bool(run.origin),
+            run.error,
+        )
         queue.history.add(position, fate)
 
 

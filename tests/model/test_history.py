@@ -67,6 +67,20 @@ def test_history_is_pruned_but_never_the_way_to_a_message_that_lives():
     assert desk.state.pool.count == 0
 
 
+def test_the_place_that_a_message_moved_to_is_no_id():
+    desk = Desk()
+    queue, position = desk.enqueue()
+    desk.settle(desk.take(), Verdict.REJECT)
+    desk.driver.commit(desk.session, command=commands.Redrive("q"))
+    for state in ("ready", "done"):
+        assert desk.track((queue, position)) == state
+        for never_issued in ((queue + 1, 0), (queue, position + 1)):
+            with pytest.raises(MessageNotFound):
+                desk.track(never_issued)
+        if state == "ready":
+            desk.settle(desk.take())
+
+
 def test_a_deleted_queue_leaves_nothing_behind_even_across_a_restart():
     desk = Desk()
     for number in range(20):
