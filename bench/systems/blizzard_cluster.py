@@ -35,9 +35,19 @@ class BlizzardConnection:
         asyncio.run(share_a_client())
 
     def drain(self, batch_size: int) -> Iterator[list[bytes]]:
-        while messages := self._queue.dequeue_many(batch_size):
-            yield [message.body for message in messages]
-            self._queue.ack_many(messages)
+        # As with Redis, a batch's ack shares a round trip, and so a sync, with the next read.
+        async def take_all() -> list[list[bytes]]:
+            batches = []
+            async with AsyncClient(self._address) as client:
+                queue = client.queue(self._queue.name)
+                messages = await queue.dequeue_many(batch_size)
+                while messages:
+                    batches.append([message.body for message in messages])
+                    both = queue.ack_many(messages), queue.dequeue_many(batch_size)
+                    _, messages = await asyncio.gather(*both)
+            return batches
+
+        return iter(asyncio.run(take_all()))
 
     def unfinished(self) -> int:
         stats = self._queue.stats()
