@@ -9,6 +9,7 @@ import typer
 
 from bench import report
 from bench.churn import commands as churn
+from bench.decode import decode
 from bench.fairness import fairness
 from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
@@ -26,6 +27,7 @@ app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.command()(churn.stall)
 app.command()(churn.repair)
 app.command()(churn.disk)
+app.command()(decode)
 app.command()(fairness)
 app.command()(peers)
 app.command()(scale)

@@ -1,6 +1,5 @@
 """`blizzard decode` against a script that uses json and boto3, each timed as a whole process."""
 
-import argparse
 import json
 import os
 import subprocess
@@ -13,10 +12,12 @@ from itertools import cycle, islice
 from pathlib import Path
 from random import Random
 from statistics import median
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 from boto3.dynamodb.types import TypeSerializer
 
+from bench.options import RepeatsOption
 from bench.report import median_with_spread
 
 # It does the least that gives the same rows: no old image is decoded unless it is needed.
@@ -54,22 +55,20 @@ _FLAT_GROWTH_MAX = 1.1
 _ARN = "arn:aws:dynamodb:eu-north-1:111122223333:table/Orders/stream/2024-01-08T09:00:00.000"
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(prog="bench.decode", description=__doc__)
-    parser.add_argument("--records", type=int, default=1_000_000, help="how many in the file")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each program")
-    options = parser.parse_args(arguments)
-    if options.records < 10 or options.repeats < 1:
-        parser.error("give at least 10 records and 1 repeat")
+def decode(
+    records: Annotated[int, typer.Option(min=10, help="How many in the file.")] = 1_000_000,
+    repeats: RepeatsOption = 3,
+) -> None:
+    """Time `blizzard decode` against a script that uses json and boto3, and watch its memory."""
     lines = list(_record_lines(_DISTINCT_RECORDS))
     with tempfile.TemporaryDirectory() as directory:
         small, large = Path(directory, "small.jsonl"), Path(directory, "large.jsonl")
         _write(small, lines, len(lines))
         _check_rows_agree(small, len(lines))
-        _write(small, lines, options.records // 10)
-        _write(large, lines, options.records)
-        _report_speed(large, options.records, options.repeats)
-        _report_memory(small, large, options.records)
+        _write(small, lines, records // 10)
+        _write(large, lines, records)
+        _report_speed(large, records, repeats)
+        _report_memory(small, large, records)
 
 
 def _report_speed(path: Path, count: int, repeats: int) -> None:
@@ -175,7 +174,3 @@ def _order(key: str, rng: Random) -> dict[str, Any]:
         "address": {"city": rng.choice(["Oslo", "Turin", "Perth"]), "floor": rng.randrange(9)},
         "lines": [{"product": rng.choice(["boots", "scarf"]), "count": rng.randint(1, 4)}],
     }
-
-
-if __name__ == "__main__":
-    main()
