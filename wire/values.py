@@ -62,6 +62,8 @@ class Verdict(IntEnum):
     RELEASE = 2
     REJECT = 3
     EXTEND = 4
+    RETURN = 5
+    """Release those that are still held. Never refused, so one lost message strands no other."""
 
 
 class Settlement(Value, frozen=True):

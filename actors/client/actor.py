@@ -9,7 +9,7 @@ from blizzard.actors.client.reservations import Reservations
 from blizzard.actors.client.storing import Storing
 from blizzard.actors.client.suspects import Suspects
 from blizzard.actors.runtime.contract import Drained, Effect, Event, Outbox, Received, Tick
-from blizzard.wire.errors import LeaseLost, NotDone, error_from_code
+from blizzard.wire.errors import NotDone, error_from_code
 from blizzard.wire.messages import Answer, Fetched, Ping, Refused, Reply, Stored
 from blizzard.wire.values import Settlement, Verdict
 
@@ -83,7 +83,7 @@ class ClientActor:
     def _on_abandoned(self, call: Take, now: float) -> None:
         if not self._consumer.abandon(call) and call.delivered and not isinstance(call, Look):
             settlements = tuple(
-                Settlement(each.lease, each.span.position, each.span.count, Verdict.RELEASE)
+                Settlement(each.lease, each.span.position, each.span.count, Verdict.RETURN)
                 for each in call.delivered
             )
             self._release(settlements, now)
@@ -97,7 +97,7 @@ class ClientActor:
         for call in [call for call in self._releases if call.future.done()]:
             self._releases.remove(call)
             error = call.future.exception()
-            if error and not isinstance(error, LeaseLost) and not (self._closing or self._closed):
+            if error and not (self._closing or self._closed):
                 self._release(call.settlements, now)
 
     def _on_message(self, event: Received, now: float) -> None:

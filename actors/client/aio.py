@@ -173,7 +173,7 @@ class AsyncQueue(BaseQueue):
         finally:
             if held:
                 with suppress(BlizzardError):
-                    await _settle(self._client, list(held), Verdict.RELEASE)
+                    await _settle(self._client, list(held), Verdict.RETURN)
 
 
 class AsyncMessage(BaseMessage):

@@ -195,7 +195,7 @@ class Queue(BaseQueue):
             if held:
                 # If this fails, they go back when the client ends.
                 with suppress(BlizzardError):
-                    release = self._client._settle(held, Verdict.RELEASE)
+                    release = self._client._settle(held, Verdict.RETURN)
                     if self._client._thread.may_wait():
                         _result(release)
 

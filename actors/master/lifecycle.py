@@ -62,10 +62,15 @@ def lease(state: State, record: records.Leased) -> None:
 
 
 def settle(state: State, settlement: Settlement) -> None:
-    queue = state.queues[state.leases[settlement.lease].queue]
+    holding = state.leases.get(settlement.lease)
+    if holding is None:
+        return
+    queue = state.queues[holding.queue]
     verdict, seconds = settlement.verdict, settlement.seconds
     settled = 0
     for position, run in queue.carve(settlement.position, settlement.count):
+        if run.lease != settlement.lease:
+            continue
         if verdict == Verdict.EXTEND:
             due_ms = _after(state, seconds or 0) or state.root.time_ms
             queue.runs.put(position, replace(run, due_ms=due_ms))
@@ -74,7 +79,7 @@ def settle(state: State, settlement: Settlement) -> None:
         settled += run.count
         if verdict == Verdict.ACK:
             _end(state, queue, position, run, Ending.DONE)
-        elif verdict == Verdict.RELEASE:
+        elif verdict in (Verdict.RELEASE, Verdict.RETURN):
             _give_back(state, queue, position, replace(run, attempts=run.attempts - 1))
         else:
             run = replace(run, error=settlement.text, alone=False)

@@ -42,6 +42,8 @@ def check_entries(state: State, entries: tuple[Entry, ...]) -> None:
 
 def check_settlements(state: State, settlements: tuple[Settlement, ...]) -> None:
     for each in settlements:
+        if each.verdict == Verdict.RETURN:
+            continue
         ledger = state.require_held(each.lease, each.position, each.count).ledger
         if each.verdict == Verdict.REJECT and ledger.source:
             raise InvalidArgument(

@@ -132,7 +132,7 @@ def dequeue(
                 output.flush()
             except OSError:
                 # A closed pipe is no fault of the messages, so it costs them no attempt.
-                client._settle(messages, Verdict.RELEASE).future.result()
+                client._settle(messages, Verdict.RETURN).future.result()
                 raise
             queue.ack_many(messages)
             count -= len(messages)

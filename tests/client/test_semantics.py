@@ -148,6 +148,17 @@ def test_max_hold_and_revoke_take_a_message_from_a_living_holder(shared_client, 
             message.ack()
 
 
+def test_one_revoked_message_does_not_strand_the_rest_of_a_prefetch(shared_client, queue):
+    ids = queue.enqueue_many([b"a", b"b", b"c"])
+    consumer = queue.consume(prefetch=2)
+    next(consumer).ack()
+    shared_client.revoke(ids[1])
+    retaken = queue.dequeue()
+    consumer.close()
+    assert [(each.body, each.attempts) for each in queue.dequeue_many(9)] == [(b"c", 1)]
+    retaken.ack()
+
+
 def test_then_happens_with_the_ack_or_not_at_all(make):
     source, results, small = make(), make("-results"), make("-small", max_bytes=1)
     source.enqueue(b"task")
