@@ -13,7 +13,7 @@ from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueConflict,
 from blizzard.wire.settings import DEAD_SUFFIX, Settings, check_queue_name
 
 # Work that grows with a backlog is done in steps, and the client asks for the next.
-_RUNS_A_STEP = 250
+_RUNS_A_STEP = 200
 
 
 class Admin:

@@ -8,7 +8,7 @@ from blizzard.actors.master.backlog import Backlog
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.records import Elapsed
 
-_RUNS_A_TICK = 250
+_RUNS_A_TICK = 100
 _STALE_ALARMS_MAX = 1000
 # A holder could not reach a master that was away, so it gets time to settle or extend.
 _GRACE_MS = 3000

@@ -15,7 +15,7 @@ V = TypeVar("V")
 
 _OPEN_PAGES_MAX = 256
 _encode = msgspec.msgpack.Encoder().encode
-_decode_saved = msgspec.msgpack.Decoder(tuple[msgspec.Raw, bytes]).decode
+_decode_head = msgspec.msgpack.Decoder(tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw]).decode
 
 
 class _Page:
@@ -32,7 +32,7 @@ class _Page:
     def pack(self) -> bytes:
         if self.packed is None:
             # The encoder's buffer has slack, which a copy leaves behind.
-            self.packed = bytes(memoryview(_encode((self.keys, self.rows))))
+            self.packed = bytes(memoryview(_encode((self.low, self.keys, self.rows))))
         return self.packed
 
 
@@ -58,7 +58,7 @@ class PagePool:
             if page is None:
                 changes[name] = None
             else:
-                changes[name] = _encode((page.low, page.pack()))
+                changes[name] = page.pack()
                 page.saved = True
         self.changed = {}
         return changes
@@ -97,10 +97,10 @@ class PagedMap(Generic[K, V]):
     def __init__(self, pool: PagePool, name: str, key: type[K], row: type[V]) -> None:
         self._pool = pool
         self._name = name
-        self._decode = msgspec.msgpack.Decoder(tuple[list[key], list[row]]).decode  # type: ignore[valid-type]
+        self._decode = msgspec.msgpack.Decoder(tuple[key, list[key], list[row]]).decode  # type: ignore[valid-type]
         self._pages: list[_Page] = []
-        for page_name, value in pool.claim(name):
-            low, packed = _decode_saved(value)
+        for page_name, packed in pool.claim(name):
+            low = _decode_head(packed)[0]
             self._pages.append(_Page(page_name, msgspec.msgpack.decode(low, type=key), packed))
         self._pages.sort(key=lambda page: page.low)
         self._lows: list[K] = [page.low for page in self._pages]
@@ -198,7 +198,7 @@ class PagedMap(Generic[K, V]):
     def _page(self, number: int) -> _Page:
         page = self._pages[number]
         if not page.keys:
-            page.keys, page.rows = self._decode(page.pack())
+            _, page.keys, page.rows = self._decode(page.pack())
             self._pool.opened(page)
         return page
 

@@ -3,6 +3,7 @@
 import gc
 import resource
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -46,6 +47,8 @@ def actor_process(
 ) -> Iterator[tuple[Shell, Volume]]:
     configure_logging(role)
     _raise_descriptor_limit()
+    # A turn gives up the GIL at every system call, and a checkpoint must not keep it long.
+    sys.setswitchinterval(0.0005)
     # The shell closes first: its workers may still be writing to the volume.
     with open_volume(directory, role, tuning) as volume, closing(Shell()) as shell:
         for signal_number in (signal.SIGTERM, signal.SIGINT):
