@@ -2,7 +2,18 @@
 
 import typer
 
-from blizzard.cli import decode, decoding, messages, queues, repair, servers, status, tracking, work
+from blizzard.cli import (
+    decode,
+    decoding,
+    messages,
+    queues,
+    repair,
+    servers,
+    status,
+    tracking,
+    up,
+    work,
+)
 
 app = typer.Typer(
     help="A replicated work queue that keeps its order and loses nothing.",
@@ -11,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-app.command()(servers.up)
+app.command()(up.up)
 app.command()(servers.master)
 app.command()(servers.node)
 app.add_typer(queues.app, name="queue")

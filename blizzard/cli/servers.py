@@ -1,15 +1,13 @@
-"""The commands that run a cluster or one of its actors."""
+"""The commands that run a master or a node."""
 
-import contextlib
 import os
-import signal
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from blizzard.cli.options import MasterOption, parse_duration, parse_size
-from blizzard.supervisor import Supervisor, stop_with_parent
+from blizzard.supervisor import stop_with_parent
 from blizzard.wire.address import DEFAULT_MASTER
 
 DirectoryOption = Annotated[
@@ -19,28 +17,6 @@ ListenOption = Annotated[
     str, typer.Option(metavar="ADDRESS", help="The master's address; port 0 takes a free port.")
 ]
 SupervisorOption = Annotated[int | None, typer.Option(hidden=True)]
-
-
-def up(
-    directory: DirectoryOption = Path("blizzard-data"),
-    nodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many nodes to run.")] = 3,
-    listen: ListenOption = DEFAULT_MASTER,
-) -> None:
-    """Run a local cluster in the foreground, restarting any process that dies."""
-    import structlog
-
-    from blizzard.actors.runtime.logs import configure_logging
-
-    configure_logging("up")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    processes = Supervisor(directory, listen)
-    with contextlib.suppress(KeyboardInterrupt), contextlib.closing(processes):
-        processes.start_cluster(nodes)
-        structlog.get_logger().info(
-            "cluster is up", processes=processes.names, logs=str(directory / "*.log")
-        )
-        print(processes.address, flush=True)
-        processes.restart_forever()
 
 
 def master(
