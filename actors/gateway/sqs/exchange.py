@@ -1,0 +1,40 @@
+"""A request and its reply, as the HTTP server hands them over and takes them back."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from blizzard.wire.sqs.errors import legacy_code
+
+CONTENT_TYPE = "application/x-amz-json-1.0"
+
+
+class SqsCall(NamedTuple):
+    target: str
+    """The X-Amz-Target header."""
+    content_type: str
+    body: bytes
+    endpoint: str
+    """How the client reached the gateway, like http://host:port."""
+    region: str
+    access_key: str
+    invocation_id: str
+    """The same in each of an SDK's retries of one call, or empty."""
+
+
+class SqsReply(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
+def result_reply(result: object) -> SqsReply:
+    return SqsReply(200, {"Content-Type": CONTENT_TYPE}, msgspec.json.encode(result))
+
+
+def error_reply(status: int, code: str, text: str) -> SqsReply:
+    fault = "Sender" if status < 500 else "Receiver"
+    headers = {"Content-Type": CONTENT_TYPE, "x-amzn-query-error": f"{legacy_code(code)};{fault}"}
+    message = text.encode(errors="backslashreplace").decode()
+    body = msgspec.json.encode({"__type": f"com.amazonaws.sqs#{code}", "message": message})
+    return SqsReply(status, headers, body)
