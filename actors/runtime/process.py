@@ -46,7 +46,7 @@ def actor_process(
     directory: Path, role: str, tuning: Tuning = _DEFAULT_TUNING
 ) -> Iterator[tuple[Shell, Volume]]:
     configure_logging(role)
-    _raise_descriptor_limit()
+    raise_descriptor_limit()
     # A turn gives up the GIL at every system call, and a checkpoint must not keep it long.
     sys.setswitchinterval(0.0005)
     # The shell closes first: its workers may still be writing to the volume.
@@ -59,7 +59,7 @@ def actor_process(
     logger.info("stopped")
 
 
-def _raise_descriptor_limit() -> None:
+def raise_descriptor_limit() -> None:
     """Each client's connection takes a descriptor, and the usual soft limit is about a thousand."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = _DESCRIPTORS_WANTED if hard < 0 else min(hard, _DESCRIPTORS_WANTED)

@@ -5,6 +5,7 @@ import typer
 from blizzard.cli import (
     decode,
     decoding,
+    gateway,
     messages,
     queues,
     repair,
@@ -38,3 +39,4 @@ app.command()(repair.abandon)
 app.command()(repair.recover)
 app.command()(decode.decode)
 app.command()(decoding.decoder)
+app.command()(gateway.gateway)

@@ -1,0 +1,76 @@
+"""Who may use the gateway, and how other sites' pages are kept from using a browser that may."""
+
+import base64
+import hmac
+import ipaddress
+import re
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+
+from blizzard.actors.gateway.exchange import Refusal, Request
+
+_HOST = re.compile(r"([A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
+
+
+class Access:
+    def __init__(self, keys: Mapping[str, str] | None, host_names: Iterable[str]) -> None:
+        self.keys = keys
+        self._host_names = {"localhost", *(name.lower().rstrip(".") for name in host_names)}
+
+    def check_host(self, request: Request) -> None:
+        """A site can point its own name at this address, and so pass for the dashboard.
+
+        It cannot do that with an IP address, and with keys it gains nothing: a browser keeps
+        passwords by name.
+        """
+        host = _HOST.fullmatch(request.headers.get("Host", ""))
+        if host is None:
+            raise Refusal(400, "InvalidAddress", "the Host header must be like 127.0.0.1:9324")
+        name = host[1].lower().rstrip(".")
+        if self.keys is None and name not in self._host_names and not _is_ip_address(name):
+            raise _denied(
+                f"this gateway does not answer to the name {name}; use its IP address, "
+                f"or start it with `--allow-host {name}` or with --access-keys"
+            )
+
+    def check_password(self, request: Request) -> None:
+        """HTTP Basic, with an access key's id and secret."""
+        if self.keys is None:
+            return
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        try:
+            user, _, password = base64.b64decode(token).partition(b":")
+        except ValueError:
+            user = password = b""
+        secret = self.keys.get(user.decode("latin-1")) if scheme.lower() == "basic" else None
+        if secret is None or not hmac.compare_digest(secret.encode(), password):
+            raise Refusal(
+                401, "AccessDenied", "sign in with an access key's id as the user, and its secret"
+            )
+
+
+def check_origin(request: Request) -> None:
+    """Refuse what a browser sends for another site's page. Other programs send neither header."""
+    headers = request.headers
+    if "Sec-Fetch-Site" in headers:
+        is_own = headers["Sec-Fetch-Site"] in ("same-origin", "none")
+    elif "Origin" in headers:
+        # Browsers leave the header above out over plain HTTP, except to loopback.
+        is_own = headers["Origin"].partition("://")[2] == headers["Host"]
+    else:
+        return
+    if not is_own:
+        raise _denied("another site's page may not use this gateway; open its own address")
+
+
+@lru_cache(maxsize=64)
+def _is_ip_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name.strip("[]"))
+    except ValueError:
+        return False
+    return True
+
+
+def _denied(text: str) -> Refusal:
+    return Refusal(403, "AccessDenied", text)

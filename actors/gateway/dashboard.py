@@ -1,0 +1,54 @@
+"""What the dashboard's page asks for, and the one thing that it does."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from blizzard.actors.client.aio import AsyncClient, AsyncMessage
+from blizzard.actors.gateway.watch import Watch, soon
+from blizzard.wire.errors import InvalidArgument, Unreachable
+
+DEAD_LETTERS_SHOWN = 20
+PREVIEW_BYTES = 2000
+
+
+class Dashboard:
+    def __init__(self, client: AsyncClient, watch: Watch) -> None:
+        self._client = client
+        self._watch = watch
+
+    async def status(self, _: Mapping[str, str]) -> dict[str, Any]:
+        status = await self._watch.status()
+        if status is None:
+            raise Unreachable("the master cannot be reached")
+        # Rates need the time of the counts, which a busy browser would misjudge.
+        return {**status, "time": time.time()}
+
+    async def message(self, query: Mapping[str, str]) -> dict[str, Any]:
+        return asdict(await soon(self._client.track(_required(query, "id"))))
+
+    async def dead_letters(self, query: Mapping[str, str]) -> dict[str, Any]:
+        dead = self._client.queue(_required(query, "queue") + ".dead")
+        return {"messages": list(map(_preview, await soon(dead.peek(DEAD_LETTERS_SHOWN))))}
+
+    async def redrive(self, query: Mapping[str, str]) -> dict[str, Any]:
+        return {"moved": await self._client.queue(_required(query, "queue")).redrive()}
+
+
+def _required(query: Mapping[str, str], name: str) -> str:
+    if name not in query:
+        raise InvalidArgument(f"the {name} is missing; add ?{name}=... to the address")
+    return query[name]
+
+
+def _preview(message: AsyncMessage) -> dict[str, Any]:
+    return {
+        "id": message.id,
+        "key": message.key,
+        "attempts": message.attempts,
+        "error": message.error,
+        "body": message.body[:PREVIEW_BYTES].decode(errors="backslashreplace"),
+        "bytes": len(message.body),
+        "cut": len(message.body) > PREVIEW_BYTES,
+    }

@@ -1,0 +1,158 @@
+"""One HTTP request and its reply, on tornado's lowest layer: a `RequestHandler` costs too much."""
+
+import asyncio
+from http.client import responses
+from typing import NamedTuple, Protocol
+
+import structlog
+from tornado.http1connection import HTTP1Connection
+from tornado.httputil import (
+    HTTPHeaders,
+    HTTPMessageDelegate,
+    RequestStartLine,
+    ResponseStartLine,
+)
+
+LINGER_SECONDS = 2
+
+logger = structlog.get_logger()
+
+
+class Request(NamedTuple):
+    method: str
+    path: str
+    query: str
+    headers: HTTPHeaders
+
+
+class Reply(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+
+class Refusal(Exception):
+    """An error to tell the caller. `code` is its name in SQS's terms."""
+
+    def __init__(self, status: int, code: str, text: str) -> None:
+        super().__init__(text)
+        self.status = status
+        self.code = code
+
+
+class Service(Protocol):
+    body_bytes_max: int
+
+    def admit(self, request: Request) -> None:
+        """Raise a `Refusal` if the headers are reason enough, so that the body is never kept."""
+
+    async def answer(self, request: Request, body: bytes) -> Reply:
+        """May raise a `Refusal`. It is cancelled if the caller hangs up."""
+
+    def word(self, refusal: Refusal) -> Reply:
+        """The refusal in the form that this service's callers understand."""
+
+
+class Routes(Protocol):
+    answering: set[asyncio.Task[None]]
+
+    def service_for(self, request: Request) -> Service: ...
+
+    def count(self, service: Service, request: Request, status: int) -> None: ...
+
+
+class Exchange(HTTPMessageDelegate):
+    _request: Request
+    _service: Service
+
+    def __init__(self, routes: Routes, connection: HTTP1Connection) -> None:
+        self._routes = routes
+        self._connection = connection
+        self._body = bytearray()
+        self._lingering: asyncio.TimerHandle | None = None
+
+    def headers_received(
+        self, start_line: RequestStartLine | ResponseStartLine, headers: HTTPHeaders
+    ) -> None:
+        assert isinstance(start_line, RequestStartLine)
+        path, _, query = start_line.path.partition("?")
+        self._request = Request(start_line.method, path, query, headers)
+        self._service = self._routes.service_for(self._request)
+        # Tornado itself refuses a length that is no number.
+        length = headers.get("Content-Length", "")
+        try:
+            self._service.admit(self._request)
+            if length.isdecimal():
+                self._check_size(float(length))
+        except Refusal as refusal:
+            self._refuse_unread(refusal)
+            if "Expect" in headers:
+                self._hang_up()  # Or tornado would go on to invite the body.
+
+    def data_received(self, chunk: bytes) -> None:
+        if self._lingering is None:
+            try:
+                self._check_size(len(self._body) + len(chunk))
+                self._body += chunk
+            except Refusal as refusal:
+                self._refuse_unread(refusal)
+
+    def finish(self) -> None:
+        if self._lingering is not None:
+            self._hang_up()
+        # A caller that has already gone would never be noticed, and might be leased a message.
+        elif not self._connection.stream.closed():
+            task = asyncio.create_task(self._answer())
+            self._routes.answering.add(task)
+            task.add_done_callback(self._routes.answering.discard)
+            self._connection.set_close_callback(task.cancel)  # type: ignore[arg-type]
+
+    def on_connection_close(self) -> None:
+        if self._lingering is not None:
+            self._lingering.cancel()
+
+    def _check_size(self, size: float) -> None:
+        if size > (limit := self._service.body_bytes_max):
+            raise Refusal(
+                413, "InvalidParameterValue", f"the request is over {limit} bytes; send less"
+            )
+
+    async def _answer(self) -> None:
+        body = bytes(self._body)
+        self._body.clear()
+        try:
+            reply = await self._service.answer(self._request, body)
+        except Refusal as refusal:
+            reply = self._service.word(refusal)
+        except Exception:
+            logger.exception("a request failed", path=self._request.path)
+            fault = Refusal(500, "InternalFailure", "the gateway failed; its log has the cause")
+            reply = self._service.word(fault)
+        self._connection.set_close_callback(None)
+        self._write(reply)
+        self._connection.finish()
+
+    def _refuse_unread(self, refusal: Refusal) -> None:
+        """Answer now, but drop what still arrives for a while before closing.
+
+        Closing on unread data resets the connection, which callers retry without seeing why.
+        """
+        self._body.clear()
+        reply = self._service.word(refusal)
+        self._write(reply._replace(headers={**reply.headers, "Connection": "close"}))
+        self._lingering = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._hang_up)
+
+    def _hang_up(self) -> None:
+        self.on_connection_close()
+        self._connection.finish()
+        self._connection.close()
+
+    def _write(self, reply: Reply) -> None:
+        self._routes.count(self._service, self._request, reply.status)
+        headers = HTTPHeaders(reply.headers)
+        headers["Content-Length"] = str(len(reply.body))
+        self._connection.write_headers(
+            ResponseStartLine("HTTP/1.1", reply.status, responses[reply.status]),
+            headers,
+            None if self._request.method == "HEAD" else reply.body,
+        )

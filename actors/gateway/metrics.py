@@ -1,0 +1,120 @@
+"""The cluster's status and the gateway's own counts, as Prometheus reads them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+NODE_STATES = ("up", "suspect", "dead", "retiring")
+MESSAGE_STATES = ("ready", "leased", "delayed", "dead")
+
+# The field of the status, the metric and its meaning. A name that ends in `_total` is a counter.
+_CLUSTER = [
+    ("safe", "safe", "1 if every message has all its copies."),
+    ("under_replicated", "under_replicated_messages", "Messages that are short of copies."),
+    ("unavailable", "unavailable_messages", "Messages with no living copy."),
+]
+_REPAIR = [
+    ("bytes_left", "repair_left_bytes", "What repair has still to copy."),
+    ("bytes_copied", "repair_copied_bytes_total", "What repair has copied."),
+]
+_MASTER = [
+    ("leader", "master_leader", "1 for the master that decides."),
+    ("in_sync", "master_in_sync", "1 if this master could take over."),
+    ("lag", "master_lag_records", "How far this master is behind the leader."),
+]
+_NODE = [
+    ("bytes", "node_used_bytes", "What the node stores."),
+    ("free_bytes", "node_free_bytes", "What more the node can store."),
+]
+_QUEUE = [
+    ("bytes", "queue_bytes", "The size of the unfinished messages."),
+    ("oldest_age", "queue_oldest_age_seconds", "The age of the first unfinished message, or 0."),
+    ("waiting_consumers", "queue_waiting_consumers", "Dequeues that wait for a message."),
+    ("paused", "queue_paused", "1 if the queue is paused."),
+    ("enqueued", "queue_enqueued_total", "Messages ever added."),
+    ("done", "queue_done_total", "Messages ever acknowledged."),
+]
+
+Rows = Sequence[tuple[Sequence[str], Mapping[str, Any]]]
+
+
+class Metrics(Collector):
+    def __init__(self) -> None:
+        self._sqs_calls: Counter[tuple[str, int]] = Counter()
+        self._pages: Counter[int] = Counter()
+        self._real_targets: set[str] = set()
+        self._status: Mapping[str, Any] | None = None
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def count_sqs_call(self, target: str, status: int) -> None:
+        # Callers choose the target, and must not be able to make series without end.
+        if status == 200:
+            self._real_targets.add(target)
+        self._sqs_calls[target if target in self._real_targets else "other", status] += 1
+
+    def count_page(self, status: int) -> None:
+        self._pages[status] += 1
+
+    def render(self, status: Mapping[str, Any] | None) -> bytes:
+        """Without a status, the cluster's series are left out rather than shown stale."""
+        self._status = status
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        calls = _family("gateway_sqs_requests_total", "SQS calls answered.", "operation", "status")
+        for (target, status), count in self._sqs_calls.items():
+            calls.add_metric([target.removeprefix("AmazonSQS."), str(status)], count)
+        pages = _family("gateway_page_requests_total", "Other requests answered.", "status")
+        for status, count in self._pages.items():
+            pages.add_metric([str(status)], count)
+        reachable = _family("master_reachable", "1 if the master answered this gateway.")
+        reachable.add_metric([], self._status is not None)
+        yield from (calls, pages, reachable)
+        if self._status is not None:
+            yield from _cluster_metrics(self._status)
+
+
+def _cluster_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
+    masters = [
+        ([master["address"]], {"in_sync": True, **master, "leader": master["role"] == "leader"})
+        for master in status["masters"]
+    ]
+    nodes = [([node["id"]], node) for node in status["nodes"]]
+    queues = [([queue["name"]], queue) for queue in status["queues"]]
+    yield from _table(_CLUSTER, [], [([], status)])
+    yield from _table(_REPAIR, [], [([], status["repair"])])
+    yield from _table(_MASTER, ["master"], masters)
+    yield from _table(_NODE, ["node"], nodes)
+    yield from _table(_QUEUE, ["queue"], queues)
+
+    warnings = _family("warnings", "How many warnings `blizzard status` shows.")
+    warnings.add_metric([], len(status["warnings"]))
+    states = _family("node_state", "1 for the state that the node is in.", "node", "state")
+    for labels, node in nodes:
+        for state in NODE_STATES:
+            states.add_metric([*labels, state], node["state"] == state)
+    messages = _family("queue_messages", "Messages in each state.", "queue", "state")
+    for labels, queue in queues:
+        for state in MESSAGE_STATES:
+            messages.add_metric([*labels, state], queue[state])
+    yield from (warnings, states, messages)
+
+
+def _table(fields: list[tuple[str, str, str]], labels: list[str], rows: Rows) -> Iterator[Metric]:
+    for field, name, meaning in fields:
+        family = _family(name, meaning, *labels)
+        for values, row in rows:
+            family.add_metric(values, row.get(field) or 0)
+        yield family
+
+
+def _family(name: str, meaning: str, *labels: str) -> CounterMetricFamily | GaugeMetricFamily:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    return kind(f"blizzard_{name}", meaning, labels=labels)

@@ -1,0 +1,102 @@
+"""The gateway's process, from its options to the clean exit."""
+
+import asyncio
+import gc
+import logging
+import signal
+import socket
+import ssl
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import structlog
+from tornado.httpserver import HTTPServer
+
+from blizzard.actors.client.aio import AsyncClient
+from blizzard.actors.gateway.access import Access
+from blizzard.actors.gateway.keys import read_keys
+from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
+from blizzard.actors.gateway.metrics import Metrics
+from blizzard.actors.gateway.router import Router
+from blizzard.actors.gateway.site import Site
+from blizzard.actors.gateway.sqs import Sqs
+from blizzard.actors.gateway.sqs_service import SqsService
+from blizzard.actors.runtime.logs import configure_logging
+from blizzard.actors.runtime.process import raise_descriptor_limit
+from blizzard.wire.address import is_loopback
+from blizzard.wire.errors import BlizzardError, CannotStart
+
+BODY_SECONDS_MAX = 60
+STOP_GRACE_SECONDS = 1
+
+logger = structlog.get_logger()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    listen: str
+    access_keys: Path | None
+    tls_cert: Path | None
+    tls_key: Path | None
+    allowed_hosts: Sequence[str]
+    insecure: bool
+
+
+def serve_gateway(client: AsyncClient, options: Options) -> None:
+    """Print the gateway's URL once it listens, and serve until SIGTERM or Ctrl-C."""
+    configure_logging("gateway")
+    # Tornado would report each stranger's failed handshake, in a format of its own.
+    logging.getLogger("tornado.general").setLevel(logging.ERROR)
+    host, port = parse_listen(options.listen)
+    keys = None if options.access_keys is None else read_keys(options.access_keys)
+    tls = None if options.tls_cert is None else load_tls(options.tls_cert, options.tls_key)
+    if not is_loopback(options.listen):
+        if keys is None and not options.insecure:
+            raise CannotStart(
+                f"other machines could reach {host}:{port}; give the gateway --access-keys FILE, "
+                "or --insecure to let in anyone who can connect"
+            )
+        if keys is None:
+            logger.warning("anyone who can connect may read and change every queue")
+        elif tls is None:
+            logger.warning("without TLS, messages and the dashboard's password can be overheard")
+    raise_descriptor_limit()
+    sockets = bind(host, port)
+    asyncio.run(_serve(client, Access(keys, [host, *options.allowed_hosts]), tls, host, sockets))
+    logger.info("stopped")
+
+
+async def _serve(
+    client: AsyncClient,
+    access: Access,
+    tls: ssl.SSLContext | None,
+    host: str,
+    sockets: list[socket.socket],
+) -> None:
+    stopping = asyncio.Event()
+    for signal_number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+    scheme, metrics = "http" if tls is None else "https", Metrics()
+    router = Router(SqsService(Sqs(client), access, scheme), Site(client, access, metrics), metrics)
+    # Each service has its own limit on size, and refuses in its own words.
+    server = HTTPServer(
+        router, ssl_options=tls, max_body_size=sys.maxsize, body_timeout=BODY_SECONDS_MAX
+    )
+    server.add_sockets(sockets)
+    # What start-up made lives for ever, so the collector need not keep walking it.
+    gc.freeze()
+    url = f"{scheme}://{host}:{sockets[0].getsockname()[1]}"
+    logger.info("listening", url=url)
+    print(url, flush=True)
+
+    await stopping.wait()
+    server.stop()
+    # Long enough to finish a write, but not a long poll, whose caller will ask again.
+    if router.answering:
+        await asyncio.wait(router.answering, timeout=STOP_GRACE_SECONDS)
+    await server.close_all_connections()
+    with suppress(TimeoutError, BlizzardError):
+        await asyncio.wait_for(client.close(), STOP_GRACE_SECONDS)

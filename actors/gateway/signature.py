@@ -1,0 +1,120 @@
+"""AWS Signature Version 4, from the side that checks it."""
+
+import hashlib
+import hmac
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+from blizzard.actors.gateway.exchange import Refusal, Request
+
+ALGORITHM = "AWS4-HMAC-SHA256"
+SKEW_SECONDS_MAX = 15 * 60
+_ALWAYS_SIGNED = {"host", "x-amz-date"}
+_AUTHORIZATION = re.compile(
+    ALGORITHM + r" +Credential=([^/, ]{1,128})/([0-9]{8})/([A-Za-z0-9_-]{1,64})/sqs/aws4_request"
+    r", *SignedHeaders=([a-z0-9;_.-]+), *Signature=([0-9a-f]{64})"
+)
+_MOMENT = re.compile(r"[0-9]{8}T[0-9]{6}Z")
+
+
+class Claim(NamedTuple):
+    """What an `Authorization` header says, true or not."""
+
+    access_key: str
+    day: str
+    region: str
+    signed_headers: str
+    signature: str
+
+
+def read_claim(request: Request) -> Claim | None:
+    match = _AUTHORIZATION.fullmatch(request.headers.get("Authorization", ""))
+    return None if match is None else Claim(*match.groups())
+
+
+def check_claim(request: Request, keys: Mapping[str, str], now: float) -> None:
+    """All that can be checked without the body."""
+    if "Authorization" not in request.headers:
+        raise Refusal(
+            403,
+            "MissingAuthenticationToken",
+            "the request is not signed; give the client one of this gateway's access keys",
+        )
+    claim = read_claim(request)
+    if claim is None:
+        raise _incomplete("the Authorization header is not Signature Version 4 for sqs")
+    # An old SDK names no target, and must get as far as being told to upgrade.
+    needed = _ALWAYS_SIGNED | ({"x-amz-target"} if "X-Amz-Target" in request.headers else set())
+    if unsigned := needed.difference(claim.signed_headers.split(";")):
+        raise _incomplete(f"the signature must cover {' and '.join(sorted(unsigned))}")
+    moment = request.headers.get("X-Amz-Date", "")
+    signed_at = _parse_moment(moment)
+    if signed_at is None or not moment.startswith(claim.day):
+        raise _incomplete("X-Amz-Date must be like 20250131T235959Z, on the credential's day")
+    if claim.access_key not in keys:
+        raise Refusal(
+            403,
+            "InvalidClientTokenId",
+            f"this gateway has no access key {claim.access_key!r}; use one from its file of keys",
+        )
+    if abs(now - signed_at) > SKEW_SECONDS_MAX:
+        raise _mismatch(
+            f"Signature expired: {moment} is over {SKEW_SECONDS_MAX // 60} minutes from the "
+            f"gateway's {datetime.fromtimestamp(now, UTC):%Y%m%dT%H%M%SZ}; set the clocks"
+        )
+
+
+def check_signature(request: Request, body: bytes, claim: Claim, secret: str) -> None:
+    headers = "".join(
+        f"{name}:{','.join(' '.join(value.split()) for value in request.headers.get_list(name))}\n"
+        for name in claim.signed_headers.split(";")
+    )
+    pairs = sorted(pair.partition("=")[::2] for pair in request.query.split("&") if pair)
+    canonical = [
+        request.method,
+        request.path,
+        "&".join(map("=".join, pairs)),
+        headers,
+        claim.signed_headers,
+        hashlib.sha256(body).hexdigest(),
+    ]
+    signed = [
+        ALGORITHM,
+        request.headers["X-Amz-Date"],
+        f"{claim.day}/{claim.region}/sqs/aws4_request",
+        # Tornado read the headers as Latin-1, so this gives back the bytes that were sent.
+        hashlib.sha256("\n".join(canonical).encode("latin-1")).hexdigest(),
+    ]
+    key = _signing_key(secret, claim.day, claim.region)
+    expected = hmac.digest(key, "\n".join(signed).encode(), "sha256").hex()
+    if not hmac.compare_digest(expected, claim.signature):
+        raise _mismatch(
+            "the signature does not match; check the secret, and that no proxy changes "
+            "the Host header"
+        )
+
+
+@lru_cache(maxsize=1024)
+def _signing_key(secret: str, day: str, region: str) -> bytes:
+    key = f"AWS4{secret}".encode()
+    for part in (day, region, "sqs", "aws4_request"):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return key
+
+
+def _parse_moment(text: str) -> float | None:
+    try:
+        return datetime.fromisoformat(text).timestamp() if _MOMENT.fullmatch(text) else None
+    except ValueError:
+        return None
+
+
+def _incomplete(text: str) -> Refusal:
+    return Refusal(400, "IncompleteSignature", text)
+
+
+def _mismatch(text: str) -> Refusal:
+    return Refusal(403, "SignatureDoesNotMatch", text)

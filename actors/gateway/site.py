@@ -1,0 +1,111 @@
+"""All that is not SQS: the dashboard's files and data, `/metrics` and `/healthz`."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from importlib.resources import files
+from pathlib import PurePath
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from blizzard.actors.client.aio import AsyncClient
+from blizzard.actors.gateway.access import Access, check_origin
+from blizzard.actors.gateway.dashboard import Dashboard
+from blizzard.actors.gateway.exchange import Refusal, Reply, Request
+from blizzard.actors.gateway.metrics import CONTENT_TYPE, Metrics
+from blizzard.actors.gateway.watch import Watch
+from blizzard.wire.errors import BlizzardError, InvalidArgument, MessageNotFound, QueueNotFound
+
+Query = Mapping[str, str]
+Page = Callable[[Query], Awaitable[Reply]]
+
+_TEXT = "text/plain; charset=utf-8"
+_FILE_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+    ".svg": "image/svg+xml",
+}
+_ERROR_STATUSES: dict[type, int] = {InvalidArgument: 400, MessageNotFound: 404, QueueNotFound: 404}
+_GUARDS = {
+    # Trusted types make the browser refuse any attempt of our own to turn text into markup.
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+    "frame-ancestors 'none'; require-trusted-types-for 'script'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Site:
+    body_bytes_max = 1024
+
+    def __init__(self, client: AsyncClient, access: Access, metrics: Metrics) -> None:
+        self._access = access
+        self._metrics = metrics
+        self._watch = Watch(client)
+        dashboard = Dashboard(client, self._watch)
+        self._pages: dict[tuple[str, str], Page] = {
+            ("GET", "/healthz"): self._health,
+            ("GET", "/metrics"): self._scrape,
+            ("GET", "/api/status"): partial(_as_json, dashboard.status),
+            ("GET", "/api/message"): partial(_as_json, dashboard.message),
+            ("GET", "/api/dead"): partial(_as_json, dashboard.dead_letters),
+            ("POST", "/api/redrive"): partial(_as_json, dashboard.redrive),
+        }
+        for file in files("blizzard.actors.gateway").joinpath("static").iterdir():
+            if content_type := _FILE_TYPES.get(PurePath(file.name).suffix):
+                path = "/" if file.name == "index.html" else f"/static/{file.name}"
+                reply = _reply(200, content_type, file.read_bytes())
+                self._pages["GET", path] = partial(_fixed, reply)
+
+    def admit(self, request: Request) -> None:
+        if request.path == "/healthz":
+            return  # Load balancers have no key, and it tells nothing but yes or no.
+        self._access.check_host(request)
+        # Any page may link to the dashboard, which holds no data until its script asks.
+        if (request.method, request.path) != ("GET", "/"):
+            check_origin(request)
+        self._access.check_password(request)
+
+    async def answer(self, request: Request, body: bytes) -> Reply:
+        method = "GET" if request.method == "HEAD" else request.method
+        page = self._pages.get((method, request.path))
+        if page is None:
+            raise Refusal(
+                404, "NotFound", f"nothing answers {method} here; the dashboard is at GET /"
+            )
+        try:
+            return await page(dict(parse_qsl(request.query)))
+        except BlizzardError as error:
+            status = _ERROR_STATUSES.get(type(error), 503)
+            raise Refusal(status, type(error).__name__, str(error)) from None
+
+    def word(self, refusal: Refusal) -> Reply:
+        reply = _reply(refusal.status, _TEXT, f"{refusal}\n".encode(errors="replace"))
+        if refusal.status == 401:
+            reply.headers["WWW-Authenticate"] = 'Basic realm="Blizzard"'
+        return reply
+
+    async def _health(self, _: Query) -> Reply:
+        if await self._watch.status() is None:
+            return _reply(503, _TEXT, b"the master cannot be reached\n")
+        return _reply(200, _TEXT, b"ok\n")
+
+    async def _scrape(self, _: Query) -> Reply:
+        return _reply(200, CONTENT_TYPE, self._metrics.render(await self._watch.status()))
+
+
+async def _as_json(source: Callable[[Query], Awaitable[object]], query: Query) -> Reply:
+    return _reply(200, "application/json", msgspec.json.encode(await source(query)))
+
+
+async def _fixed(reply: Reply, _: Query) -> Reply:
+    return reply
+
+
+def _reply(status: int, content_type: str, body: bytes) -> Reply:
+    return Reply(status, {"Content-Type": content_type, **_GUARDS}, body)

@@ -1,0 +1,48 @@
+"""SQS calls as HTTP requests: checks who sent one, and hands it to `Sqs`."""
+
+import time
+
+from blizzard.actors.gateway.access import Access, check_origin
+from blizzard.actors.gateway.exchange import Refusal, Reply, Request
+from blizzard.actors.gateway.signature import check_claim, check_signature, read_claim
+from blizzard.actors.gateway.sqs import REQUEST_BYTES_MAX, Sqs, SqsCall, error_reply
+
+DEFAULT_REGION = "us-east-1"
+
+
+class SqsService:
+    body_bytes_max = REQUEST_BYTES_MAX
+
+    def __init__(self, sqs: Sqs, access: Access, scheme: str) -> None:
+        self._sqs = sqs
+        self._access = access
+        self._scheme = scheme
+
+    def admit(self, request: Request) -> None:
+        self._access.check_host(request)
+        check_origin(request)
+        if self._access.keys is not None:
+            check_claim(request, self._access.keys, time.time())
+
+    async def answer(self, request: Request, body: bytes) -> Reply:
+        claim, headers = read_claim(request), request.headers
+        if self._access.keys is not None:
+            assert claim is not None, "admit has checked it"
+            check_signature(request, body, claim, self._access.keys[claim.access_key])
+        # Behind a proxy that ends TLS, queue URLs must still lead to the proxy.
+        scheme = "https" if headers.get("X-Forwarded-Proto") == "https" else self._scheme
+        call = SqsCall(
+            target=headers.get("X-Amz-Target", ""),
+            content_type=headers.get("Content-Type", ""),
+            body=body,
+            endpoint=f"{scheme}://{headers['Host']}",
+            region=claim.region if claim else DEFAULT_REGION,
+            access_key=claim.access_key if claim else "",
+            invocation_id=headers.get("Amz-Sdk-Invocation-Id", ""),
+        )
+        reply = await self._sqs.answer(call)
+        return Reply(reply.status, reply.headers, reply.body)
+
+    def word(self, refusal: Refusal) -> Reply:
+        reply = error_reply(refusal.status, refusal.code, str(refusal))
+        return Reply(reply.status, reply.headers, reply.body)

@@ -1,0 +1,43 @@
+"""Asking the master on behalf of callers who would rather hear "no answer" than wait."""
+
+import asyncio
+from collections.abc import Awaitable
+from typing import Any, TypeVar
+
+from blizzard.actors.client.aio import AsyncClient
+from blizzard.wire.errors import BlizzardError, Unreachable
+
+T = TypeVar("T")
+
+PATIENCE_SECONDS = 2
+
+
+class Watch:
+    """However many pages and probes ask, the master has one question to answer at a time."""
+
+    def __init__(self, client: AsyncClient) -> None:
+        self._client = client
+        self._asking: asyncio.Task[dict[str, Any] | None] | None = None
+
+    async def status(self) -> dict[str, Any] | None:
+        """None if the master does not answer soon."""
+        if self._asking is None or self._asking.done():
+            self._asking = asyncio.create_task(self._ask())
+        asking = self._asking
+        await asyncio.wait([asking], timeout=PATIENCE_SECONDS)
+        return asking.result() if asking.done() else None
+
+    async def _ask(self) -> dict[str, Any] | None:
+        try:
+            return await self._client.status()
+        except BlizzardError:
+            return None
+
+
+async def soon(read: Awaitable[T]) -> T:
+    """The result of a call that changes nothing, and so can be given up."""
+    try:
+        # Longer than for the status, since a fetch may have to try several nodes.
+        return await asyncio.wait_for(read, 4 * PATIENCE_SECONDS)
+    except TimeoutError:
+        raise Unreachable("the cluster did not answer; check its master and nodes") from None

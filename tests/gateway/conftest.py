@@ -1,0 +1,1 @@
+from tests.gateway.running import gateway  # noqa: F401
