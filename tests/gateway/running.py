@@ -6,7 +6,6 @@ import subprocess
 import tempfile
 
 import pytest
-
 from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 
