@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from blizzard.wire import messages
+from blizzard.wire import group, messages
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.messages import Message
 
@@ -15,7 +15,8 @@ _VERSION_BYTE = bytes([PROTOCOL_VERSION])
 
 MESSAGE_TYPES: list[type[Message]] = [
     kind
-    for kind in vars(messages).values()
+    for module in (messages, group)
+    for kind in vars(module).values()
     if isinstance(kind, type) and issubclass(kind, Message) and not kind.__subclasses__()
 ]
 

@@ -188,6 +188,20 @@ class Probe(Message, frozen=True):
     """Needs no answer: that it could be sent shows the master that the connection lives."""
 
 
+# Anyone to a master, and back
+
+
+class FindLeader(Message, frozen=True):
+    pass
+
+
+class LeaderAt(Message, frozen=True):
+    """Also a standby's answer to everything else. `address` is empty if it hears from no leader."""
+
+    address: Label
+    is_sender: bool = False
+
+
 # Client to node, and back
 
 

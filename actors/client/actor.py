@@ -10,7 +10,7 @@ from blizzard.actors.client.storing import Storing
 from blizzard.actors.client.suspects import Suspects
 from blizzard.actors.runtime.contract import Drained, Effect, Event, Outbox, Received, Tick
 from blizzard.wire.errors import NotDone, error_from_code
-from blizzard.wire.messages import Answer, Fetched, Ping, Refused, Reply, Stored
+from blizzard.wire.messages import Answer, Fetched, LeaderAt, Ping, Refused, Reply, Stored
 from blizzard.wire.values import Settlement, Verdict
 
 _PING_SECONDS = 1.0
@@ -111,6 +111,8 @@ class ClientActor:
             case Fetched():
                 self._suspects.hear(str(event.peer), now)
                 self._fetching.on_fetched(event.peer, message, event.payload, now)
+            case LeaderAt():
+                self._requests.on_leader_at(event.peer, message, now)
 
     def _on_answer(self, reply: Reply, _now: float) -> None:
         if isinstance(reply, Answer):

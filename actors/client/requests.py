@@ -3,13 +3,26 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from blizzard.actors.runtime.contract import Hangup, Outbox
+from blizzard.actors.runtime.contract import Outbox, Peer
+from blizzard.actors.runtime.masters import Masters
 from blizzard.wire.errors import Unreachable
-from blizzard.wire.messages import Hello, Opened, Pong, Reply, Request, SessionGone
+from blizzard.wire.messages import (
+    FindLeader,
+    Hello,
+    LeaderAt,
+    Opened,
+    Pong,
+    Reply,
+    Request,
+    SessionGone,
+)
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 2.0
-_REDIAL_SECONDS = 1.5
+_SEARCH_SECONDS = 0.2
+_SILENT_SECONDS = 1.5
+# Not sooner: to a master that is only busy, a client that hangs up looks dead.
+_REDIAL_SECONDS = 4.0
 
 Builder = Callable[[int, float], Request]
 """Makes a request from its id and the time. Called for each send, so that it is up to date."""
@@ -27,13 +40,14 @@ class _Pending:
 
 class Requests:
     def __init__(self, masters: list[str], name: str, outbox: Outbox) -> None:
-        self._masters = list(masters)
+        self._masters = Masters(masters, outbox)
         self._name = name
         self._outbox = outbox
         self._pending: dict[int, _Pending] = {}
         self._last_request = self._hello = self._incarnation = 0
         self._unanswered_since: float | None = None
-        self._redialled = float("-inf")
+        self._redialled = self._searched = float("-inf")
+        self._met_standby = False
         self.session = 0
 
     @property
@@ -46,11 +60,17 @@ class Requests:
 
     def is_silent(self, now: float) -> bool:
         since = self._unanswered_since
-        return since is not None and now - since > _REDIAL_SECONDS
+        return since is not None and now - since > _SILENT_SECONDS
 
     def unreachable(self, timeout: float) -> Unreachable:
+        where = ", ".join(sorted(self._masters.all))
+        if self._met_standby:
+            return Unreachable(
+                f"only standbys answered at {where} within {timeout:g} s; "
+                "their logs say why none of them leads"
+            )
         return Unreachable(
-            f"no master answered at {', '.join(sorted(self._masters))} within {timeout:g} s; "
+            f"no master answered at {where} within {timeout:g} s; "
             "start one with `blizzard up`, or check the address"
         )
 
@@ -77,7 +97,9 @@ class Requests:
     def send(self, request: Request, now: float) -> None:
         if self._unanswered_since is None:
             self._unanswered_since = now
-        self._outbox.send(self._masters[0], request)
+        if self._searched == float("-inf"):
+            self._search(self._masters.all[1:], now)
+        self._outbox.send(self._masters.current, request)
 
     def has_session(self, now: float) -> bool:
         """If there is none, one is asked for."""
@@ -87,7 +109,7 @@ class Requests:
 
     def on_reply(self, reply: Reply, now: float) -> bool:
         """Returns False if the reply ended the session."""
-        self._unanswered_since = None
+        self._unanswered_since, self._met_standby = None, False
         if isinstance(reply, SessionGone):
             if reply.session and reply.session == self.session:
                 self.session = 0
@@ -101,12 +123,28 @@ class Requests:
             self._incarnation = reply.incarnation
         return True
 
+    def on_leader_at(self, master: Peer, answer: LeaderAt, now: float) -> None:
+        if self._unanswered_since is None:
+            return
+        if answer.is_sender:
+            self._unanswered_since, self._met_standby = None, False
+            if self._masters.turn_to(master):
+                self._repeat_all(now)
+        else:
+            self._met_standby = True
+            if self._masters.learn(answer.address) and master == self._masters.current:
+                self._search([answer.address], now)
+
     def on_tick(self, now: float) -> None:
-        if self.is_silent(now) and now - self._redialled > _REDIAL_SECONDS:
+        silence = 0.0 if self._unanswered_since is None else now - self._unanswered_since
+        if min(silence, now - self._redialled) > _REDIAL_SECONDS:
             self._redialled = now
-            self._outbox.add(Hangup(self._masters[0]))
-            self._masters.append(self._masters.pop(0))
+            self._masters.redial()
             self._repeat_all(now)
+        masters = self._masters
+        if len(masters.all) > 1 and min(silence, now - self._searched) > _SEARCH_SECONDS:
+            # The last leader is asked first: it may only be holding a dequeue that waits.
+            self._search(masters.all if silence > 2 * _SEARCH_SECONDS else [masters.current], now)
         for request, pending in self._pending.items():
             if now >= pending.due:
                 pending.pause = min(2 * pending.pause, _LONGEST_PAUSE_SECONDS)
@@ -119,6 +157,11 @@ class Requests:
 
     def give_up_hello(self) -> None:
         self.done(self._hello)
+
+    def _search(self, addresses: list[str], now: float) -> None:
+        self._searched = now
+        for address in addresses:
+            self._outbox.send(address, FindLeader())
 
     def _repeat_all(self, now: float) -> None:
         for request, pending in self._pending.items():

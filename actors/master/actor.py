@@ -46,14 +46,15 @@ class Master:
     def __init__(
         self,
         volume: Volume,
+        journal: Journal,
+        now: float,
         address: str,
         dead_after: float,
         random: Random,
-        wall: float,
-        now: float,
     ) -> None:
         self._outbox = outbox = Outbox()
-        self.journal = journal = Journal(volume, wall, now)
+        self._address = address
+        self.journal = journal
         self.state = journal.state
         journal.record(Started(random.getrandbits(62)))
         waiters = Waiters()
@@ -69,7 +70,8 @@ class Master:
         self._alarms = Alarms(journal)
         self._janitor = Janitor(journal)
         self._stats = Stats(self.state, self._dequeue, grants, waiters)
-        self.status = Status(journal, membership, self._stats, copying, self._inventory, address)
+        me = {"id": volume.identity.id, "address": address}
+        self.status = Status(journal, membership, self._stats, copying, self._inventory, me)
         self._last_turn = now
 
     def handle(self, event: Event, now: float) -> list[Effect]:
@@ -133,6 +135,8 @@ class Master:
                 self._outbox.send(peer, reply)
         elif isinstance(message, messages.Heartbeat):
             self._membership.on_heartbeat(peer, message, now)
+        elif isinstance(message, messages.FindLeader):
+            self._outbox.send(peer, messages.LeaderAt(self._address, is_sender=True))
         elif isinstance(message, messages.Copied):
             self._copying.on_copied(message, now)
             self._repair.on_progress(now)

@@ -1,5 +1,7 @@
 """The master's state on disk: records into the log, checkpoints out, and replay at start."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from blizzard.actors.master.apply import apply
@@ -15,9 +17,16 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Group).decode
 
 
+Witness = Callable[[int, bytes, int], None]
+"""Gets each group of the log, between the index before it and its last index."""
+
+
 class Journal:
-    def __init__(self, volume: Volume, wall: float, now: float) -> None:
-        self._where = volume.where
+    def __init__(
+        self, volume: Volume, wall: float, now: float, witness: Witness | None = None
+    ) -> None:
+        self._volume = volume
+        self._witness = witness
         try:
             self.storage = Storage(volume)
         except StoreDamaged as error:
@@ -25,7 +34,13 @@ class Journal:
         self.state = State(self.storage.pages, self.storage.summary)
         self._unwritten: list[Record] = []
         self._first_unwritten = 0
-        self._replay()
+        for found in self.storage.log.replay(self.storage.checkpointed):
+            if isinstance(found, Damage):
+                raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
+            self._replay(found[1])
+        self.start_clock(wall, now)
+
+    def start_clock(self, wall: float, now: float) -> None:
         # The wall clock is read once, so a jump in it cannot move the queue clock of a running
         # master. Across a restart the queue clock never goes back.
         self._clock_offset = max(wall, self.state.root.time_ms / 1000) - now
@@ -45,41 +60,59 @@ class Journal:
         self._unwritten.append(record)
 
     def sync(self) -> None:
-        self._write()
+        self.flush()
         self.storage.log.sync()
 
     def tend(self, now: float, outbox: Outbox) -> None:
-        self._write()
+        self.flush()
         storage = self.storage
         storage.tend(now, outbox, self.state.summarize)
         for segment in sorted(storage.log.sizes):
             if segment < storage.checkpointed.segment:
                 storage.log.drop(segment)
 
-    def _write(self) -> None:
+    def flush(self) -> None:
+        """Close the group of records so far, and append it to the log."""
         if self._unwritten:
             root, count = self.state.root, len(self._unwritten)
-            group = Group(root.epoch, self._first_unwritten, root.time_ms, self._unwritten)
-            self.storage.append(_encode(group), count)
+            content = _encode(
+                Group(root.epoch, self._first_unwritten, root.time_ms, self._unwritten)
+            )
+            self.storage.append(content, count)
             self._unwritten = []
+            if self._witness is not None:
+                self._witness(self._first_unwritten - 1, content, root.index)
 
-    def _replay(self) -> None:
+    def follow(self, content: bytes) -> None:
+        """On a standby: take a group of the leader's log, if it is the next."""
+        group = _decode(content)
+        if group.index == self.state.root.index + 1:
+            self.storage.append(content, 0)
+            self._apply(group, content)
+            self.state.catalog.unwanted.clear()
+
+    def _replay(self, content: bytes) -> None:
+        group = _decode(content)
+        if group.index != self.state.root.index + 1:
+            raise self._damaged(f"the log jumps from {self.state.root.index} to {group.index}")
+        self._apply(group, content)
+
+    def _apply(self, group: Group, content: bytes) -> None:
         state = self.state
-        for found in self.storage.log.replay(self.storage.checkpointed):
-            if isinstance(found, Damage):
-                raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
-            group = _decode(found[1])
-            if group.index != state.root.index + 1:
-                raise self._damaged(f"the log jumps from {state.root.index} to {group.index}")
-            state.root.epoch, state.root.time_ms = group.epoch, group.time_ms
-            for record in group.records:
-                apply(state, record)
-            self.storage.changes += len(group.records)
-            state.offered.clear()
-            state.alarms.clear()
+        state.root.epoch, state.root.time_ms = group.epoch, group.time_ms
+        for record in group.records:
+            apply(state, record)
+        self.storage.changes += len(group.records)
+        state.offered.clear()
+        state.alarms.clear()
+        if self._witness is not None:
+            self._witness(group.index - 1, content, state.root.index)
 
     def _damaged(self, cause: str) -> CannotStart:
+        remedy = "rebuild the master with `blizzard recover`"
+        if self._volume.identity.group:
+            remedy = f"if another master leads, give this one an empty directory; if not, {remedy}"
         return CannotStart(
-            f"the master's state in {self._where} is damaged: {cause}. Nothing was changed, "
-            "and the nodes keep their data; rebuild the master with `blizzard recover`"
+            f"the master's state in {self._volume.where} is damaged: {cause}. Nothing was changed, "
+            f"and the nodes keep their data; {remedy}"
         )

@@ -7,6 +7,7 @@ from random import SystemRandom
 import structlog
 
 from blizzard.actors.master.actor import Master
+from blizzard.actors.master.journal import Journal
 from blizzard.actors.runtime.directory import announce_address
 from blizzard.actors.runtime.process import actor_process
 from blizzard.wire.address import parse_address
@@ -24,7 +25,9 @@ def serve_master(directory: Path, listen: str, dead_after: float) -> None:
         raise InvalidArgument(f"--dead-after must be at least {_DEAD_AFTER_MIN} seconds")
     with actor_process(directory, "master") as (shell, volume):
         address = shell.network.listen(listen, probing=True)
-        master = Master(volume, address, dead_after, SystemRandom(), time.time(), time.monotonic())
+        now = time.monotonic()
+        journal = Journal(volume, time.time(), now)
+        master = Master(volume, journal, now, address, dead_after, SystemRandom())
         announce_address(directory, address)
         logger.info("listening", address=address, queues=len(master.state.queues))
         shell.run(master)

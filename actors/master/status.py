@@ -1,6 +1,7 @@
 """The cluster as `status` shows it."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from blizzard.actors.master.copying import Copying
@@ -19,7 +20,7 @@ class Status:
         stats: Stats,
         copying: Copying,
         inventory: Inventory,
-        address: str,
+        master: dict[str, str],
     ) -> None:
         self._journal = journal
         self._state = journal.state
@@ -27,7 +28,9 @@ class Status:
         self._stats = stats
         self._copying = copying
         self._inventory = inventory
-        self._address = address
+        self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
+        self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
+        """Gives the standbys, and the warnings about them."""
 
     def cluster(self) -> dict[str, Any]:
         under_replicated = bytes_left = 0
@@ -47,13 +50,14 @@ class Status:
                 continue
             under_replicated += shard.messages if living < shard.copies_wanted else 0
             bytes_left += shard.size * max(0, shard.copies_wanted - staying)
+        standbys, group_warnings = self.group()
         return {
             "safe": not (under_replicated or unavailable or in_doubt),
             "under_replicated": under_replicated,
             "unavailable": unavailable.total(),
             "repair": {"bytes_left": bytes_left, "bytes_copied": self._copying.bytes_copied},
-            "warnings": self._warnings(unavailable, under_replicated),
-            "masters": [{"address": self._address, "role": "leader"}],
+            "warnings": self._warnings(unavailable, under_replicated) + group_warnings,
+            "masters": [self._leader, *standbys],
             "nodes": [self._node(node) for node in self._state.root.members],
             "queues": [
                 self._stats.of(queue)

@@ -29,6 +29,7 @@ from blizzard.wire.messages import (
     Fetch,
     Fetched,
     Holdings,
+    LeaderAt,
     ListHoldings,
     MakeCopies,
     Order,
@@ -113,8 +114,10 @@ class Node:
                 self._transfer.on_fetched(event.peer, message, event.payload, now)
             # Only a master that this node dialled may speak as one.
             case Welcome() if isinstance(event.peer, str):
-                self._membership.on_welcome(message)
+                self._membership.on_welcome(event.peer, message)
                 self._resume(self._unvouched, now)
+            case LeaderAt() if isinstance(event.peer, str):
+                self._membership.masters.learn(message.address)
             case Order() if isinstance(event.peer, str):
                 if self._membership.obeys(message):
                     self._obey(message, now)

@@ -6,15 +6,17 @@ import msgspec
 import structlog
 
 from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.runtime.contract import Hangup, Outbox, Send, Stop, Subscribe
+from blizzard.actors.runtime.contract import Hangup, Outbox, Peer, Send, Stop, Subscribe
 from blizzard.actors.runtime.directory import RETIRED_FILE, save_identity
+from blizzard.actors.runtime.masters import Masters
 from blizzard.actors.runtime.storage import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.frames import topic_for
 from blizzard.wire.messages import Contact, Heartbeat, Message, Order, Welcome
 from blizzard.wire.values import Stamp
 
-_UNANSWERED_BEATS_MAX = 8
+_BEATS_BEFORE_SEARCH = 2
+_BEATS_BEFORE_REDIAL = 8
 _BEAT_SECONDS_MIN = 0.005
 _BEAT_SECONDS_MAX = 5.0
 
@@ -35,7 +37,7 @@ class Membership:
         self._volume = volume
         self._shelf = shelf
         self._outbox = outbox
-        self._masters = list(masters)
+        self.masters = Masters(masters, outbox)
         self._contact = contact
         self._zone = zone
         self._boot = random.getrandbits(62)
@@ -53,11 +55,9 @@ class Membership:
             return
         # A little short, so that a tick at exactly the interval is never too early.
         self._next_beat = now + 0.9 * self.interval
-        if self._unanswered >= _UNANSWERED_BEATS_MAX:
-            self._complain("no answer from the master; still trying")
-            self._outbox.add(Hangup(self._masters[0]))
-            self._masters.append(self._masters.pop(0))
-            self._unanswered = 0
+        if self._unanswered and self._unanswered % _BEATS_BEFORE_REDIAL == 0:
+            self._complain("no answer from a leading master; still trying")
+            self.masters.redial()
         self._unanswered += 1
         self.beat()
 
@@ -74,11 +74,14 @@ class Membership:
             free_bytes=shelf.room(),
             losses=shelf.losses,
         )
-        self._outbox.add(Send(self._masters[0], beat, early=True))
+        # The standbys need it too, when nobody leads: it shows them whether they are behind.
+        is_lost = self._unanswered > _BEATS_BEFORE_SEARCH or not self._ever_welcomed
+        for master in self.masters.all if is_lost else [self.masters.current]:
+            self._outbox.add(Send(master, beat, early=True))
 
-    def on_welcome(self, welcome: Welcome) -> None:
+    def on_welcome(self, master: Peer, welcome: Welcome) -> None:
         if self.cluster and welcome.cluster != self.cluster:
-            self._refuse_foreign_master()
+            self._refuse_foreign_master(master)
             return
         seen = self._shelf.seen
         if seen not in (None, welcome.vouched) and not self._follows(welcome.stamp.incarnation):
@@ -87,8 +90,8 @@ class Membership:
             self.cluster = welcome.cluster
             joined = msgspec.structs.replace(self._volume.identity, cluster=self.cluster)
             save_identity(self._volume.disk, joined)
-        if self._complaints or not self._ever_welcomed:
-            logger.info("joined", node=self.id, master=self._masters[0])
+        if self.masters.turn_to(master) or self._complaints or not self._ever_welcomed:
+            logger.info("joined", node=self.id, master=master)
         self._ever_welcomed, self._unanswered = True, 0
         self._complaints.clear()
         self.interval = min(max(welcome.interval, _BEAT_SECONDS_MIN), _BEAT_SECONDS_MAX)
@@ -106,7 +109,7 @@ class Membership:
         return self._shelf.seen is not None and stamp.index <= self._shelf.seen.index
 
     def tell_master(self, message: Message) -> None:
-        self._outbox.send(self._masters[0], message)
+        self._outbox.send(self.masters.current, message)
 
     def leave(self) -> None:
         self._volume.disk.write(RETIRED_FILE, 0, [b""])
@@ -126,10 +129,10 @@ class Membership:
                 self._outbox.add(Subscribe(contact.publisher, topic_for(self.id)))
         self.roster = roster
 
-    def _refuse_foreign_master(self) -> None:
+    def _refuse_foreign_master(self, master: Peer) -> None:
         text = (
             f"{self._volume.where} belongs to another cluster than the master at "
-            f"{self._masters[0]}; its data is untouched. Start that master on its own directory, "
+            f"{master!s}; its data is untouched. Start that master on its own directory, "
             "or give this node an empty one"
         )
         # A running node outlasts an operator's slip, and rejoins when the real master is back.
@@ -140,4 +143,4 @@ class Membership:
     def _complain(self, text: str) -> None:
         if text not in self._complaints:
             self._complaints.add(text)
-            logger.warning(text, master=self._masters[0])
+            logger.warning(text, master=self.masters.current)

@@ -45,6 +45,7 @@ class Finished(Event):
 
     name: str
     error: OSError | None = None
+    result: object = None
 
 
 class Effect(Struct):
@@ -80,10 +81,10 @@ class Hangup(Effect):
 
 
 class Offload(Effect):
-    """Run slow disk work off the loop. `work` must share no mutable state with the actor."""
+    """Run slow work off the loop. `work` must share no mutable state with the actor."""
 
     name: str
-    work: Callable[[], None]
+    work: Callable[[], object]
 
 
 class Notify(Effect):

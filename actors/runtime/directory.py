@@ -21,17 +21,21 @@ _UNFINISHED = ".new"
 
 
 class Identity(msgspec.Struct, frozen=True):
-    """A node's `cluster` is empty until a master first welcomes it."""
+    """A node's `cluster` is empty until a master first welcomes it.
+
+    A master's `group` is empty unless it has joined one.
+    """
 
     format: int
     role: str
     id: str
     cluster: str
+    group: str = ""
     checksum: str = ""
 
     def sealed(self) -> "Identity":
         # The id salts the log, so a damaged one would make every record look like a torn tail.
-        text = f"{self.format}/{self.role}/{self.id}/{self.cluster}"
+        text = f"{self.format}/{self.role}/{self.id}/{self.cluster}/{self.group}"
         return msgspec.structs.replace(self, checksum=xxhash.xxh32_hexdigest(text.encode()))
 
 

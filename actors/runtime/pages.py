@@ -41,15 +41,24 @@ class PagePool:
 
     def __init__(self, saved: Mapping[str, bytes], page_rows: int) -> None:
         self.page_rows = page_rows
-        self.count = len(saved)
-        self._unclaimed: dict[str, list[tuple[str, bytes]]] = {}
+        self._pages: dict[_Page, None] = {}
+        self._unclaimed: dict[str, list[_Page]] = {}
         self._last_number = 0
         for name, value in saved.items():
             owner, _, number = name.rpartition("#")
-            self._unclaimed.setdefault(owner, []).append((name, value))
+            page = _Page(name, None, value)
+            self._pages[page] = None
+            self._unclaimed.setdefault(owner, []).append(page)
             self._last_number = max(self._last_number, int(number))
         self._open: dict[_Page, None] = {}
         self.changed: dict[str, _Page | None] = {}
+
+    @property
+    def count(self) -> int:
+        return len(self._pages)
+
+    def pack_all(self) -> Iterator[tuple[str, bytes]]:
+        return ((page.name, page.pack()) for page in self._pages)
 
     def take_changes(self) -> dict[str, bytes | None]:
         """What a checkpoint must write, or delete, since the last call."""
@@ -63,13 +72,13 @@ class PagePool:
         self.changed = {}
         return changes
 
-    def claim(self, owner: str) -> list[tuple[str, bytes]]:
+    def claim(self, owner: str) -> list[_Page]:
         return self._unclaimed.pop(owner, [])
 
     def create(self, owner: str, low: Any) -> _Page:
         self._last_number += 1
-        self.count += 1
         page = _Page(f"{owner}#{self._last_number}", low)
+        self._pages[page] = None
         self.changed[page.name] = page
         self.opened(page)
         return page
@@ -83,7 +92,7 @@ class PagePool:
             oldest.keys, oldest.rows = [], []
 
     def discard(self, page: _Page) -> None:
-        self.count -= 1
+        del self._pages[page]
         self._open.pop(page, None)
         if page.saved:
             self.changed[page.name] = None
@@ -98,10 +107,9 @@ class PagedMap(Generic[K, V]):
         self._pool = pool
         self._name = name
         self._decode = msgspec.msgpack.Decoder(tuple[key, list[key], list[row]]).decode  # type: ignore[valid-type]
-        self._pages: list[_Page] = []
-        for page_name, packed in pool.claim(name):
-            low = _decode_head(packed)[0]
-            self._pages.append(_Page(page_name, msgspec.msgpack.decode(low, type=key), packed))
+        self._pages = pool.claim(name)
+        for page in self._pages:
+            page.low = msgspec.msgpack.decode(_decode_head(page.pack())[0], type=key)
         self._pages.sort(key=lambda page: page.low)
         self._lows: list[K] = [page.low for page in self._pages]
 

@@ -36,7 +36,7 @@ class Shell:
         # Timers go straight to asyncio, since tornado's own follow the wall clock.
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
         self.network = Network(self._ioloop, self._on_input)
-        self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-disk")
+        self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-offload")
         self._posted: deque[Event] = deque()
         self._woken = self._turn_scheduled = False
         self._last_tick = self._timer_due = float("-inf")
@@ -130,10 +130,10 @@ class Shell:
                 future = self._workers.submit(effect.work)
                 future.add_done_callback(partial(self._on_offloaded, effect.name))
 
-    def _on_offloaded(self, name: str, future: Future[None]) -> None:
+    def _on_offloaded(self, name: str, future: Future[object]) -> None:
         error = future.exception()
         if error is None or isinstance(error, OSError):
-            self.post(Finished(name, error))
+            self.post(Finished(name, error, None if error else future.result()))
         else:
             self._fail(error)
 

@@ -123,6 +123,17 @@ class Storage:
             self._unsaved[_ROOT] = msgspec.msgpack.encode(root)
             outbox.add(Offload(_CHECKPOINT, partial(self._store.save, self._unsaved)))
 
+    @property
+    def is_saving(self) -> bool:
+        return self._saving is not None
+
+    def replace(self, pages: dict[str, bytes], summary: bytes) -> None:
+        """Swap everything for another's checkpoint, all at once. Open the volume again after it."""
+        assert not self.is_saving
+        self.log.roll()
+        root = msgspec.msgpack.encode(_Root(self.log.end, len(pages), summary))
+        self._store.save({**dict.fromkeys(self._store.load()), **pages, _ROOT: root})
+
     def on_finished(self, event: Finished, now: float) -> None:
         if event.name == _CHECKPOINT and self._saving is not None:
             if event.error is None:

@@ -21,11 +21,18 @@ def status(
         print(json.dumps(report, indent=2), flush=True)
         return
     for entry in report["masters"]:
-        print(f"master {entry['address']} ({entry['role']})")
+        print(f"master {entry['address']} ({describe_role(entry)})")
     print(*describe_safety(report), sep="\n", end="\n\n")
     print_nodes(report["nodes"])
     print()
     print_queues(report["queues"])
+
+
+def describe_role(master: dict[str, Any]) -> str:
+    if master["role"] == "leader":
+        return "leader"
+    standing = "in sync" if master["in_sync"] else "NOT in sync"
+    return f"standby, {standing}, {master['lag']:,} records behind"
 
 
 def describe_safety(report: dict[str, Any]) -> list[str]:

@@ -5,6 +5,7 @@ from random import Random
 from typing import Any
 
 from blizzard.actors.master.actor import Master
+from blizzard.actors.master.journal import Journal
 from blizzard.actors.runtime import contract
 from blizzard.actors.runtime.directory import open_identity
 from blizzard.actors.runtime.storage import Tuning, Volume
@@ -40,9 +41,8 @@ class Driver:
         self._disk.cut_power(self._random, self._random.random())
         identity = open_identity(self._disk, "master", "master", self._random)
         volume = Volume("master", identity, self._disk, self._store, _TUNING)
-        self.master = Master(
-            volume, "tcp://master:1", 5.0, self._random, _WALL + self.now, self.now
-        )
+        journal = Journal(volume, _WALL + self.now, self.now)
+        self.master = Master(volume, journal, self.now, "tcp://master:1", 5.0, self._random)
         self._keep_alive()
 
     def step(self) -> None:

@@ -7,6 +7,7 @@ from random import Random
 from typing import NamedTuple
 
 from blizzard.actors.master.actor import Master
+from blizzard.actors.master.journal import Journal
 from blizzard.actors.node.actor import Node
 from blizzard.actors.node.shelf import Shelf
 from blizzard.actors.runtime.contract import Actor
@@ -127,7 +128,8 @@ class MasterMachine(Machine):
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
         self._network.listen(process.port, MASTER_ADDRESS)
         wall = WALL_AT_START + self.wall_skew + self._world.now
-        return Master(volume, MASTER_ADDRESS, self._plan.dead_after, random, wall, process.now)
+        journal = Journal(volume, wall, process.now)
+        return Master(volume, journal, process.now, MASTER_ADDRESS, self._plan.dead_after, random)
 
 
 class NodeMachine(Machine):

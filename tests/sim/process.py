@@ -135,14 +135,15 @@ class Process:
         if not self.alive:
             return
         try:
-            effect.work()
+            result = effect.work()
         except Crash as crash:
             self._on_end(crash)
         except OSError as error:
             self.post(Finished(effect.name, error))
         else:
             self._world.counts[f"{effect.name}s"] += 1
-            self._world.after(self._world.spread(0.0001, 0.05), self.post, Finished(effect.name))
+            finished = Finished(effect.name, result=result)
+            self._world.after(self._world.spread(0.0001, 0.05), self.post, finished)
 
     def _trace(self, events: list[Event]) -> None:
         for event in events:

@@ -77,7 +77,7 @@ def test_fails_if_replies_do_not_wait_for_the_sync(monkeypatch):
 
 
 def test_fails_if_the_master_does_not_sync(monkeypatch):
-    monkeypatch.setattr(Master, "sync", lambda master: master.journal._write())
+    monkeypatch.setattr(Master, "sync", lambda master: master.journal.flush())
     assert_some_seed_finds("lost", "returned")
 
 

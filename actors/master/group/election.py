@@ -1,0 +1,131 @@
+"""Whether a standby may take the lead. etcd's compare-and-swap settles who does.
+
+The roll lists runs, not directories. A run that is listed holds everything ever confirmed. A later
+run on the same directory should too, but it may have been restored from a backup: so it first
+hears what the nodes and the other masters know.
+"""
+
+import structlog
+
+from blizzard.actors.master.group.roll import ROLL_VERSION, Roll
+from blizzard.actors.master.state import State
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.actors.runtime.directory import Identity
+from blizzard.wire.group import Canvass, Seat
+from blizzard.wire.messages import Heartbeat
+
+_CANVASS_SECONDS = 0.1
+_CANVASS_HOLDS_SECONDS = 1.0
+# How long to wait for those who have not spoken.
+_LISTED_WAIT_SECONDS = 0.3
+_FOUNDER_WAIT_SECONDS = 1.0
+_RESTARTED_WAIT_SECONDS = 3.0
+_NO_NODES_WAIT_SECONDS = 30.0
+
+logger = structlog.get_logger()
+
+
+class Election:
+    def __init__(self, seat: Seat, publisher: str, outbox: Outbox) -> None:
+        self._seat = seat
+        self._publisher = publisher
+        self._outbox = outbox
+        self._beats: dict[str, Heartbeat] = {}
+        self._rivals: dict[Seat, tuple[Canvass, float]] = {}
+        self._canvassed = float("-inf")
+        self._vacant_since: float | None = None
+        self._last_obstacle = ""
+
+    def on_heartbeat(self, beat: Heartbeat) -> None:
+        earlier = self._beats.get(beat.node)
+        if earlier is None or _reach(beat) >= _reach(earlier):
+            self._beats[beat.node] = beat
+
+    def on_canvass(self, canvass: Canvass, now: float) -> None:
+        self._rivals[canvass.seat] = canvass, now
+
+    def call_off(self) -> None:
+        self._vacant_since, self._last_obstacle = None, ""
+
+    def bid(self, roll: Roll | None, state: State, identity: Identity, now: float) -> Roll | None:
+        """For when nobody leads: the roll to swap in, or None if this master must wait."""
+        if self._vacant_since is None:
+            self._vacant_since = now
+        waited = now - self._vacant_since
+        if obstacle := self._obstacle(roll, state, identity):
+            if obstacle != self._last_obstacle and waited > _RESTARTED_WAIT_SECONDS:
+                self._last_obstacle = obstacle
+                logger.warning(f"nobody leads, and this master may not: {obstacle}")
+            return None
+        if roll is None:
+            roll = Roll(ROLL_VERSION, identity.cluster, 0, 0, None, "", ())
+        others = [seat for seat in roll.in_sync if seat.id != self._seat.id]
+        self._canvass(others, state, now)
+        rivals = self._rivals_among(others, now)
+        own_rank = self._seat in roll.in_sync, state.root.epoch, state.root.index
+        if any((each.seat in others, each.epoch, each.index) > own_rank for each in rivals):
+            return None
+        unheard = [seat for seat in others if all(each.seat.id != seat.id for each in rivals)]
+        if waited < self._wait(roll, unheard, state, identity):
+            return None
+        epoch = max(roll.epoch, state.root.epoch) + 1
+        # The others stay listed, so that nothing is confirmed on one disk while they reconnect.
+        in_sync = (self._seat, *(seat for seat in others if seat != roll.leader))
+        serial = roll.serial + 1
+        return Roll(ROLL_VERSION, roll.cluster, epoch, serial, self._seat, self._publisher, in_sync)
+
+    def _obstacle(self, roll: Roll | None, state: State, identity: Identity) -> str:
+        if roll is None and identity.group:
+            return (
+                "etcd has lost the group's record. If no leader returns to write it again, "
+                "run `blizzard promote` on the directory of the master that led last"
+            )
+        if roll is not None and all(seat.id != identity.id for seat in roll.in_sync):
+            listed = ", ".join(seat.address or seat.id for seat in roll.in_sync)
+            return f"it is not in sync. Start {listed}, or see `blizzard promote --help`"
+        for beat in self._beats.values():
+            if beat.cluster == identity.cluster and beat.seen and not state.has_history(beat.seen):
+                return (
+                    f"node {beat.node} has seen a later state, as if this one were restored from "
+                    "a backup. Start another master, or run `blizzard recover`"
+                )
+            if roll is None and beat.cluster and not state.root.history:
+                return (
+                    f"it is empty, and node {beat.node} belongs to a cluster already. "
+                    "Start that cluster's master with --etcd"
+                )
+        return ""
+
+    def _wait(self, roll: Roll, unheard: list[Seat], state: State, identity: Identity) -> float:
+        if self._seat in roll.in_sync:
+            return _LISTED_WAIT_SECONDS if any(seat != roll.leader for seat in unheard) else 0.0
+        members = state.root.members
+        if not state.root.history:
+            return _RESTARTED_WAIT_SECONDS if unheard else _FOUNDER_WAIT_SECONDS
+        if members and not any(
+            beat.cluster == identity.cluster or node in members
+            for node, beat in self._beats.items()
+        ):
+            return _NO_NODES_WAIT_SECONDS
+        if unheard or not members.keys() <= self._beats.keys():
+            return _RESTARTED_WAIT_SECONDS
+        return 0.0 if members else _FOUNDER_WAIT_SECONDS
+
+    def _canvass(self, others: list[Seat], state: State, now: float) -> None:
+        if now - self._canvassed >= _CANVASS_SECONDS:
+            self._canvassed = now
+            for address in dict.fromkeys(seat.address for seat in others if seat.address):
+                self._outbox.send(address, Canvass(self._seat, state.root.epoch, state.root.index))
+
+    def _rivals_among(self, others: list[Seat], now: float) -> list[Canvass]:
+        self._rivals = {
+            seat: heard
+            for seat, heard in self._rivals.items()
+            if now - heard[1] < _CANVASS_HOLDS_SECONDS
+        }
+        listed = {seat.id for seat in others}
+        return [canvass for canvass, _ in self._rivals.values() if canvass.seat.id in listed]
+
+
+def _reach(beat: Heartbeat) -> int:
+    return -1 if beat.seen is None else beat.seen.index

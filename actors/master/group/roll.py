@@ -1,0 +1,113 @@
+"""The one value that a group keeps in etcd, and how a master reads and replaces it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Protocol
+
+import msgspec
+import structlog
+
+from blizzard.actors.runtime.contract import Finished, Offload, Outbox
+from blizzard.wire.errors import CannotStart
+from blizzard.wire.group import Seat
+
+ROLL_VERSION = 1
+LEASE_SECONDS = 2
+ERRAND = "etcd call"
+_RETRY_SECONDS = 0.1
+
+logger = structlog.get_logger()
+
+
+class Roll(msgspec.Struct, frozen=True):
+    """Only a master that is `in_sync` may lead. `serial` grows with every write."""
+
+    version: int
+    cluster: str
+    epoch: int
+    serial: int
+    leader: Seat | None
+    publisher: str
+    in_sync: tuple[Seat, ...]
+
+    @property
+    def age(self) -> tuple[int, int]:
+        return self.epoch, self.serial
+
+
+class View(NamedTuple):
+    """`text` is the roll as stored, or empty. `is_led` says that its leader's lease runs."""
+
+    text: bytes
+    is_led: bool
+
+    def roll(self) -> Roll | None:
+        if not self.text:
+            return None
+        try:
+            roll = msgspec.json.decode(self.text, type=Roll)
+            if roll.version != ROLL_VERSION:
+                raise ValueError(f"it has version {roll.version}, not {ROLL_VERSION}")
+        except ValueError as error:
+            raise CannotStart(
+                f"the group's record in etcd cannot be read ({error}); "
+                "upgrade Blizzard, or choose another --group"
+            ) from None
+        return roll
+
+
+class Registry(Protocol):
+    """Each call blocks. After an `OSError`, a swap may have happened, or may happen yet."""
+
+    def read(self) -> View: ...
+
+    def renew(self) -> View:
+        """Renew this master's lease, if it still runs, and then read."""
+
+    def swap(self, old: bytes, new: bytes) -> View:
+        """If the roll is still `old`, replace it and lead under this master's lease. Then read."""
+
+
+class Errands:
+    """Calls the registry off the loop, one call at a time, so that answers come in order."""
+
+    def __init__(self, registry: Registry, outbox: Outbox) -> None:
+        self._registry = registry
+        self._outbox = outbox
+        self._running = False
+        self._not_before = float("-inf")
+        self.asked = float("-inf")
+        """When the latest call began."""
+        self.trouble = ""
+        """Why the latest call failed."""
+
+    def is_free(self, now: float) -> bool:
+        return not self._running and now >= self._not_before
+
+    def is_due(self, interval: float, now: float) -> bool:
+        return self.is_free(now) and (bool(self.trouble) or now - self.asked >= interval)
+
+    def read(self, now: float) -> None:
+        self._run(self._registry.read, now)
+
+    def renew(self, now: float) -> None:
+        self._run(self._registry.renew, now)
+
+    def swap(self, old: View, new: Roll, now: float) -> None:
+        self._run(partial(self._registry.swap, old.text, msgspec.json.encode(new)), now)
+
+    def on_finished(self, event: Finished, now: float) -> View | None:
+        self._running = False
+        if isinstance(event.result, View):
+            if self.trouble:
+                logger.info("etcd answers again")
+            self.trouble = ""
+            return event.result
+        if not self.trouble:
+            logger.warning("etcd does not answer; still trying", error=str(event.error))
+        self.trouble, self._not_before = str(event.error), now + _RETRY_SECONDS
+        return None
+
+    def _run(self, call: Callable[[], View], now: float) -> None:
+        self._running, self.asked = True, now
+        self._outbox.add(Offload(ERRAND, call))

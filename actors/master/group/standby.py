@@ -1,0 +1,107 @@
+"""A standby's copy of the log: it applies what the leader ships, and says how far it has synced."""
+
+import msgspec
+import structlog
+
+from blizzard.actors.master.group.roll import Roll
+from blizzard.actors.master.group.snapshot import Download
+from blizzard.actors.master.group.tail import Tail
+from blizzard.actors.master.journal import Journal
+from blizzard.actors.runtime.contract import Hangup, Outbox, Subscribe
+from blizzard.actors.runtime.storage import Volume
+from blizzard.wire.group import Follow, Seat, Shipment, SnapshotPart
+
+_REPORT_SECONDS = 0.1
+_SILENT_SECONDS = 0.25
+_REDIAL_SECONDS = 3.0
+
+_decode = msgspec.msgpack.Decoder(list[bytes]).decode
+
+logger = structlog.get_logger()
+
+
+class Standby:
+    def __init__(self, volume: Volume, seat: Seat, outbox: Outbox, wall: float, now: float) -> None:
+        self._volume = volume
+        self._seat = seat
+        self._outbox = outbox
+        self._open(now)
+        self._epoch = 0
+        self._leader = self._publisher = ""
+        self._heard = self._dialled = self._reported = float("-inf")
+        self._download: Download | None = None
+        self._has_news = False
+        self.clock_offset = wall - now
+        """Follows the leader's queue clock, so that a takeover moves no deadline."""
+
+    def live_leader(self, now: float) -> str:
+        """Its address, or nothing if it has gone quiet."""
+        return self._leader if now - self._heard < _SILENT_SECONDS else ""
+
+    def follow(self, roll: Roll, now: float) -> None:
+        if roll.epoch > self._epoch and roll.leader is not None:
+            self.hang_up()
+            self._epoch, self._download, self._heard = roll.epoch, None, float("-inf")
+            if roll.leader.address != self._seat.address:
+                logger.info("following", leader=roll.leader.address, epoch=roll.epoch)
+                self._leader, self._publisher = roll.leader.address, roll.publisher
+                self._dial(now)
+
+    def hang_up(self) -> None:
+        if self._leader:
+            self._outbox.add(Hangup(self._leader))
+            self._outbox.add(Hangup(self._publisher))
+        self._leader = self._publisher = ""
+
+    def on_shipment(self, shipment: Shipment, payload: bytes, now: float) -> None:
+        # The leader ships records only once it has seen that this log is a part of its own.
+        if shipment.epoch == self._epoch:
+            self._heard, self.clock_offset = now, shipment.time_ms / 1000 - now
+            if payload:
+                self._has_news, self._download = True, None
+                for content in _decode(payload):
+                    self.journal.follow(content)
+
+    def on_part(self, part: SnapshotPart, payload: bytes, now: float) -> None:
+        state, download = self.journal.state, self._download
+        # A late copy of an old snapshot must not undo what was reported as synced.
+        if part.epoch != self._epoch or (
+            state.root.epoch == part.epoch and state.root.index >= part.position.index
+        ):
+            return
+        if download is None or part.position.index > download.position.index:
+            download = self._download = Download(part.position, part.count)
+        if (part.position, part.number) == (download.position, download.parts):
+            download.add(payload)
+            self._has_news, self._heard = True, now
+
+    def on_tick(self, now: float) -> None:
+        self._has_news |= now - self._reported >= _REPORT_SECONDS
+        if self._leader and now - max(self._heard, self._dialled) > _REDIAL_SECONDS:
+            self._outbox.add(Hangup(self._leader))
+            self._dial(now)
+        if self._download is None or not self._download.is_whole:
+            self.journal.tend(now, self._outbox)
+
+    def report(self, now: float) -> None:
+        """For the end of each turn. Like any reply, the report waits for the turn's sync."""
+        download = self._download
+        if download is not None and download.is_whole and not self.journal.storage.is_saving:
+            download.install(self.journal)
+            self._open(now)
+            logger.info("snapshot installed", index=download.position.index)
+            self._download, self._has_news, download = None, True, None
+        if self._has_news and self._leader:
+            self._has_news, self._reported = False, now
+            state = self.journal.state
+            position = state.stamp if state.root.history else None
+            progress = (download.position.index, download.parts) if download else (0, 0)
+            self._outbox.send(self._leader, Follow(self._seat, self._epoch, position, *progress))
+
+    def _dial(self, now: float) -> None:
+        self._dialled, self._has_news = now, True
+        self._outbox.add(Subscribe(self._publisher, self._seat.topic))
+
+    def _open(self, now: float) -> None:
+        self.tail = Tail()
+        self.journal = Journal(self._volume, 0.0, now, self.tail.add)

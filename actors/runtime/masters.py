@@ -1,0 +1,38 @@
+"""The masters that a client or a node may turn to."""
+
+from blizzard.actors.runtime.contract import Hangup, Outbox, Peer
+from blizzard.wire.address import parse_address
+from blizzard.wire.errors import InvalidArgument
+
+_LEARNED_MAX = 16
+
+
+class Masters:
+    def __init__(self, addresses: list[str], outbox: Outbox) -> None:
+        self._outbox = outbox
+        self.all = list(dict.fromkeys(addresses))
+        self._count_max = len(self.all) + _LEARNED_MAX
+        self.current = self.all[0]
+        """The one that led when last heard from."""
+
+    def learn(self, address: str) -> bool:
+        """Take a standby's word for where the leader is. Returns whether that is worth asking."""
+        if address not in self.all and len(self.all) < self._count_max:
+            try:
+                self.all.append(parse_address(address))
+            except InvalidArgument:
+                return False
+        return address in self.all and address != self.current
+
+    def turn_to(self, leader: Peer) -> bool:
+        """Returns whether that is a change."""
+        if not isinstance(leader, str) or leader == self.current or leader not in self.all:
+            return False
+        # What was waiting to go to the old one is of no use to whoever listens there next.
+        self._outbox.add(Hangup(self.current))
+        self.current = leader
+        return True
+
+    def redial(self) -> None:
+        for address in self.all:
+            self._outbox.add(Hangup(address))

@@ -1,0 +1,53 @@
+"""What the masters of a group say to each other."""
+
+from blizzard.wire.messages import Message
+from blizzard.wire.values import Label, Number, Stamp, Value
+
+
+class Seat(Value, frozen=True):
+    """One run of one master. `id` is its directory's, and `boot` is new at each start."""
+
+    id: Label
+    boot: Number
+    address: Label
+
+    @property
+    def topic(self) -> bytes:
+        return b"%016x" % self.boot
+
+
+class Follow(Message, frozen=True):
+    """A standby has synced its log up to `position`.
+
+    While it copies the snapshot that ends at index `snapshot`, it has `parts` of it.
+    """
+
+    seat: Seat
+    epoch: Number
+    position: Stamp | None
+    snapshot: Number = 0
+    parts: Number = 0
+
+
+class Shipment(Message, frozen=True):
+    """Published under a standby's topic, with the next groups of the log, if there are any."""
+
+    epoch: Number
+    time_ms: Number
+
+
+class SnapshotPart(Message, frozen=True):
+    """Comes with some of the pages of the leader's state as it was at `position`."""
+
+    epoch: Number
+    position: Stamp
+    number: Number
+    count: Number
+
+
+class Canvass(Message, frozen=True):
+    """Nobody leads, and the sender could. Its log ends at `epoch` and `index`."""
+
+    seat: Seat
+    epoch: Number
+    index: Number
