@@ -20,7 +20,7 @@ _ADDRESS_FILE = "address"
 _UNFINISHED = ".new"
 
 
-class Identity(msgspec.Struct, frozen=True):
+class Identity(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """A node's `cluster` is empty until a master first welcomes it.
 
     A master's `group` is empty unless it has joined one.
