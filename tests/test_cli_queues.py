@@ -66,7 +66,8 @@ def settings_of(queue):
 def test_every_setting_can_be_given_and_each_limit_lifted(blizzard, shared_client, queue_name):
     options = (
         "--tolerate 2 --window 4 --max-attempts 3 --backoff 500ms,1m --max-hold 2h "
-        "--max-bytes 1MiB --history 2d --dedup-window 10"
+        "--max-bytes 1MiB --history 2d --dedup-window 10 --retention 4d "
+        f"--dead-queue {shared_client.create_queue(queue_name + '-failed').name}"
     )
     expected = {
         "tolerate": 2,
@@ -77,6 +78,8 @@ def test_every_setting_can_be_given_and_each_limit_lifted(blizzard, shared_clien
         "max_bytes": 2**20,
         "history": 172800,
         "dedup_window": 10,
+        "dead_queue": queue_name + "-failed",
+        "retention": 345600,
     }
     blizzard("queue", "create", queue_name, *options.split())
     queue = shared_client.queue(queue_name)

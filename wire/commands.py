@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from blizzard.wire.values import NUMBER_MAX, Label, Number, Place, Value
+from msgspec import field
+
+from blizzard.wire.values import NUMBER_MAX, Label, Number, Place, Seconds, Settlement, Value
 
 
 class _Command(Value, frozen=True, tag=True):
@@ -10,13 +12,20 @@ class _Command(Value, frozen=True, tag=True):
 
 
 class CreateQueue(_Command, frozen=True):
+    """`metadata` is text to keep with the queue. An existing queue keeps its own."""
+
     queue: Label
     settings: dict[str, Any]
+    metadata: dict[Label, str] = field(default_factory=dict)
 
 
 class Configure(_Command, frozen=True):
+    """Changes nothing unless the metadata is as `expected`. In both, None is an absent key."""
+
     queue: Label
     settings: dict[str, Any]
+    metadata: dict[Label, str | None] = field(default_factory=dict)
+    expected: dict[Label, str | None] = field(default_factory=dict)
 
 
 class Pause(_Command, frozen=True):
@@ -44,6 +53,37 @@ class Revoke(_Command, frozen=True):
     """The answer says whether the message was held."""
 
     message: Place
+
+
+class Settle(_Command, frozen=True):
+    """Settles each message that can be. The answer has a `Standing` for each, in order.
+
+    With `late`, an ack also finishes a message that has come back, unless it was leased again.
+    No extension may take a lease beyond `hold_max`, if that is set.
+    """
+
+    queue: Label
+    settlements: tuple[Settlement, ...]
+    late: bool = False
+    hold_max: Seconds = 0.0
+
+
+class StartMove(_Command, frozen=True):
+    """The master moves the queue's messages to `target`, or else each to where it was given up on.
+
+    `rate` is messages a second, or 0 for no limit. The answer is the move's id.
+    """
+
+    queue: Label
+    target: Label = ""
+    rate: Number = 0
+
+
+class StopMove(_Command, frozen=True):
+    """The answer is how many messages it moved, or None if it is not running."""
+
+    queue: Label
+    move: Number
 
 
 class Sweep(_Command, frozen=True):
@@ -77,6 +117,9 @@ Command = (
     | Retire
     | Cancel
     | Revoke
+    | Settle
+    | StartMove
+    | StopMove
     | Abandon
     | Purge
     | Redrive

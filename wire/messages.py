@@ -91,6 +91,17 @@ class Lease(SessionRequest, frozen=True):
     wait: Seconds
     term: Seconds = 0.0
     """How long the lease lasts, whatever becomes of the client. With 0, as long as it lives."""
+    key_runs: bool = False
+    """Several messages of one key may go together."""
+    token: Label = ""
+    """Lets `Replay` find the lease."""
+
+
+class Replay(Request, frozen=True):
+    """Asks again for the lease that was given under `token`, if it is whole. Answered like one."""
+
+    queue: Label
+    token: Label
 
 
 class Peek(Request, frozen=True):
@@ -117,6 +128,8 @@ class Track(Request, frozen=True):
 
 class GetStats(Request, frozen=True):
     queue: Label
+    in_full: bool = False
+    """Adds its metadata, its moves and when it was created and last configured."""
 
 
 class Locate(Request, frozen=True):

@@ -23,9 +23,12 @@ _MEANINGS = {
     "max_bytes": "None, or a number of bytes from 1 up",
     "history": "a number of seconds, 0 or more",
     "dedup_window": "a number of seconds, 0 or more",
+    "dead_queue": "None, or the name of another queue",
+    "retention": "None, or a number of seconds above 0",
 }
 
 _Positive = Annotated[int, Meta(ge=1, le=2**62)]
+_Duration = Annotated[float, Meta(gt=0, le=limits.SECONDS_MAX)]
 
 
 class Settings(Struct, frozen=True):
@@ -33,10 +36,12 @@ class Settings(Struct, frozen=True):
     window: Annotated[int, Meta(ge=1, le=limits.WINDOW_MAX)] | None = None
     max_attempts: _Positive | None = 10
     backoff: tuple[Seconds, Seconds] = (1.0, 300.0)
-    max_hold: Annotated[float, Meta(gt=0, le=limits.SECONDS_MAX)] | None = None
+    max_hold: _Duration | None = None
     max_bytes: _Positive | None = None
     history: Seconds = 24 * 3600.0
     dedup_window: Seconds = 300.0
+    dead_queue: Annotated[str, Meta(pattern=rf"^{_QUEUE_NAME.pattern}\Z")] | None = None
+    retention: _Duration | None = None
 
     @property
     def copies(self) -> int:
@@ -47,7 +52,9 @@ class Settings(Struct, frozen=True):
         return min(longest, first * 2.0 ** min(attempts - 1, 64))
 
     def for_dead_letters(self) -> "Settings":
-        return msgspec.structs.replace(self, window=None, max_attempts=None, max_bytes=None)
+        return msgspec.structs.replace(
+            self, window=None, max_attempts=None, max_bytes=None, dead_queue=None, retention=None
+        )
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":
         """These settings with `changes` made, or an `InvalidArgument` that says what is wrong."""

@@ -9,6 +9,8 @@ from blizzard.wire import limits
 from blizzard.wire.address import ADDRESS_PATTERN
 
 NUMBER_MAX = 2**62
+BRIEF_DEDUP_PREFIX = "\0"
+"""Marks a dedup id that only guards against retries, and need not be kept for tracking."""
 
 Number = Annotated[int, Meta(ge=0, le=NUMBER_MAX)]
 Seconds = Annotated[float, Meta(ge=0, le=limits.SECONDS_MAX)]
@@ -78,6 +80,15 @@ class Settlement(Value, frozen=True):
     text: Annotated[str, Meta(max_length=limits.ERROR_LENGTH_MAX)] = ""
 
 
+class Standing(IntEnum):
+    """What `Settle` found under a receipt."""
+
+    SETTLED = 0
+    FINISHED = 1
+    LOST = 2
+    TOO_LONG = 3
+
+
 class Span(Value, frozen=True):
     """Leased messages that are neighbours both in their queue and in their batch."""
 
@@ -89,6 +100,10 @@ class Span(Value, frozen=True):
     nodes: tuple[NodeId, ...]
     first_id: Place
     error: str = ""
+    enqueued_ms: Number = 0
+    first_leased_ms: Number = 0
+    dead_from: str = ""
+    """The queue that gave up on them, if they are dead letters."""
 
 
 class Outcome(Value, frozen=True):

@@ -108,12 +108,22 @@ class Delivery(NamedTuple):
 class Take(Call):
     """Lease messages and fetch their bodies. Its result is a list of `Delivery`."""
 
-    def __init__(self, queues: tuple[str, ...], count: int, wait: float, term: float = 0.0) -> None:
+    def __init__(
+        self,
+        queues: tuple[str, ...],
+        count: int,
+        wait: float,
+        term: float = 0.0,
+        key_runs: bool = False,
+        token: str = "",
+    ) -> None:
         super().__init__()
         self.queues = queues
         self.count = count
         self.wait = wait
         self.term = term
+        self.key_runs = key_runs
+        self.token = token
         self.delivered: list[Delivery] = []
 
 

@@ -106,8 +106,8 @@ class Consumer:
             if isinstance(call, Look):
                 return call.build(request)
             wait = min(call.wait, max(0.0, job.wait_until - now))
-            session, taken = self._requests.session, self._taken[slot]
-            return Lease(request, session, slot, taken, call.queues, call.count, wait, call.term)
+            head = request, self._requests.session, slot, self._taken[slot]
+            return Lease(*head, call.queues, call.count, wait, call.term, call.key_runs, call.token)
 
         job.request = self._requests.ask(
             build, lambda reply, now: self._on_reply(job, reply, now), now

@@ -160,11 +160,16 @@ class Master:
             case messages.Reopen():
                 self._dequeue.note_seen(request.lease)
                 return self._grants.reopen(request)
+            case messages.Replay():
+                granted = self._grants.replay(request)
+                self._dequeue.note_seen(granted.lease)
+                return granted
             case messages.Track():
                 return messages.Answer(request.request, tracking.track(self.state, request))
             case messages.GetStats():
                 queue = self.state.queue_named(request.queue)
-                return messages.Answer(request.request, self._stats.of(queue))
+                report = self._stats.in_full if request.in_full else self._stats.of
+                return messages.Answer(request.request, report(queue))
             case messages.GetStatus():
                 return messages.Answer(request.request, self.status.cluster())
         return None

@@ -3,14 +3,14 @@
 from itertools import islice
 from typing import Any
 
-from blizzard.actors.master import records
+from blizzard.actors.master import configuration, moves, receipts, records
 from blizzard.actors.master.backlog import Ledger, Run
 from blizzard.actors.master.membership import Health, Membership
 from blizzard.actors.master.state import State
 from blizzard.actors.master.tracking import require
 from blizzard.wire import commands
-from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueConflict, QueueFull
-from blizzard.wire.settings import DEAD_SUFFIX, Settings, check_queue_name
+from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueFull
+from blizzard.wire.settings import DEAD_SUFFIX
 
 # Work that grows with a backlog is done in steps, and the client asks for the next.
 _RUNS_A_STEP = 200
@@ -25,12 +25,10 @@ class Admin:
         """The action, if one is needed, and the answer. Raises a `NotDone` that says why not."""
         match command:
             case commands.CreateQueue():
-                return self._create(command), None
+                return configuration.create(self._state, command), None
             case commands.Configure():
                 ledger = self._own_ledger(command.queue)
-                return records.Configured(
-                    ledger.id, ledger.settings.changed(command.settings)
-                ), None
+                return configuration.configure(self._state, ledger, command), None
             case commands.Pause():
                 return records.Paused(
                     self._state.queue_named(command.queue).ledger.id, command.paused
@@ -47,6 +45,12 @@ class Admin:
                 if isinstance(row, Run) and row.lease:
                     return records.Revoked(queue.ledger.id, position), True
                 return None, False
+            case commands.Settle():
+                return receipts.settle(self._state, command)
+            case commands.StartMove():
+                return moves.start(self._state, command)
+            case commands.StopMove():
+                return moves.stop(self._state, command)
             case commands.Retire():
                 node = self._find_node(command.node)
                 self._check_retirement(node)
@@ -62,29 +66,6 @@ class Admin:
                 f"{name.removesuffix(DEAD_SUFFIX)!r}"
             )
         return ledger
-
-    def _create(self, command: commands.CreateQueue) -> records.Action | None:
-        existing = self._state.named.get(check_queue_name(command.queue))
-        if existing is None and command.queue.endswith(DEAD_SUFFIX):
-            raise InvalidArgument(
-                f"names that end in {DEAD_SUFFIX} are kept for dead queues, which are made with "
-                "the queue that they serve; choose another"
-            )
-        if existing is None:
-            return records.Created(command.queue, Settings().changed(command.settings))
-        current = existing.ledger.settings
-        wanted = current.changed(command.settings)
-        if wanted != current:
-            differences = ", ".join(
-                f"{name}={getattr(current, name)} (not {getattr(wanted, name)})"
-                for name in command.settings
-                if getattr(current, name) != getattr(wanted, name)
-            )
-            raise QueueConflict(
-                f"the queue {command.queue!r} exists with {differences}; "
-                "leave those settings out, or change them with configure"
-            )
-        return None
 
     def _find_node(self, name: str) -> str:
         members = self._state.root.members
@@ -118,19 +99,23 @@ class Admin:
 
     def _sweep(self, command: commands.Sweep) -> tuple[records.Action | None, Any]:
         queue = self._state.queue_named(command.queue)
+        home = queue.ledger.source or queue.ledger.id
         if isinstance(command, commands.Redrive) and queue.ledger.dead:
-            queue = self._state.queues[queue.ledger.dead]
+            queue = self._state.dead_queue_of(queue.ledger)
         # What arrives after the first step is left alone, or a busy queue's sweep would never end.
         end = min(command.end, queue.ledger.next_position)
         runs = list(islice(queue.overlapping(command.start, end), _RUNS_A_STEP))
         chosen = [(position, run) for position, run in runs if self._is_swept(command, run)]
+        if isinstance(command, commands.Redrive) and not queue.ledger.source:
+            # A chosen dead queue may serve others too.
+            chosen = [(position, run) for position, run in chosen if run.dead_from == home]
         answer = {
             "messages": [(*queue.id_of(position, run), run.count) for position, run in chosen],
             "next": (runs[-1][0] + runs[-1][1].count, end) if len(runs) == _RUNS_A_STEP else None,
         }
         ranges = tuple((position, run.count) for position, run in chosen)
         if isinstance(command, commands.Redrive):
-            return records.Redriven(queue.ledger.id, ranges), answer
+            return records.Redriven(queue.ledger.id, ranges, home), answer
         reason = "purged" if isinstance(command, commands.Purge) else "abandoned: no copy was left"
         return records.Discarded(queue.ledger.id, ranges, reason), answer
 

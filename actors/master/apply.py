@@ -2,9 +2,12 @@
 
 from blizzard.actors.master import lifecycle, records
 from blizzard.actors.master.backlog import Backlog, Ledger
+from blizzard.actors.master.history import Ending
 from blizzard.actors.master.state import Member, Session, State
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Outcome, Stamp
+
+_MOVES_KEPT = 10
 
 
 def apply(state: State, record: records.Record) -> None:
@@ -19,6 +22,8 @@ def apply(state: State, record: records.Record) -> None:
             lifecycle.end_lease(state, record)
         case records.Elapsed():
             lifecycle.elapse(state, record)
+        case records.Outlived():
+            lifecycle.remove(state, record.queue, record.ranges, Ending.EXPIRED)
         case records.Declined():
             _decide(state, record, Outcome(error=record.error, text=record.text))
         case records.IdsReserved():
@@ -64,12 +69,7 @@ def _act(state: State, action: records.Action) -> None:
         case records.Created():
             _create(state, action)
         case records.Configured():
-            ledger = state.root.ledgers[action.queue]
-            ledger.settings = action.settings
-            state.root.ledgers[ledger.dead].settings = action.settings.for_dead_letters()
-            for queue in (ledger.id, ledger.dead):
-                state.catalog.want_copies(queue, action.settings.copies)
-            state.offered.append((action.queue, 0, 0, ""))
+            _configure(state, action)
         case records.Paused():
             state.root.ledgers[action.queue].paused = action.paused
             state.offered.append((action.queue, 0, 0, ""))
@@ -80,11 +80,19 @@ def _act(state: State, action: records.Action) -> None:
         case records.Retiring():
             state.root.members[action.node].retiring = True
         case records.Discarded():
-            lifecycle.discard(state, action)
+            lifecycle.remove(state, action.queue, action.ranges, Ending.CANCELLED, action.reason)
         case records.Revoked():
             lifecycle.revoke(state, action)
         case records.Redriven():
             lifecycle.redrive(state, action)
+        case records.Settled():
+            for settlement in action.settlements:
+                lifecycle.settle(state, settlement)
+            lifecycle.remove(state, action.queue, action.late, Ending.DONE)
+        case records.MoveChanged():
+            ledger = state.root.ledgers[action.queue]
+            earlier = [move for move in ledger.moves if move.id != action.move.id]
+            ledger.moves = (action.move, *earlier)[:_MOVES_KEPT]
 
 
 def _reserve(state: State, record: records.IdsReserved) -> None:
@@ -124,8 +132,29 @@ def _create(state: State, action: records.Created) -> None:
         Ledger(number, action.name, action.settings, dead=dead),
         Ledger(dead, action.name + DEAD_SUFFIX, action.settings.for_dead_letters(), source=number),
     ):
+        ledger.created_ms = ledger.configured_ms = root.time_ms
         root.ledgers[ledger.id] = ledger
         state.queues[ledger.id] = state.named[ledger.name] = Backlog(state.pool, ledger)
+    if action.metadata:
+        state.metadata.put(number, action.metadata)
+
+
+def _configure(state: State, action: records.Configured) -> None:
+    ledger = state.root.ledgers[action.queue]
+    ledger.settings, ledger.configured_ms = action.settings, state.root.time_ms
+    state.root.ledgers[ledger.dead].settings = action.settings.for_dead_letters()
+    if action.metadata is not None:
+        state.metadata.put(ledger.id, action.metadata)
+    _review_copies(state, ledger)
+    state.offered.append((action.queue, 0, 0, ""))
+
+
+def _review_copies(state: State, changed: Ledger) -> None:
+    """A batch keeps as many copies as the most demanding of its queues wants."""
+    pair = changed.id, changed.dead
+    for shard in state.catalog.shards.values():
+        if shard.queue in pair or changed.id in shard.sharers:
+            shard.copies_wanted = max(ledger.settings.copies for ledger in state.owners(shard))
 
 
 def _prune(state: State, record: records.Pruned) -> None:
@@ -137,8 +166,12 @@ def _prune(state: State, record: records.Pruned) -> None:
 
 
 def _drop(state: State, record: records.Dropped) -> None:
-    for number in (record.queue, state.root.ledgers[record.queue].dead):
+    ledger = state.root.ledgers[record.queue]
+    for number in (ledger.id, ledger.dead):
         history = state.queues.pop(number).history
         history.fates.clear()
         history.claims.clear()
         del state.root.ledgers[number]
+    if state.metadata.get(ledger.id) is not None:
+        state.metadata.pop(ledger.id)
+    _review_copies(state, ledger)

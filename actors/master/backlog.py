@@ -1,6 +1,7 @@
 """One queue's unfinished messages, in order, as runs that split only when they must."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -28,6 +29,17 @@ class Run(Value, frozen=True):
     error: str = ""
     origin: Place | None = None
     """The id of its first message, if that was first committed somewhere else."""
+    first_leased_ms: int = 0
+    last_lease: int = 0
+    """The lease that it came back from, while it waits."""
+    moved_ms: int = 0
+    """When it joined this queue, if it came from another."""
+    dead_from: int = 0
+    """The queue that gave up on it, if it is a dead letter."""
+
+    @property
+    def joined_ms(self) -> int:
+        return self.moved_ms or self.enqueued_ms
 
     def after(self, skipped: int) -> "Run":
         origin = self.origin and (self.origin[0], self.origin[1] + skipped)
@@ -44,6 +56,21 @@ class Run(Value, frozen=True):
     def is_overdue(self, now_ms: int) -> bool:
         """A held message does not expire: its holder may be about to finish it."""
         return 0 < self.due_ms <= now_ms or (not self.lease and self.has_expired(now_ms))
+
+
+class Move(Value, frozen=True):
+    """A background task that moves a queue's messages from `position` up to `end` elsewhere."""
+
+    id: int
+    target: str
+    rate: int
+    started_ms: int
+    total: int
+    end: int
+    position: int = 0
+    moved: int = 0
+    state: Literal["running", "completed", "cancelled", "failed"] = "running"
+    error: str = ""
 
 
 class Ledger(Struct):
@@ -64,6 +91,10 @@ class Ledger(Struct):
     unfinished: int = 0
     leased: int = 0
     size: int = 0
+    created_ms: int = 0
+    configured_ms: int = 0
+    moves: tuple[Move, ...] = ()
+    """The latest first. Only that one can be running."""
 
 
 class Backlog:
@@ -89,6 +120,10 @@ class Backlog:
         ledger.size -= size
         ledger.has_alarms = ledger.has_alarms and ledger.unfinished > 0
 
+    def has_outlived(self, run: Run, now_ms: int) -> bool:
+        retention = self.ledger.settings.retention
+        return retention is not None and now_ms - run.joined_ms >= 1000 * retention
+
     def id_of(self, position: int, run: Run) -> Place:
         return run.origin or (self.ledger.id, position)
 
@@ -102,7 +137,7 @@ class Backlog:
     def overlapping(self, start: int, end: int) -> Iterator[tuple[int, Run]]:
         """The runs that have a message in the range. The backlog must not change meanwhile."""
         before = self.runs.floor(start)
-        if before is not None and before[0] + before[1].count > start:
+        if before is not None and before[0] + before[1].count > start and start < end:
             yield before
             start = before[0] + before[1].count
         if start < end:

@@ -17,6 +17,12 @@ class Shard(Struct):
     copies_wanted: int
     messages: int = 0
     size: int = 0
+    sharers: tuple[int, ...] = ()
+    """Other queues that some of their messages have moved to. They can outlast `queue`."""
+
+    @property
+    def key(self) -> tuple[int, tuple[int, ...], tuple[str, ...]]:
+        return self.queue, self.sharers, self.nodes
 
 
 class Listing(Value, frozen=True):
@@ -39,7 +45,7 @@ class Catalog:
     def __init__(self, pool: PagePool, shards: dict[int, Shard]) -> None:
         self.batches = PagedMap(pool, "batches", int, Listing)
         self.shards = shards
-        self._numbers = {(shard.queue, shard.nodes): number for number, shard in shards.items()}
+        self._numbers = {shard.key: number for number, shard in shards.items()}
         self._last_number = max(shards, default=0)
         self.unwanted: dict[str, list[int]] = {}
         """For each node, the batches that it should now be told to delete."""
@@ -55,7 +61,7 @@ class Catalog:
         return held
 
     def add(self, entry: Entry, queue: int, copies_wanted: int, index: int) -> None:
-        number = self._enter(queue, entry.nodes, copies_wanted, entry.count, entry.size)
+        number = self._enter(queue, (), entry.nodes, copies_wanted, entry.count, entry.size)
         self.batches.put(
             entry.batch, Listing(number, entry.size, entry.payload, entry.count, entry.count, index)
         )
@@ -63,17 +69,25 @@ class Catalog:
     def move(self, batch: int, nodes: tuple[str, ...], index: int) -> None:
         listing = self.batches[batch]
         old = self.shards[listing.shard]
-        number = self._enter(old.queue, nodes, old.copies_wanted, listing.live, listing.size)
+        number = self._enter(
+            old.queue, old.sharers, nodes, old.copies_wanted, listing.live, listing.size
+        )
         self._leave(listing.shard, listing.live, listing.size)
         self.batches.put(batch, replace(listing, shard=number, placed_at=index))
         for node in old.nodes:
             if node not in nodes:
                 self.unwanted.setdefault(node, []).append(batch)
 
-    def want_copies(self, queue: int, copies: int) -> None:
-        for shard in self.shards.values():
-            if shard.queue == queue:
-                shard.copies_wanted = copies
+    def share(self, batch: int, queue: int, copies_wanted: int) -> None:
+        """From now on the batch is kept well enough for that queue too."""
+        listing = self.batches[batch]
+        old = self.shards[listing.shard]
+        if queue != old.queue and queue not in old.sharers:
+            sharers = tuple(sorted((*old.sharers, queue)))
+            copies = max(old.copies_wanted, copies_wanted)
+            number = self._enter(old.queue, sharers, old.nodes, copies, listing.live, listing.size)
+            self._leave(listing.shard, listing.live, listing.size)
+            self.batches.put(batch, replace(listing, shard=number))
 
     def finish(self, batch: int, offset: int, count: int) -> int:
         """Count messages as finished, and return their share of bytes."""
@@ -89,13 +103,20 @@ class Catalog:
         return listing.share(offset, count)
 
     def _enter(
-        self, queue: int, nodes: tuple[str, ...], copies_wanted: int, messages: int, size: int
+        self,
+        queue: int,
+        sharers: tuple[int, ...],
+        nodes: tuple[str, ...],
+        copies_wanted: int,
+        messages: int,
+        size: int,
     ) -> int:
-        key = queue, tuple(sorted(nodes))
+        nodes = tuple(sorted(nodes))
+        key = queue, sharers, nodes
         if key not in self._numbers:
             self._last_number += 1
             self._numbers[key] = self._last_number
-            self.shards[self._last_number] = Shard(*key, copies_wanted)
+            self.shards[self._last_number] = Shard(queue, nodes, copies_wanted, sharers=sharers)
         number = self._numbers[key]
         self.shards[number].messages += messages
         self.shards[number].size += size
@@ -106,4 +127,4 @@ class Catalog:
         shard.messages -= messages
         shard.size -= size
         if not shard.messages:
-            del self.shards[number], self._numbers[shard.queue, shard.nodes]
+            del self.shards[number], self._numbers[shard.key]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from heapq import heappop, heappush, heapreplace
 
 from blizzard.actors.master.backlog import Backlog, Run
-from blizzard.actors.master.catalog import Catalog, Listing
+from blizzard.actors.master.catalog import Listing
 from blizzard.actors.master.lines import Lines
+from blizzard.actors.master.state import State
 from blizzard.wire import limits
 from blizzard.wire.values import NUMBER_MAX
 
@@ -25,9 +26,10 @@ class Delivery:
     reaches the front of its key's line. An offer is a hint, and is checked when it is taken up.
     """
 
-    def __init__(self, queue: Backlog, catalog: Catalog, budget: Budget) -> None:
+    def __init__(self, queue: Backlog, state: State, budget: Budget) -> None:
         self._queue = queue
-        self._catalog = catalog
+        self._catalog = state.catalog
+        self._leases = state.leases
         self._budget = budget
         self._cursor = 0
         self._offers: list[tuple[int, int]] = []
@@ -42,15 +44,16 @@ class Delivery:
             heappush(self._offers, (front, front + 1))
 
     def pick(
-        self, count: int, now_ms: int, readable: Callable[[Listing], bool]
+        self, count: int, now_ms: int, readable: Callable[[Listing], bool], key_runs: bool
     ) -> list[tuple[int, int]]:
         """Up to `count` messages, as ranges in queue order. The caller must lease them at once."""
         ranges: list[tuple[int, int]] = []
         size = taken_until = last_batch = 0
         window_end = self.window_end()
+        started: dict[str, int] = {}
         self.stalled = False
         while count and len(ranges) < limits.LEASE_SPANS_MAX and not self._queue.ledger.paused:
-            found = self._oldest_free(taken_until, window_end, now_ms)
+            found = self._oldest_free(taken_until, window_end, now_ms, started)
             if found is None or (found[1].alone and ranges):
                 break
             position, run = found
@@ -60,13 +63,18 @@ class Delivery:
                 size += listing.size
                 if self.stalled or (ranges and size > limits.LEASE_BYTES_MAX):
                     break
-            taken = 1 if run.key or run.alone else min(count, run.count, window_end - position)
+            one_of_key = bool(run.key) and not key_runs
+            taken = 1 if one_of_key or run.alone else min(count, run.count, window_end - position)
             ranges.append((position, taken))
             count -= taken
             taken_until, last_batch = position + taken, run.batch
             self._cursor = max(self._cursor, taken_until)
+            if run.key and key_runs:
+                started[run.key] = taken_until
+                if (following := self.lines.next_from(run.key, taken_until)) is not None:
+                    heappush(self._offers, (following, following + 1))
             # The rest of a run is not a run of its own until the lease is recorded.
-            if run.alone or (taken < run.count and not run.key):
+            if run.alone or (taken < run.count and not one_of_key):
                 break
         return ranges
 
@@ -85,7 +93,10 @@ class Delivery:
         found = self._queue.runs.ceiling(self._cursor)
         return None if found is None else found[1]
 
-    def _oldest_free(self, lowest: int, window_end: int, now_ms: int) -> tuple[int, Run] | None:
+    def _oldest_free(
+        self, lowest: int, window_end: int, now_ms: int, started: dict[str, int]
+    ) -> tuple[int, Run] | None:
+        """`started` has the keys whose runs this pick is taking, each with how far it has got."""
         runs, offers = self._queue.runs, self._offers
         while self._budget.steps > 0:
             start, end = offers[0] if offers else (self._cursor, None)
@@ -101,9 +112,9 @@ class Delivery:
                 position, run = found
                 if end is None and run.key:
                     self._cursor = position + run.count
-                    if self.lines.join(run.key, position, self._cursor):
+                    if self.lines.join(run.key, position, self._cursor) or run.key in started:
                         heappush(offers, (position, position + 1))
-                elif run.is_free(now_ms) and (not run.key or self.lines.front(run.key) == position):
+                elif run.is_free(now_ms) and (not run.key or self._is_next(position, run, started)):
                     return found
                 elif end is None:
                     self._cursor = position + run.count
@@ -111,3 +122,20 @@ class Delivery:
                     heapreplace(offers, (position + run.count, end))
             self._budget.steps -= 1
         return None
+
+    def _is_next(self, position: int, run: Run, started: dict[str, int]) -> bool:
+        if run.key in started:
+            return self.lines.next_from(run.key, started[run.key]) == position
+        return self.lines.front(run.key) == position and not self._has_held_successor(run)
+
+    def _has_held_successor(self, run: Run) -> bool:
+        """Whether it came back while later messages of its key stayed with the holder."""
+        holding = self._leases.get(run.last_lease) if run.last_lease else None
+        if holding is None or not holding.key_runs:
+            return False
+        self._budget.steps -= len(holding.ranges)
+        return any(
+            other.key == run.key and other.lease == run.last_lease
+            for start, count in holding.ranges
+            for _, other in self._queue.overlapping(start, start + count)
+        )

@@ -131,13 +131,13 @@ class Dequeue:
         lease, root, stalled = waiter.lease, self._state.root, None
         for queue in waiter.queues:
             delivery = self.delivery(queue)
-            ranges = tuple(delivery.pick(lease.count, root.time_ms, self._grants.is_readable))
+            readable = self._grants.is_readable
+            ranges = tuple(delivery.pick(lease.count, root.time_ms, readable, lease.key_runs))
             if ranges:
                 number = root.next_lease
                 self._just_granted[number] = root.time_ms
-                self._journal.record(
-                    Leased(lease.session, lease.slot, lease.request, queue, ranges, lease.term)
-                )
+                head = lease.session, lease.slot, lease.request, queue
+                self._journal.record(Leased(*head, ranges, lease.term, lease.key_runs, lease.token))
                 self._budget.steps -= len(ranges)
                 self._reply(
                     lease, self._grants.of_lease(lease.request, number, delivery.upcoming())
@@ -161,7 +161,7 @@ class Dequeue:
     def delivery(self, queue: int) -> Delivery:
         if queue not in self._deliveries:
             backlog = self._state.queues[queue]
-            self._deliveries[queue] = Delivery(backlog, self._state.catalog, self._budget)
+            self._deliveries[queue] = Delivery(backlog, self._state, self._budget)
         return self._deliveries[queue]
 
     def _reply(self, lease: Lease, reply: Message) -> None:

@@ -7,8 +7,10 @@ from blizzard.actors.master.catalog import Listing
 from blizzard.actors.master.membership import Membership
 from blizzard.actors.master.state import State
 from blizzard.wire import limits
-from blizzard.wire.messages import Granted, Locate, Located, Peek, Reopen
+from blizzard.wire.messages import Granted, Locate, Located, Peek, Reopen, Replay
 from blizzard.wire.values import Span
+
+_REPLAY_MS = 300_000
 
 
 class Grants:
@@ -41,6 +43,18 @@ class Grants:
         start, run = next(queue.overlapping(reopen.position, reopen.position + 1))
         span = self._span(queue, reopen.position, run.after(reopen.position - start), 1)
         return self._grant(reopen.request, reopen.lease, queue, [span])
+
+    def replay(self, replay: Replay) -> Granted:
+        state = self._state
+        lease = state.tokens.get((state.queue_named(replay.queue).ledger.id, replay.token), 0)
+        holding = state.leases.get(lease)
+        if (
+            holding is None
+            or holding.held < sum(count for _, count in holding.ranges)
+            or state.root.time_ms - holding.since_ms >= _REPLAY_MS
+        ):
+            return Granted(replay.request)
+        return self.of_lease(replay.request, lease)
 
     def peek(self, peek: Peek) -> Granted:
         queue = self._state.queue_named(peek.queue)
@@ -78,9 +92,9 @@ class Grants:
 
     def _span(self, queue: Backlog, position: int, run: Run, count: int) -> Span:
         nodes, first_id = self._sources(run.batch), queue.id_of(position, run)
-        return Span(
-            position, run.batch, run.offset, count, run.attempts, nodes, first_id, run.error
-        )
+        source = self._state.root.ledgers.get(run.dead_from)
+        past = run.error, run.enqueued_ms, run.first_leased_ms, source.name if source else ""
+        return Span(position, run.batch, run.offset, count, run.attempts, nodes, first_id, *past)
 
     def _sources(self, batch: int) -> tuple[str, ...]:
         return self._holders(self._catalog.batches[batch])

@@ -1,4 +1,4 @@
-"""Slow clean-up in the background: old history, old dedup ids, and deleted queues."""
+"""Slow work in the background: old history and dedup ids, deleted queues, retention, moves."""
 
 from collections import deque
 from itertools import islice
@@ -7,7 +7,10 @@ from blizzard.actors.master import records
 from blizzard.actors.master.backlog import Backlog
 from blizzard.actors.master.history import Claim, Fate
 from blizzard.actors.master.journal import Journal
+from blizzard.actors.master.moves import Moves
+from blizzard.actors.master.retention import Retention
 from blizzard.actors.master.tracking import find
+from blizzard.wire.values import BRIEF_DEDUP_PREFIX
 
 _ROWS_A_STEP = 400
 _REST_SECONDS = 0.5
@@ -17,6 +20,8 @@ class Janitor:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._state = journal.state
+        self._retention = Retention(journal)
+        self._moves = Moves(journal)
         self._round: deque[int] = deque()
         self._cursors: dict[int, tuple[int, str]] = {}
         self._next_step = float("-inf")
@@ -29,7 +34,7 @@ class Janitor:
         doomed = next((each for each in self._state.queues.values() if each.ledger.deleted), None)
         if doomed is not None:
             self._clear(doomed)
-        self.busy = self._prune_some() or doomed is not None
+        self.busy = any([self._prune_some(), self._retention.step(), self._moves.step(), doomed])
 
     def _clear(self, queue: Backlog) -> None:
         for each in (queue, self._state.queues[queue.ledger.dead]):
@@ -63,7 +68,7 @@ class Janitor:
         record = records.Pruned(
             queue.ledger.id,
             tuple(position for position, fate in fates if self._is_spent_fate(queue, fate)),
-            tuple(name for name, claim in claims if self._is_spent_claim(queue, claim)),
+            tuple(name for name, claim in claims if self._is_spent_claim(queue, name, claim)),
         )
         if record.fates or record.claims:
             self._journal.record(record)
@@ -75,12 +80,16 @@ class Janitor:
         if fate.moved_to is None:
             return True
         # It points the way to messages that may still be tracked.
-        target, position = self._state.queues[fate.moved_to[0]], fate.moved_to[1]
+        target, position = self._state.queues.get(fate.moved_to[0]), fate.moved_to[1]
+        if target is None:
+            return True
         is_live = any(target.overlapping(position, position + fate.count))
         return not is_live and not target.history.overlaps(position, fate.count)
 
-    def _is_spent_claim(self, queue: Backlog, claim: Claim) -> bool:
+    def _is_spent_claim(self, queue: Backlog, dedup_id: str, claim: Claim) -> bool:
         settings, age_ms = queue.ledger.settings, self._state.root.time_ms - claim.time_ms
+        if dedup_id.startswith(BRIEF_DEDUP_PREFIX):
+            return age_ms > 1000 * settings.dedup_window
         return (
             age_ms > 1000 * max(settings.dedup_window, settings.history)
             and find(self._state, (queue.ledger.id, claim.position)) is None

@@ -48,14 +48,22 @@ def lease(state: State, record: records.Leased) -> None:
     for start, count in record.ranges:
         held += count
         for position, run in queue.carve(start, count):
-            queue.runs.put(
-                position, replace(run, lease=number, attempts=run.attempts + 1, due_ms=due_ms)
+            leased = replace(
+                run,
+                lease=number,
+                attempts=run.attempts + 1,
+                due_ms=due_ms,
+                first_leased_ms=run.first_leased_ms or root.time_ms,
+                last_lease=0,
             )
+            queue.runs.put(position, leased)
             _set_alarm(state, queue, due_ms, position, run.count)
     queue.ledger.leased += held
     bound_to = 0 if record.term else record.session
-    holding = Holding(bound_to, session.name, record.queue, root.time_ms, record.ranges, held)
-    state.leases.put(number, holding)
+    head = bound_to, session.name, record.queue, root.time_ms
+    state.leases.put(number, Holding(*head, record.ranges, held, record.key_runs, record.token))
+    if record.token:
+        state.tokens[record.queue, record.token] = number
     if bound_to:
         state.leases_of[bound_to][number] = None
     session.grants[record.slot] = record.request, number
@@ -127,17 +135,14 @@ def elapse(state: State, record: records.Elapsed) -> None:
                 state.offered.append((queue.ledger.id, position, position + run.count, ""))
 
 
-def discard(state: State, record: records.Discarded) -> None:
-    queue = state.queues[record.queue]
-    for start, count in record.ranges:
+def remove(
+    state: State, number: int, ranges: records.Ranges, ending: Ending, reason: str = ""
+) -> None:
+    """Ends messages whether or not they are held."""
+    queue = state.queues[number]
+    for start, count in ranges:
         for position, run in queue.carve(start, count):
-            _end(
-                state,
-                queue,
-                position,
-                replace(run, error=record.reason or run.error),
-                Ending.CANCELLED,
-            )
+            _end(state, queue, position, replace(run, error=reason or run.error), ending)
             if run.lease:
                 _let_go(state, run.lease, run.count)
 
@@ -151,9 +156,11 @@ def revoke(state: State, record: records.Revoked) -> None:
 
 def redrive(state: State, record: records.Redriven) -> None:
     dead = state.queues[record.queue]
+    target = state.queues[record.target or dead.ledger.source]
     for start, count in record.ranges:
         for position, run in dead.carve(start, count):
-            _move(state, dead, position, replace(run, attempts=0), state.queues[dead.ledger.source])
+            fresh = replace(run, attempts=0, first_leased_ms=0, dead_from=0)
+            _move(state, dead, position, fresh, target)
 
 
 def _after(state: State, seconds: float) -> int:
@@ -184,6 +191,8 @@ def _let_go(state: State, number: int, count: int) -> None:
         state.leases.pop(number)
         if holding.session:
             del state.leases_of[holding.session][number]
+        if holding.token and state.tokens.get((holding.queue, holding.token)) == number:
+            del state.tokens[holding.queue, holding.token]
 
 
 def _blame(
@@ -202,7 +211,8 @@ def _fail(
 ) -> None:
     limit = queue.ledger.settings.max_attempts
     if is_final or (limit is not None and run.attempts >= limit):
-        _move(state, queue, position, run, state.queues[queue.ledger.dead])
+        letter = replace(run, dead_from=queue.ledger.id)
+        _move(state, queue, position, letter, state.dead_queue_of(queue.ledger))
     else:
         _give_back(state, queue, position, run, delay)
 
@@ -212,12 +222,12 @@ def _give_back(state: State, queue: Backlog, position: int, run: Run, delay: flo
         _end(state, queue, position, run, Ending.EXPIRED)
         return
     due_ms = _after(state, delay)
-    queue.runs.put(position, replace(run, lease=0, due_ms=due_ms))
+    queue.runs.put(position, replace(run, lease=0, due_ms=due_ms, last_lease=run.lease))
     if due_ms:
         queue.ledger.delayed += run.count
         _set_alarm(state, queue, due_ms, position, run.count)
-    else:
-        state.offered.append((queue.ledger.id, position, position + run.count, ""))
+    # Even a delayed one is offered, as an earlier message of its key may have waited for it.
+    state.offered.append((queue.ledger.id, position, position + run.count, run.key))
 
 
 def _move(state: State, queue: Backlog, position: int, run: Run, target: Backlog) -> None:
@@ -229,13 +239,11 @@ def _move(state: State, queue: Backlog, position: int, run: Run, target: Backlog
         position,
         Fate(run.count, Ending.MOVED, 0, 0, state.root.time_ms, bool(run.origin), "", moved_to),
     )
-    origin = queue.id_of(position, run)
-    _append(
-        state,
-        target,
-        replace(run, lease=0, due_ms=0, expires_ms=0, alone=False, origin=origin),
-        size,
-    )
+    if target.ledger.id not in (queue.ledger.dead, queue.ledger.source):
+        state.catalog.share(run.batch, target.ledger.id, target.ledger.settings.copies)
+    run = replace(run, origin=queue.id_of(position, run), moved_ms=state.root.time_ms)
+    run = replace(run, lease=0, last_lease=0, due_ms=0, expires_ms=0, alone=False)
+    _append(state, target, run, size)
 
 
 def _end(state: State, queue: Backlog, position: int, run: Run, ending: Ending) -> None:

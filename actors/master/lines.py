@@ -1,6 +1,7 @@
 """For each key that the scan has met, its unfinished messages in order. Only the first may go."""
 
 from collections import deque
+from itertools import chain
 
 from blizzard.actors.master.backlog import Backlog
 
@@ -39,6 +40,14 @@ class Lines:
                 self._first[key] = later.popleft()
                 if not later:
                     del self._later[key]
+        return None
+
+    def next_from(self, key: str, position: int) -> int | None:
+        """Like `front`, but passing over the messages before `position`."""
+        for start, end in chain([self._first[key]], self._later.get(key, ())):
+            found = self._runs.ceiling(max(start, position)) if end > position else None
+            if found is not None and found[0] < end:
+                return found[0]
         return None
 
     def crowded_key(self) -> str | None:

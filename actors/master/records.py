@@ -3,6 +3,7 @@
 from enum import IntEnum
 from typing import Any
 
+from blizzard.actors.master.backlog import Move
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Entry, Settlement, Value
 
@@ -54,11 +55,14 @@ class Salvaged(Change, frozen=True):
 class Created(Change, frozen=True):
     name: str
     settings: Settings
+    metadata: dict[str, str] | None = None
 
 
 class Configured(Change, frozen=True):
     queue: int
     settings: Settings
+    metadata: dict[str, str] | None = None
+    """All of it, or None if it stays as it is."""
 
 
 class Retiring(Change, frozen=True):
@@ -88,13 +92,38 @@ class Revoked(Change, frozen=True):
 
 
 class Redriven(Change, frozen=True):
-    """`queue` is the dead queue."""
+    """`queue` is the dead queue. With no `target`, they go to the queue that it is the twin of."""
 
     queue: int
     ranges: Ranges
+    target: int = 0
 
 
-Action = Created | Configured | Paused | Deleted | Retiring | Discarded | Revoked | Redriven
+class Settled(Change, frozen=True):
+    """`late` are messages that were acknowledged after they had come back."""
+
+    queue: int
+    settlements: tuple[Settlement, ...]
+    late: Ranges
+
+
+class MoveChanged(Change, frozen=True):
+    queue: int
+    move: Move
+
+
+Action = (
+    Created
+    | Configured
+    | Paused
+    | Deleted
+    | Retiring
+    | Discarded
+    | Revoked
+    | Redriven
+    | Settled
+    | MoveChanged
+)
 """What an administrator's command comes to."""
 
 
@@ -104,6 +133,13 @@ class Dropped(Change, frozen=True):
 
 class Elapsed(Change, frozen=True):
     """The delay, lease or lifetime of these messages has run out, by the group's time."""
+
+    queue: int
+    ranges: Ranges
+
+
+class Outlived(Change, frozen=True):
+    """These messages have been in the queue for longer than its retention."""
 
     queue: int
     ranges: Ranges
@@ -165,6 +201,8 @@ class Leased(Change, frozen=True):
     queue: int
     ranges: Ranges
     term: float = 0.0
+    key_runs: bool = False
+    token: str = ""
 
 
 class Cause(IntEnum):
@@ -192,6 +230,7 @@ Record = (
     | Action
     | Dropped
     | Elapsed
+    | Outlived
     | Pruned
     | SessionOpened
     | SessionMoved

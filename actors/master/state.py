@@ -40,6 +40,8 @@ class Holding(Value, frozen=True):
     since_ms: int
     ranges: tuple[tuple[int, int], ...]
     held: int
+    key_runs: bool = False
+    token: str = ""
 
 
 class Root(Struct):
@@ -73,9 +75,14 @@ class State:
         self.named = {
             each.ledger.name: each for each in self.queues.values() if not each.ledger.deleted
         }
+        self.metadata = PagedMap(pool, "metadata", int, dict[str, str])
         self.leases = PagedMap(pool, "leases", int, Holding)
         self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}
+        self.tokens: dict[tuple[int, str], int] = {}
+        """For a queue and a token, the latest lease that was given under it."""
         for lease, holding in self.leases.items(0):
+            if holding.token:
+                self.tokens[holding.queue, holding.token] = lease
             if holding.session:
                 self.leases_of[holding.session][lease] = None
         self.offered: list[tuple[int, int, int, str]] = []
@@ -99,6 +106,16 @@ class State:
         if name not in self.named:
             raise QueueNotFound(f"there is no queue named {name!r}; create it first")
         return self.named[name]
+
+    def dead_queue_of(self, ledger: Ledger) -> Backlog:
+        """Its own twin stands in for a chosen dead queue that has been deleted."""
+        chosen = None if ledger.deleted else self.named.get(ledger.settings.dead_queue or "")
+        return chosen or self.queues[ledger.dead]
+
+    def owners(self, shard: Shard) -> list[Ledger]:
+        """The queues that may have messages in the shard's batches."""
+        ledgers = self.root.ledgers
+        return [ledgers[queue] for queue in (shard.queue, *shard.sharers) if queue in ledgers]
 
     def require_held(self, lease: int, position: int, count: int) -> Backlog:
         holding = self.leases.get(lease)

@@ -41,6 +41,15 @@ class Stats:
             **msgspec.structs.asdict(ledger.settings),
         }
 
+    def in_full(self, queue: Backlog) -> dict[str, Any]:
+        ledger = queue.ledger
+        return self.of(queue) | {
+            "created_at": ledger.created_ms / 1000,
+            "configured_at": ledger.configured_ms / 1000,
+            "metadata": self._state.metadata.get(ledger.id) or {},
+            "moves": [msgspec.structs.asdict(move) for move in ledger.moves],
+        }
+
     def _blocker(self, queue: Backlog) -> tuple[int, Run] | None:
         """A held, delayed or unreadable message that others must wait for."""
         runs = list(islice(queue.runs.items(0), _RUNS_LOOKED_AT))

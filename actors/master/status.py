@@ -34,7 +34,7 @@ class Status:
 
     def cluster(self) -> dict[str, Any]:
         under_replicated = bytes_left = 0
-        unavailable: Counter[str] = Counter()
+        unavailable: Counter[tuple[str, ...]] = Counter()
         unheard = {
             node
             for node, vitals in self._membership.vitals.items()
@@ -46,7 +46,8 @@ class Status:
             staying = sum(map(self._membership.is_staying, shard.nodes))
             in_doubt |= not unheard.isdisjoint(shard.nodes)
             if not living:
-                unavailable[self._state.root.ledgers[shard.queue].name] += shard.messages
+                names = tuple(ledger.name for ledger in self._state.owners(shard))
+                unavailable[names] += shard.messages
                 continue
             under_replicated += shard.messages if living < shard.copies_wanted else 0
             bytes_left += shard.size * max(0, shard.copies_wanted - staying)
@@ -78,12 +79,12 @@ class Status:
             "free_bytes": self._membership.room(node),
         }
 
-    def _warnings(self, unavailable: Counter[str], under_replicated: int) -> list[str]:
+    def _warnings(self, unavailable: Counter[tuple[str, ...]], under_replicated: int) -> list[str]:
         membership = self._membership
         warnings = [
-            f"{count} messages of {name} have no living copy; bring their nodes back, "
-            f"or give them up with `blizzard abandon {name}`"
-            for name, count in sorted(unavailable.items())
+            f"{count} messages of {' or '.join(names)} have no living copy; bring their nodes "
+            "back, or give them up with " + " and ".join(f"`blizzard abandon {n}`" for n in names)
+            for names, count in sorted(unavailable.items())
         ]
         if under_replicated:
             warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")

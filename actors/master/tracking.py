@@ -45,7 +45,8 @@ def require(state: State, place: Place) -> Trace:
     if first is not None and not first.ledger.deleted and place[1] < first.ledger.next_position:
         raise MessageNotFound(
             f"message {message_id(*place)} ended longer ago than the history of "
-            f"{first.ledger.name!r} reaches; raise that setting to track for longer"
+            f"{first.ledger.name!r} reaches; raise that setting to track for longer. "
+            "Or it moved to a queue that has since been deleted"
         )
     raise MessageNotFound(f"message {message_id(*place)} was never sent, or its queue was deleted")
 
@@ -75,7 +76,8 @@ def track(state: State, request: Track) -> dict[str, Any]:
             "leased_at": holding.since_ms / 1000,
             "leased_until": row.due_ms / 1000 or None,
         }
-    waiting = "dead" if queue.ledger.source else "delayed" if row.due_ms else "ready"
+    is_dead = queue.ledger.source or row.dead_from
+    waiting = "dead" if is_dead else "delayed" if row.due_ms else "ready"
     return report | {"state": waiting, "ready_at": row.due_ms / 1000 or None}
 
 

@@ -28,6 +28,8 @@ def create(
     max_bytes: settings.MaxBytes = None,
     history: settings.History = None,
     dedup_window: settings.DedupWindow = None,
+    dead_queue: settings.DeadQueue = None,
+    retention: settings.Retention = None,
     master: MasterOption = None,
 ) -> None:
     """Create a queue, unless it already exists."""
@@ -53,6 +55,8 @@ def configure(
     max_bytes: settings.MaxBytes = None,
     history: settings.History = None,
     dedup_window: settings.DedupWindow = None,
+    dead_queue: settings.DeadQueue = None,
+    retention: settings.Retention = None,
     master: MasterOption = None,
 ) -> None:
     """Change a queue's settings, for its waiting messages too. `none` lifts a limit."""

@@ -31,6 +31,10 @@ History = Annotated[
 DedupWindow = Annotated[
     str | None, _option("DURATION", "How long a dedup id repels duplicates. Default: 5m.")
 ]
+DeadQueue = Annotated[
+    str | None, _option("QUEUE|none", "Where dead letters go, in place of NAME.dead.")
+]
+Retention = Annotated[str | None, _option("DURATION|none", "Remove messages that wait this long.")]
 
 
 def parse_settings(options: Mapping[str, Any]) -> dict[str, object]:
@@ -67,5 +71,7 @@ _PARSERS: dict[str, Callable[[str], object]] = {
     "max_bytes": parse_size,
     "history": parse_duration,
     "dedup_window": parse_duration,
+    "dead_queue": str,
+    "retention": parse_duration,
 }
-_OPTIONAL = {"window", "max_attempts", "max_hold", "max_bytes"}
+_OPTIONAL = {"window", "max_attempts", "max_hold", "max_bytes", "dead_queue", "retention"}

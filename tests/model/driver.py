@@ -78,8 +78,10 @@ class Driver:
         total = sum(each.count for each in traits)
         return Entry(queue, batch, total, 20 * total, _NODES, 10 * total, traits)
 
-    def lease(self, session: int, queue: str, count: int, term: float) -> messages.Granted:
-        fields = session, 0, self._taken[session], (queue,), count, 0.0, term
+    def lease(
+        self, session: int, queue: str, count: int, term: float, *options: Any
+    ) -> messages.Granted:
+        fields = session, 0, self._taken[session], (queue,), count, 0.0, term, *options
         granted: messages.Granted = self.ask(session, messages.Lease, *fields)
         self._taken[session] = granted.lease or self._taken[session]
         return granted

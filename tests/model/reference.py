@@ -19,8 +19,10 @@ class Message:
     key: str
     ready_at: float
     expires_at: float
+    joined_at: float
     attempts: int = 0
     hold: Hold | None = None
+    last_hold: Hold | None = None
     held_until: float = NEVER
     suspect: bool = False
     ending: str | None = None
@@ -33,6 +35,7 @@ class Reference:
     backoff: tuple[float, float]
     max_hold: float | None
     dedup_window: float
+    retention: float | None
     now: float = 0.0
     started: float = 0.0
     paused: bool = False
@@ -44,19 +47,24 @@ class Reference:
     def enqueue(self, key: str, delay: float, ttl: float, dedup_id: str) -> Message:
         if dedup_id in self.claims and self.now - self.claims[dedup_id][1] < self.dedup_window:
             return self.claims[dedup_id][0]
-        message = Message(len(self.all), key, self.now + delay, self.now + ttl if ttl else NEVER)
+        expires_at = self.now + ttl if ttl else NEVER
+        message = Message(len(self.all), key, self.now + delay, expires_at, self.now)
         self.all.append(message)
         self.live.append(message)
         if dedup_id:
             self.claims[dedup_id] = message, self.now
         return message
 
-    def take(self, from_dead: bool, count: int, holder: int, term: float) -> list[Message]:
+    def take(
+        self, from_dead: bool, count: int, holder: int, term: float, key_runs: bool
+    ) -> list[Message]:
         queue = self.dead if from_dead else [] if self.paused else self.live[: self.window]
         taken: list[Message] = []
         for index, message in enumerate(queue):
-            has_elder = message.key and any(each.key == message.key for each in queue[:index])
-            if message.hold or message.ready_at > self.now or has_elder:
+            elders = [each for each in queue[:index] if not (key_runs and each in taken)]
+            held = [each for each in (self.dead if from_dead else self.live) if each.hold]
+            is_blocked = message.key and any(each.key == message.key for each in elders + held)
+            if message.hold or message.ready_at > self.now or is_blocked:
                 continue
             if len(taken) == count or (taken and (message.suspect or taken[0].suspect)):
                 break
@@ -64,6 +72,7 @@ class Reference:
         hold = Hold(None if term else holder, self.now, len(taken))
         for message in taken:
             message.hold, message.attempts = hold, message.attempts + 1
+            message.last_hold = hold
             message.held_until = self.now + (term or self.max_hold or NEVER)
         return taken
 
@@ -96,7 +105,7 @@ class Reference:
     def reject(self, message: Message) -> None:
         self.live.remove(message)
         self.dead.append(message)
-        message.hold, message.suspect = None, False
+        message.hold, message.last_hold, message.suspect = None, None, False
         message.ready_at, message.expires_at = self.now, NEVER
 
     def blame(self, message: Message, had_company: bool) -> None:
@@ -119,6 +128,7 @@ class Reference:
             self.dead.remove(message)
             self.live.append(message)
             message.attempts, message.ready_at, message.suspect = 0, self.now, False
+            message.joined_at, message.last_hold = self.now, None
 
     def let_time_pass(self) -> None:
         for message in self.live + self.dead:
@@ -130,6 +140,9 @@ class Reference:
                     self.fail(message)
                 else:
                     self.blame(message, had_company=message.hold.size > 1)
+        for message in list(self.live):
+            if self.now - message.joined_at >= (self.retention or NEVER):
+                self.end(message, "expired")
 
     def state(self, message: Message) -> str:
         if message.ending or message.hold:

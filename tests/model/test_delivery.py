@@ -7,10 +7,10 @@ from random import Random
 import pytest
 from structlog.testing import capture_logs
 
-from blizzard.actors.master import alarms, dequeue, lines
+from blizzard.actors.master import alarms, delivery, dequeue, lines
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import InvalidArgument, LeaseLost
-from blizzard.wire.values import Settlement, Traits, Verdict
+from blizzard.wire.values import Settlement, Standing, Traits, Verdict
 from tests.model.driver import Driver
 from tests.model.reference import Reference
 
@@ -28,12 +28,18 @@ class Run:
             "backoff": random.choice([(0.0, 0.0), (0.5, 2.0)]),
             "max_hold": random.choice([None, None, 4.0]),
             "dedup_window": random.choice([2.0, 300.0]),
+            "retention": random.choice([None, None, 6.0]),
         }
         self.keys = random.choice([[""], ["a"], ["", "a", "b"], list("abcdef")])
         self.model, self.driver = Reference(**settings), Driver(random)
         self.sessions = [self.driver.open() for _ in range(3)]
+        self.dead = random.choice(["q.dead", "chosen"])
+        if self.dead == "chosen":
+            like_a_twin = {"window": None, "max_attempts": None, "retention": None}
+            self.command(commands.CreateQueue("chosen", settings | like_a_twin))
+            settings["dead_queue"] = "chosen"
         self.command(commands.CreateQueue("q", settings))
-        self.ids, self.receipts = {}, []
+        self.ids, self.receipts, self.queues = {}, [], {}
 
     def session(self):
         return self.random.choice(self.sessions)
@@ -72,14 +78,16 @@ class Run:
             choice([1, 2, 9]),
             choice([0, 0, 1, 4]),
         )
-        granted = self.driver.lease(session, "q.dead" if from_dead else "q", count, term)
-        expected = self.model.take(from_dead, count, session, term)
+        key_runs = choice([False, True])
+        granted = self.driver.lease(session, self.dead if from_dead else "q", count, term, key_runs)
+        expected = self.model.take(from_dead, count, session, term, key_runs)
         got = [(span, at) for span in granted.spans for at in range(span.count)]
         assert [((span.first_id[0], span.first_id[1] + at), span.attempts) for span, at in got] == [
             (self.ids[message], message.attempts) for message in expected
         ]
         for message, (span, at) in zip(expected, got, strict=True):
             self.receipts.append((message, message.hold, granted.lease, span.position + at))
+            self.queues[granted.lease] = granted.queue
 
     def settle(self):
         if not self.receipts:
@@ -105,6 +113,8 @@ class Run:
         if message.hold is not hold:
             with pytest.raises(LeaseLost):
                 self.enqueue(settlements)
+        elif verdict == Verdict.REJECT and message in model.dead and self.dead == "chosen":
+            return
         elif (verdict == Verdict.REJECT and message in model.dead) or (
             verdict == Verdict.EXTEND and is_too_long
         ):
@@ -115,6 +125,18 @@ class Run:
         else:
             self.driver.commit(self.session(), settlements=settlements)
             effect()
+
+    def ack_by_receipt(self):
+        if not self.receipts:
+            return
+        message, hold, lease, position = self.random.choice(self.receipts[-8:])
+        late = self.random.random() < 0.5
+        command = commands.Settle(self.queues[lease], (Settlement(lease, position, 1),), late)
+        is_in_time = message.hold is hold or (late and message.last_hold is hold)
+        is_settled = is_in_time and not message.ending
+        assert (self.command(command) == [Standing.SETTLED]) == is_settled
+        if is_settled:
+            self.model.end(message, "done")
 
     def step(self, first=lambda: None):
         self.driver.step()
@@ -172,6 +194,9 @@ class Run:
     def compare(self, some):
         model, session = self.model, self.sessions[0]
         stats = self.driver.ask(session, messages.GetStats, "q").value
+        dead = self.driver.ask(session, messages.GetStats, self.dead).value
+        if self.dead == "chosen":
+            stats["dead"] = dead["ready"] + dead["leased"] + dead["delayed"]
         counts = Counter(map(model.state, model.live)) + Counter(dead=len(model.dead))
         assert (
             +Counter({name: stats[name] for name in ("ready", "leased", "delayed", "dead")})
@@ -190,12 +215,13 @@ def play(seed):
             run.enqueue,
             run.take,
             run.settle,
+            run.ack_by_receipt,
             run.step,
             run.intervene,
             run.restart,
             run.lose_holder,
         ]
-        for move in run.random.choices(moves, [4, 8, 12, 5, 2, 0.6, 0.4], k=200):
+        for move in run.random.choices(moves, [4, 8, 12, 2, 5, 2, 0.6, 0.4], k=200):
             move()
             run.compare(run.model.all[-1:])
         run.compare(run.model.all)
@@ -213,4 +239,11 @@ def test_the_comparison_notices_a_master_that_ignores_keys(monkeypatch):
     monkeypatch.setattr(lines.Lines, "join", lambda *_: True)
     with pytest.raises(AssertionError):
         for seed in range(10):
+            play(seed)
+
+
+def test_the_comparison_notices_a_key_that_is_free_while_some_of_its_run_is_held(monkeypatch):
+    monkeypatch.setattr(delivery.Delivery, "_has_held_successor", lambda *_: False)
+    with pytest.raises(AssertionError):
+        for seed in range(30):
             play(seed)

@@ -41,7 +41,7 @@ def flaws(cluster: Cluster) -> Iterator[str]:
     zones = len({node.zone for node in cluster.nodes})
     for batch, listing in listed.items():
         shard = catalog.shards[listing.shard]
-        copies = master.state.root.ledgers[shard.queue].settings.copies
+        copies = max(ledger.settings.copies for ledger in master.state.owners(shard))
         holders = [by_id[id] for id in shard.nodes if id in by_id and read(by_id[id], batch)]
         if not len(holders) == len(shard.nodes) == copies:
             yield f"batch {batch} needs {copies} copies, and has {len(holders)} of {shard.nodes}"

@@ -98,7 +98,7 @@ PLANTED = {
     "the first failure dead-letters": ("moved", (lifecycle, "_fail", fail_for_good)),
     "dead letters are dropped": ("lost", (lifecycle, "_move", drop_as_done)),
     "a moved message gets a new id": ("duplicate", appending(origin=None)),
-    "cancel does nothing": ("not cancelled", (lifecycle, "discard", nothing)),
+    "cancel does nothing": ("not cancelled", (lifecycle, "remove", nothing)),
     "revoke does nothing": ("not revoked", (lifecycle, "revoke", nothing)),
     "an ack's enqueue happens without it": (
         "returned",
