@@ -1,6 +1,7 @@
-"""Runs `honcho start` on a port of its own and follows one change record into the table."""
+"""Runs `honcho start` on ports of its own, and follows one change record through every actor."""
 
 import contextlib
+import http.client
 import json
 import os
 import socket
@@ -30,10 +31,22 @@ def read_rows(database: Path) -> list[tuple[str, str]]:
         return []  # The decoder has not made the table yet.
 
 
+def read_metrics(address: str) -> str:
+    try:
+        with contextlib.closing(http.client.HTTPConnection(address, timeout=10)) as connection:
+            connection.request("GET", "/metrics")
+            return connection.getresponse().read().decode()
+    except ConnectionRefusedError:
+        return ""  # The gateway is still starting.
+
+
 def check(data: Path) -> None:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
-    os.environ.update(BLIZZARD_MASTER=f"tcp://127.0.0.1:{port}", BLIZZARD_DATA=str(data))
+    anywhere = ("127.0.0.1", 0)
+    with socket.create_server(anywhere) as one, socket.create_server(anywhere) as other:
+        master, gateway = (f"127.0.0.1:{each.getsockname()[1]}" for each in (one, other))
+    os.environ.update(
+        BLIZZARD_MASTER=f"tcp://{master}", BLIZZARD_GATEWAY=gateway, BLIZZARD_DATA=str(data)
+    )
     honcho = subprocess.Popen([".venv/bin/honcho", "start"])
     try:
         # Three copies, so the enqueue succeeds only if every node is up.
@@ -48,6 +61,11 @@ def check(data: Path) -> None:
                 sys.exit("the record did not reach the decoder's table")
             time.sleep(0.1)
         print("the record reached the decoder's table")
+        while 'blizzard_queue_enqueued_total{queue="changes"} 1.0' not in read_metrics(gateway):
+            if honcho.poll() is not None or time.monotonic() > deadline:
+                sys.exit("the gateway's metrics did not count the record")
+            time.sleep(0.1)
+        print("the gateway's metrics counted it")
     finally:
         honcho.terminate()
         honcho.wait()

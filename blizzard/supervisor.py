@@ -1,11 +1,10 @@
-"""A master and its nodes as child processes, for `LocalCluster` and `blizzard up`."""
+"""A master, its nodes and a gateway as child processes, for `LocalCluster` and `blizzard up`."""
 
 import contextlib
 import os
 import re
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -16,77 +15,19 @@ import structlog
 
 from blizzard.actors.client.blocking import Client
 from blizzard.actors.runtime.directory import RETIRED_FILE
+from blizzard.children import START_POLL_SECONDS, START_SECONDS_MAX, Child, ChildWithData
 from blizzard.wire.errors import CannotStart, InvalidArgument, Unreachable
 
 MASTER = "master"
+GATEWAY = "gateway"
 NODE_NAME = re.compile(r"node-[1-9][0-9]*")
-START_SECONDS_MAX = 120
 STOP_SECONDS_MAX = 10
-START_POLL_SECONDS = 0.01
 WATCH_POLL_SECONDS = 0.25
 RESTART_RETRY_SECONDS = 2
 
 
-class Child:
-    """One run of an actor. Its data is in `directory` and its output in `<directory>.log`."""
-
-    def __init__(self, directory: Path, arguments: Sequence[str]) -> None:
-        self.name = directory.name
-        self._address_file = directory / "address"
-        self._log_file = directory.with_suffix(".log")
-        # The old file is told apart, not deleted: it may be a running actor's, or a stranger's.
-        self._stale_address = self._address_version()
-        own_flags = ["--dir", str(directory), "--parent-pid", str(os.getpid())]
-        with self._log_file.open("ab") as log:
-            self._log_start = log.tell()
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "blizzard", *arguments, *own_flags],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                env=environment_with_this_package(),
-                # Ctrl-C is for the parent, which may need the cluster while it cleans up.
-                start_new_session=True,
-            )
-
-    def wait_for_address(self) -> str:
-        deadline = time.monotonic() + START_SECONDS_MAX
-        while self._address_version() == self._stale_address:
-            self.check_starting(deadline)
-            time.sleep(START_POLL_SECONDS)
-        return self._address_file.read_text().strip()
-
-    def check_starting(self, deadline: float) -> None:
-        """Raise `CannotStart`, with the child's own reason, if it has ended or taken too long."""
-        if self.process.poll() is not None:
-            raise CannotStart(f"{self.name} could not start: {self._last_words()}")
-        if time.monotonic() > deadline:
-            raise CannotStart(
-                f"{self.name} was not up after {START_SECONDS_MAX} s; see {self._log_file}"
-            )
-
-    def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
-
-    def _address_version(self) -> tuple[int, int] | None:
-        try:
-            stat = self._address_file.stat()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        return stat.st_ino, stat.st_mtime_ns
-
-    def _last_words(self) -> str:
-        with self._log_file.open("rb") as log:
-            log.seek(self._log_start)
-            lines = log.read().decode(errors="replace").splitlines()
-        if lines and lines[-1].startswith("blizzard: "):
-            return lines[-1].removeprefix("blizzard: ")
-        return f"it ended with status {self.process.returncode}; see {self._log_file}"
-
-
 class Supervisor:
-    """Starts, signals and stops the processes named `master`, `node-1`, `node-2` and so on."""
+    """Starts, signals and stops the processes named `master`, `gateway`, `node-1` and so on."""
 
     def __init__(
         self,
@@ -99,6 +40,8 @@ class Supervisor:
         self.address = listen
         self._master_flags = master_flags
         self._node_flags = node_flags
+        self._gateway_listen = ""
+        self._gateway_flags: Sequence[str] = ()
         self._children: dict[str, Child] = {}
 
     @property
@@ -118,17 +61,27 @@ class Supervisor:
             raise CannotStart(f"cannot run a cluster in {self.directory}: {error}") from error
         self._wait_until_up([self._children[name] for name in names])
 
+    def start_gateway(self, listen: str, flags: Sequence[str] = ()) -> str:
+        """Start a gateway for the running cluster, and return its URL."""
+        self._spawn(GATEWAY, ["gateway", "--master", self.address, "--listen", listen, *flags])
+        url = self._children[GATEWAY].wait_for_address()
+        # A restarted gateway keeps its port, so its callers find it again.
+        self._gateway_listen, self._gateway_flags = url.partition("://")[2], flags
+        return url
+
     def start(self, *names: str, node_flags: Sequence[str] = ()) -> None:
         """Start processes, new or stopped, and return once they listen."""
         if MASTER in names:
             self._spawn(MASTER, ["master", "--listen", self.address, *self._master_flags])
             # From here on the port is fixed, so nodes and clients find a restarted master.
             self.address = self._children[MASTER].wait_for_address()
-        nodes = [name for name in names if name != MASTER]
+        nodes = [name for name in names if name not in (MASTER, GATEWAY)]
         for name in nodes:
             self._spawn(name, ["node", "--master", self.address, *self._node_flags, *node_flags])
         for name in nodes:
             self._children[name].wait_for_address()
+        if GATEWAY in names:
+            self.start_gateway(self._gateway_listen, self._gateway_flags)
 
     def kill(self, *names: str) -> None:
         """SIGKILL the processes together, and return once they are gone."""
@@ -180,7 +133,8 @@ class Supervisor:
     def _spawn(self, name: str, arguments: Sequence[str]) -> None:
         if name in self._children and self._children[name].process.poll() is None:
             raise CannotStart(f"{name} is already running")
-        self._children[name] = Child(self.directory / name, arguments)
+        kind = Child if name == GATEWAY else ChildWithData
+        self._children[name] = kind(self.directory / name, arguments)
 
     def _node_names(self, count: int) -> list[str]:
         # A node left out could hold the only copy of a message.
@@ -206,12 +160,6 @@ class Supervisor:
                     for node in client.status()["nodes"]:
                         if node["state"] in ("up", "retiring"):
                             waiting.pop(node["address"], None)
-
-
-def environment_with_this_package() -> dict[str, str]:
-    """Children must import the same `blizzard`, however the parent came to find it."""
-    search_path = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH", "")]
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, search_path))}
 
 
 def stop_with_parent(parent_pid: int) -> None:

@@ -73,7 +73,7 @@ def test_a_machine_without_python_is_told_what_to_install(checkout, tmp_path):
     assert process.returncode == 1
 
 
-@pytest.mark.parametrize("name", ["master", "node", "decoder"])
+@pytest.mark.parametrize("name", ["master", "node", "decoder", "gateway"])
 def test_a_launcher_runs_the_subcommand_of_its_name(checkout, name):
     (checkout / "bin/python").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
     output = subprocess.check_output([checkout / "bin" / name, "--dir", "a b"], text=True)

@@ -74,6 +74,7 @@ def test_children_do_not_outlive_a_killed_parent(tmp_path):
 
 def test_up_restarts_what_dies_and_stops_it_all_on_sigterm(tmp_path):
     command = [*BLIZZARD, "up", "--dir", tmp_path, "--nodes", "1", "--listen", "127.0.0.1:0"]
+    command.append("--no-gateway")
     with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as up:
 
         def children():

@@ -12,16 +12,22 @@ from blizzard.supervisor import stop_with_parent
 
 DEFAULT_GATEWAY = "127.0.0.1:9324"
 
+AccessKeysOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The keys that the gateway admits: one ID:SECRET a line."),
+]
+AllowHostOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A name that a gateway without keys answers to. Repeatable."),
+]
+
 
 def gateway(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="Where to listen; port 0 takes a free port.")
     ] = DEFAULT_GATEWAY,
     master: MasterOption = None,
-    access_keys: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Admit only these keys: one ID:SECRET a line."),
-    ] = None,
+    access_keys: AccessKeysOption = None,
     tls_cert: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
     ] = None,
@@ -29,10 +35,7 @@ def gateway(
         Path | None,
         typer.Option(metavar="FILE", help="The certificate's key, if it is in a file of its own."),
     ] = None,
-    allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="A host name to answer to without keys. Repeatable."),
-    ] = None,
+    allow_host: AllowHostOption = None,
     insecure: Annotated[
         bool, typer.Option("--insecure", help="Listen beyond loopback without access keys.")
     ] = False,

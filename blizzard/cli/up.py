@@ -7,28 +7,63 @@ from typing import Annotated
 
 import typer
 
+from blizzard.cli.gateway import DEFAULT_GATEWAY, AccessKeysOption, AllowHostOption
 from blizzard.cli.servers import DirectoryOption, ListenOption
 from blizzard.supervisor import Supervisor
-from blizzard.wire.address import DEFAULT_MASTER
+from blizzard.wire.address import DEFAULT_MASTER, split_address
+from blizzard.wire.errors import CannotStart
 
 
 def up(
     directory: DirectoryOption = Path("blizzard-data"),
     nodes: Annotated[int, typer.Option(min=1, metavar="N", help="How many nodes to run.")] = 3,
     listen: ListenOption = DEFAULT_MASTER,
+    gateway: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help=f"The gateway's address. Default: {DEFAULT_GATEWAY}, or a free port if the "
+            "master takes one.",
+        ),
+    ] = None,
+    no_gateway: Annotated[bool, typer.Option("--no-gateway", help="Run no gateway.")] = False,
+    access_keys: AccessKeysOption = None,
+    allow_host: AllowHostOption = None,
+    insecure: Annotated[
+        bool, typer.Option("--insecure", help="Listen beyond loopback without keys.")
+    ] = False,
 ) -> None:
-    """Run a local cluster in the foreground, restarting any process that dies."""
+    """Run a local cluster and its gateway in the foreground, restarting whatever dies."""
     import structlog
 
     from blizzard.actors.runtime.logs import configure_logging
+
+    gateway_flags = [f"--allow-host={name}" for name in allow_host or ()]
+    if access_keys is not None:
+        gateway_flags.append(f"--access-keys={access_keys}")
+    if no_gateway and (gateway is not None or gateway_flags):
+        raise typer.BadParameter("contradicts the gateway's options", param_hint="--no-gateway")
+    if insecure:
+        gateway_flags.append("--insecure")
+    if gateway is None:
+        gateway = DEFAULT_GATEWAY if split_address(listen)[1] else "127.0.0.1:0"
 
     configure_logging("up")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     processes = Supervisor(directory, listen)
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(processes):
         processes.start_cluster(nodes)
+        urls = [] if no_gateway else [_start_gateway(processes, gateway, gateway_flags)]
         structlog.get_logger().info(
             "cluster is up", processes=processes.names, logs=str(directory / "*.log")
         )
-        print(processes.address, flush=True)
+        print(processes.address, *urls, sep="\n", flush=True)
         processes.restart_forever()
+
+
+def _start_gateway(processes: Supervisor, listen: str, flags: list[str]) -> str:
+    try:
+        return processes.start_gateway(listen, flags)
+    except CannotStart as error:
+        error.add_note("--gateway HOST:PORT moves it, and --no-gateway leaves it out")
+        raise
