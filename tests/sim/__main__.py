@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from multiprocessing import Pool
 
 from tests.sim.run import Result, simulate
@@ -20,16 +21,18 @@ def main() -> int:
     parser.add_argument("--first", type=int, default=0, help="the first seed (%(default)s)")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="processes (%(default)s)")
     parser.add_argument("--trace", type=int, metavar="SEED", help="print all that one seed does")
+    parser.add_argument("--failover", action="store_true", help="run a group of masters on etcd")
     options = parser.parse_args()
+    run = partial(simulate, failover=options.failover)
     if options.seeds < 1 or options.jobs < 1:
         parser.error("--seeds and --jobs must be 1 or more")
     if options.trace is not None:
-        return _report([simulate(options.trace, print)])
+        return _report([run(options.trace, print)])
     seeds = range(options.first, options.first + options.seeds)
     if options.jobs == 1:
-        return _report(map(simulate, seeds))
+        return _report(map(run, seeds))
     with Pool(options.jobs) as pool:
-        return _report(pool.imap(simulate, seeds, chunksize=10))
+        return _report(pool.imap(run, seeds, chunksize=10))
 
 
 def _report(results: Iterable[Result]) -> int:

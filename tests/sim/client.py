@@ -13,7 +13,7 @@ from blizzard.wire.ids import message_id, message_ids, parse_message_id
 from blizzard.wire.messages import Track
 from blizzard.wire.values import Settlement, Verdict
 from tests.history.calls import History, Order, Outcome, Receipt, Sent, Sighting, Take, Write
-from tests.sim.cluster import MASTER_ADDRESS, WALL_AT_START, Cluster
+from tests.sim.cluster import WALL_AT_START, Cluster
 from tests.sim.process import End, Process
 
 # A call's deadline is noticed at a tick, and a bundle's calls share the deadline of its last.
@@ -50,7 +50,7 @@ class SimClient:
         self.draw_options: Callable[[], Options | None] = lambda: None
         self.process = process = Process(world, cluster.network, name, _fail)
         wall_offset = WALL_AT_START + skew + world.now - process.now
-        process.start(lambda: ClientActor([MASTER_ADDRESS], name, timeout, wall_offset))
+        process.start(lambda: ClientActor(cluster.master_addresses, name, timeout, wall_offset))
 
     def kill(self) -> None:
         self._world.note(self.name, "DIES")

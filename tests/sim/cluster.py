@@ -1,7 +1,7 @@
 """The machines of a simulated cluster. A machine and its disk outlive the processes on it."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
 from typing import NamedTuple
@@ -21,7 +21,6 @@ from tests.sim.plan import Plan
 from tests.sim.process import End, Process
 from tests.sim.world import World
 
-MASTER_ADDRESS = "tcp://master:7700"
 WALL_AT_START = 1_700_000_000.0
 
 
@@ -48,7 +47,7 @@ class Machine:
     def start(self) -> None:
         if self.process is None and self in self._cluster.machines:
             self._world.note(self.name, "STARTS")
-            process = self.process = Process(self._world, self._network, self.name, self._on_end)
+            process = self.process = self._new_process()
             process.start(lambda: self._open(process))
 
     def kill(self) -> None:
@@ -96,6 +95,9 @@ class Machine:
         tuning = replace(self._plan.tuning, max_bytes=self.max_bytes)
         return Volume(self.name, identity, self.disk, self.store, tuning)
 
+    def _new_process(self) -> Process:
+        return Process(self._world, self._network, self.name, self._on_end)
+
     def _on_end(self, end: End) -> None:
         if isinstance(end, Crash):
             self._on_blown_fuse()
@@ -120,16 +122,20 @@ class MasterMachine(Machine):
     wall_skew = 0.0
 
     @property
+    def address(self) -> str:
+        return f"tcp://{self.name}:7700"
+
+    @property
     def actor(self) -> Master:
         assert self.process is not None
         assert isinstance(self.process.actor, Master)
         return self.process.actor
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
-        self._network.listen(process.port, MASTER_ADDRESS)
+        self._network.listen(process.port, self.address)
         wall = WALL_AT_START + self.wall_skew + self._world.now
         journal = Journal(volume, wall, process.now)
-        return Master(volume, journal, process.now, MASTER_ADDRESS, self._plan.dead_after, random)
+        return Master(volume, journal, process.now, self.address, self._plan.dead_after, random)
 
 
 class NodeMachine(Machine):
@@ -152,7 +158,7 @@ class NodeMachine(Machine):
             self.address = random.choice(list(filter(is_free, addresses)))
         contact = Contact(self.address, f"tcp://{self.name}:{random.randint(1, 3)}")
         self._network.listen(process.port, contact.address, contact.publisher)
-        return Node(volume, [MASTER_ADDRESS], contact, self.zone, random)
+        return Node(volume, self._cluster.master_addresses, contact, self.zone, random)
 
 
 def _fail(_machine: Machine, error: OSError | CannotStart) -> None:
@@ -168,7 +174,8 @@ class Cluster:
         self.copies_destroyed: Counter[bytes] = Counter()
         """By message body."""
         self.space_was_short = False
-        self.master = MasterMachine("master", self)
+        self.masters: Sequence[MasterMachine] = [MasterMachine("master", self)]
+        self.master_addresses = [self.masters[0].address]
         self.nodes: list[NodeMachine] = []
         self._nodes_made = 0
         for _ in range(plan.nodes):
@@ -176,7 +183,15 @@ class Cluster:
 
     @property
     def machines(self) -> list[Machine]:
-        return [self.master, *self.nodes]
+        return [*self.masters, *self.nodes]
+
+    @property
+    def master(self) -> MasterMachine:
+        return self.masters[0]
+
+    def master_knows_best(self) -> bool:
+        """Whether the master's state can be relied on to say which copies matter."""
+        return self.master.process is not None
 
     def add_node(self) -> NodeMachine:
         """It is not yet started. The zones take turns."""

@@ -101,8 +101,7 @@ class Faults:
         self._world.after(self._random.uniform(0.1, 3.0), self._set_weather, weather)
 
     def partition(self) -> None:
-        names = [machine.name for machine in self._cluster.machines]
-        names += [program.client.name for program in self._workload.programs]
+        names = self._names()
         self._random.shuffle(names)
         split = self._random.choice([1, len(names) - 1, self._random.randrange(1, len(names))])
         one_way = self._world.chance(0.5)
@@ -151,13 +150,17 @@ class Faults:
     def fail_sync(self) -> None:
         self._random.choice(self._cluster.machines).disk.syncs_to_fail = self._random.randint(1, 2)
 
+    def _names(self) -> list[str]:
+        names = [machine.name for machine in self._cluster.machines]
+        return names + [program.client.name for program in self._workload.programs]
+
     def _on_exit(self, machine: Machine, error: OSError | CannotStart) -> None:
         """A supervisor restarts a process that had reason to end."""
         if isinstance(error, CannotStart):
             reason = "refusals to start" if self._harm.excuses(machine) else None
         elif is_disk_full(error):
             # A master can use up even its reserve. A node that is serving has no such excuse.
-            serving = machine is not self._cluster.master and machine.has_joined()
+            serving = machine.role == "node" and machine.has_joined()
             reason = None if serving else "exits for lack of space"
         else:
             reason = "failed syncs" if error.errno == errno.EIO else None

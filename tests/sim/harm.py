@@ -102,7 +102,7 @@ class Harm:
         if self._healed:
             return
         node = on or self._random.choice(self._cluster.nodes)
-        can_judge = node.process and self._cluster.master.process and self._masters_own is None
+        can_judge = node.process and self._cluster.master_knows_best() and self._masters_own is None
         if not (can_judge and fault(node)):
             self._world.after(_RETRY_SECONDS, self._attempt, fault, on)
 

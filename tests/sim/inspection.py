@@ -7,6 +7,8 @@ import msgspec
 from blizzard.actors.node.shelf import Put
 from blizzard.actors.runtime.log import Location
 from tests.sim.cluster import Cluster, NodeMachine
+from tests.sim.group.audit import group_flaws
+from tests.sim.group.cluster import GroupCluster
 
 # The segment being written, four spares and the reserve, each with overshoot.
 _IDLE_SEGMENTS_MAX = 10
@@ -27,6 +29,9 @@ def flaws(cluster: Cluster) -> Iterator[str]:
     """Whatever repair, scrubbing and collection have still to do."""
     if any(machine.process is None for machine in cluster.machines):
         yield "a process is not running"
+        return
+    if isinstance(cluster, GroupCluster) and (flaw := next(group_flaws(cluster), None)):
+        yield flaw
         return
     master = cluster.master.actor
     status, catalog = master.status.cluster(), master.state.catalog

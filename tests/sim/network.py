@@ -71,6 +71,9 @@ class Network:
     def mend(self) -> None:
         self._cut_since.clear()
 
+    def is_cut(self, sender: str, receiver: str) -> bool:
+        return (sender, receiver) in self._cut_since
+
     def is_free(self, address: str) -> bool:
         return address not in self._listeners
 

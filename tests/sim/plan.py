@@ -9,6 +9,7 @@ from unittest.mock import patch
 
 from blizzard.actors.client import reservations
 from blizzard.actors.master import alarms, dequeue, inventory, sessions
+from blizzard.actors.master.group import shipping, snapshot, tail
 from blizzard.actors.node import upkeep
 from blizzard.actors.runtime import log, pages
 from blizzard.actors.runtime.storage import Tuning
@@ -16,6 +17,16 @@ from tests.sim.network import Weather
 
 # Longer than all of a run's clock jumps together.
 _YEAR_SECONDS = 365 * 86_400.0
+
+
+@dataclass(frozen=True)
+class GroupPlan:
+    masters: int = 3
+    begins_single: bool = False
+    etcd_flakiness: float = 0.0
+    tail_bytes: int = 20_000
+    part_bytes: int = 500
+    shipment_bytes: int = 500
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,7 @@ class Plan:
     lease_grace_ms: int = 3000
     rich_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each queue, if the run uses every feature. Plain runs allow the checker fewer excuses."""
+    group: GroupPlan | None = None
 
     @property
     def sessions_expire(self) -> bool:
@@ -55,6 +67,20 @@ def draw_plan(random: Random) -> Plan:
         return plan
     settings = {name: _draw_settings(random) for name in plan.tolerances}
     return replace(plan, rich_settings=settings, lease_grace_ms=random.choice([100, 100, 3000]))
+
+
+def draw_failover_plan(random: Random) -> Plan:
+    plan, choice = draw_plan(random), random.choice
+    group = GroupPlan(
+        masters=choice([2, 3]),
+        begins_single=not plan.calm and random.random() < 0.2,
+        etcd_flakiness=0 if plan.calm else choice([0, 0.02, 0.1, 0.3]),
+        tail_bytes=choice([500, 3000, 50_000]),
+        part_bytes=choice([200, 1000, 5000]),
+        shipment_bytes=choice([1, 300, 5000]),
+    )
+    # A takeover costs seconds, and a run should see several with work between them.
+    return replace(plan, group=group, seconds=1.5 * plan.seconds)
 
 
 def _draw_settings(random: Random) -> dict[str, Any]:
@@ -106,6 +132,7 @@ def _draw_plain_plan(random: Random) -> Plan:
 @contextmanager
 def shrunken_constants(plan: Plan) -> Iterator[None]:
     """Bring within a run of seconds the limits that production meets only after minutes."""
+    group = plan.group or GroupPlan()
     with ExitStack() as stack:
         for module, name, value in [
             (sessions, "SILENCE_SECONDS_MAX", plan.session_seconds),
@@ -119,6 +146,10 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (pages, "_OPEN_PAGES_MAX", 4),
             (log, "_SMALL_SYNCS_A_SEGMENT", 8),
             (log, "_PIECES_AHEAD", 2),
+            (tail, "_BYTES_KEPT", group.tail_bytes),
+            (tail, "_BYTES_PINNED_MAX", 8 * group.tail_bytes),
+            (snapshot, "_PART_BYTES", group.part_bytes),
+            (shipping, "_SHIPMENT_BYTES", group.shipment_bytes),
         ]:
             stack.enter_context(patch.object(module, name, value))
         yield

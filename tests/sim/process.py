@@ -94,7 +94,7 @@ class Process:
             self._trace(events)
         try:
             if events:
-                run_turn(actor, events, self.now, self._perform)
+                self._handle(events)
         except (Crash, OSError, CannotStart) as error:
             world.counts["crashes in a turn"] += 1
             self._on_end(error)
@@ -107,6 +107,9 @@ class Process:
             self._timer_due = due
             # Timers are late, never early, whatever the rounding.
             world.after(max(0, due - world.now) + 1e-6, self._on_timer, due)
+
+    def _handle(self, events: list[Event]) -> None:
+        run_turn(self.actor, events, self.now, self._perform)
 
     def _on_timer(self, due: float) -> None:
         if due == self._timer_due:
@@ -127,9 +130,12 @@ class Process:
             case Hangup():
                 self._network.hang_up(self.port, effect.address)
             case Offload():
-                self._world.after(self._world.spread(0.001, 0.5), self._run_offloaded, effect)
+                self._offload(effect)
             case Stop():
                 self._stopping = True
+
+    def _offload(self, effect: Offload) -> None:
+        self._world.after(self._world.spread(0.001, 0.5), self._run_offloaded, effect)
 
     def _run_offloaded(self, effect: Offload) -> None:
         if not self.alive:

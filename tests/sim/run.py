@@ -14,7 +14,10 @@ from tests.history.checker import Violation, check
 from tests.sim.cluster import Cluster
 from tests.sim.ending import Ending, Stuck
 from tests.sim.faults import Faults
-from tests.sim.plan import Plan, draw_plan, shrunken_constants
+from tests.sim.group.audit import Breach
+from tests.sim.group.cluster import GroupCluster
+from tests.sim.group.faults import GroupFaults
+from tests.sim.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants
 from tests.sim.rich_program import RichProgram
 from tests.sim.workload import Program, Workload
 from tests.sim.world import Tracer, World
@@ -27,21 +30,24 @@ class Result:
     seed: int
     violations: list[Violation]
     counts: Counter[str]
+    failover: bool
 
     def __str__(self) -> str:
         if not self.violations:
             return f"seed {self.seed} passed"
+        command = "bin/simulate --failover" if self.failover else "bin/simulate"
         return "\n  ".join(
             [
-                f"seed {self.seed} FAILED; replay it with: bin/simulate --trace {self.seed}",
+                f"seed {self.seed} FAILED; replay it with: {command} --trace {self.seed}",
                 *map(str, self.violations[:_VIOLATIONS_SHOWN]),
             ]
         )
 
 
-def simulate(seed: int, tracer: Tracer | None = None) -> Result:
+def simulate(seed: int, tracer: Tracer | None = None, failover: bool = False) -> Result:
     world = World(seed, tracer)
-    with simulated_cluster(world, draw_plan(world.random)) as cluster:
+    plan = (draw_failover_plan if failover else draw_plan)(world.random)
+    with simulated_cluster(world, plan) as cluster:
         workload = Workload(cluster, RichProgram if cluster.plan.rich_settings else Program)
         violations = workload.violations
         try:
@@ -49,11 +55,13 @@ def simulate(seed: int, tracer: Tracer | None = None) -> Result:
             violations += check(workload.history)
         except Stuck as error:
             violations.append(Violation("stuck", str(error)))
+        except Breach as breach:
+            violations.append(Violation(breach.kind, f"at {world.now:.4f}, {breach.text}"))
         except Exception:
             violations.append(Violation("exception", traceback.format_exc(limit=-6)))
     if world.counts["malformed frames"]:
         violations.append(Violation("malformed frame", "an actor sent what no peer can decode"))
-    return Result(seed, violations, world.counts)
+    return Result(seed, violations, world.counts, failover)
 
 
 @contextmanager
@@ -70,7 +78,7 @@ def simulated_cluster(world: World, plan: Plan) -> Iterator[Cluster]:
     structlog.configure([into_trace], structlog.make_filtering_bound_logger(lowest))
     try:
         with shrunken_constants(plan):
-            yield Cluster(world, plan)
+            yield (GroupCluster if plan.group else Cluster)(world, plan)
     finally:
         structlog.configure(**before)
 
@@ -78,7 +86,11 @@ def simulated_cluster(world: World, plan: Plan) -> Iterator[Cluster]:
 def _play(cluster: Cluster, workload: Workload) -> None:
     if cluster.plan.calm and not cluster.plan.rich_settings:
         workload.history.calm_from = 0.0
-    faults = Faults(cluster, workload)
+    faults = (
+        GroupFaults(cluster, workload)
+        if isinstance(cluster, GroupCluster)
+        else Faults(cluster, workload)
+    )
     faults.start()
     workload.start()
     cluster.world.run_for(cluster.plan.seconds)

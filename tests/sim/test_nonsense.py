@@ -12,7 +12,6 @@ from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message
 from blizzard.wire.messages import Heartbeat, Replicate, Store, Welcome
 from blizzard.wire.values import Stamp
-from tests.sim.cluster import MASTER_ADDRESS
 from tests.sim.faults import Faults
 from tests.sim.nonsense import Nonsense
 from tests.sim.plan import draw_plan
@@ -38,7 +37,8 @@ class Babbler:
             # Right behind a real message, while the ids in it still mean something.
             if self.world.chance(0.5):
                 self.babble(process, event.peer, type(event.message))
-            anyone = self.world.random.choice([event.peer, b"stranger", MASTER_ADDRESS])
+            master = self.workload.cluster.master.address
+            anyone = self.world.random.choice([event.peer, b"stranger", master])
             self.babble(process, anyone, self.world.random.choice(MESSAGE_TYPES))
 
     def remember(self, value):

@@ -57,7 +57,7 @@ class Leader:
         self._replies: list[Send] = []
         self._held: deque[tuple[int, float, list[Send]]] = deque()
         # Earlier leaders may have confirmed all that comes before this one's first record.
-        self._confirmed = self._synced = self._root.index - 1
+        self.confirmed = self._synced = self._root.index - 1
         self._last_turn = now
         master.journal.flush()
         master.status.group = self._describe
@@ -154,8 +154,8 @@ class Leader:
     def _release(self, now: float) -> None:
         followers = self._shipping.followers
         reached = (followers[seat].synced for seat in self._awaited(now))
-        self._confirmed = max(self._confirmed, min(reached, default=self._root.index))
-        while self._held and self._held[0][0] <= self._confirmed:
+        self.confirmed = max(self.confirmed, min(reached, default=self._root.index))
+        while self._held and self._held[0][0] <= self.confirmed:
             index, _, replies = self._held.popleft()
             for reply in replies:
                 reply.early = index <= self._synced
@@ -168,12 +168,12 @@ class Leader:
             seat
             for seat, follower in self._shipping.followers.items()
             if follower.keeps_up(now)
-            and (seat in self._roll.in_sync or follower.synced >= self._confirmed)
+            and (seat in self._roll.in_sync or follower.synced >= self.confirmed)
         )
         wanted = (self._seat, *fit)
         if self._lost_at is not None:
             # Until the standbys have answered, one of them may be leading.
-            must_write = self._confirmed >= self._lost_at
+            must_write = self.confirmed >= self._lost_at
         else:
             must_write = wanted != self._roll.in_sync or not self._view.is_led
         if must_write or (self._proposed and self._lost_at is None):

@@ -54,11 +54,11 @@ class Member:
         self._group = group
         self._make_master = make_master
         self._outbox = outbox = Outbox()
-        self._seat = Seat(volume.identity.id, random.getrandbits(62), contact.address)
+        self.seat = Seat(volume.identity.id, random.getrandbits(62), contact.address)
         self._errands = Errands(registry, outbox)
-        self._election = Election(self._seat, contact.publisher, outbox)
+        self._election = Election(self.seat, contact.publisher, outbox)
         self._latest_age = 0, 0
-        self.standby = Standby(volume, self._seat, outbox, wall, now)
+        self.standby = Standby(volume, self.seat, outbox, wall, now)
         self.leader: Leader | None = None
 
     def handle(self, event: Event, now: float) -> list[Effect]:
@@ -115,7 +115,7 @@ class Member:
             if roll.age < self._latest_age:
                 # etcd has gone back in time, so it may list those who have since fallen behind.
                 roll = None
-            elif roll.leader == self._seat:
+            elif roll.leader == self.seat:
                 self._lead(view, roll, now)
                 return
             else:
