@@ -18,10 +18,11 @@ class LocalCluster:
     # Extra command-line flags, for tests to set in a subclass.
     _master_flags: Sequence[str] = ()
     _node_flags: Sequence[str] = ()
+    _key_file = ""
 
     def __init__(self, dir: str | os.PathLike[str], nodes: int = 3) -> None:
         self._processes = Supervisor(
-            Path(dir), "tcp://127.0.0.1:0", self._master_flags, self._node_flags
+            Path(dir), "tcp://127.0.0.1:0", self._master_flags, self._node_flags, self._key_file
         )
         try:
             self._processes.start_cluster(nodes)

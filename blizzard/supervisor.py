@@ -35,11 +35,15 @@ class Supervisor:
         listen: str,
         master_flags: Sequence[str] = (),
         node_flags: Sequence[str] = (),
+        key_file: str = "",
     ) -> None:
+        """With `key_file`, a member's key, the cluster has keys."""
+        key_flags = ["--key-file", key_file] if key_file else []
         self.directory = directory.absolute()
         self.address = listen
-        self._master_flags = master_flags
-        self._node_flags = node_flags
+        self._master_flags = [*master_flags, *key_flags]
+        self._node_flags = [*node_flags, *key_flags]
+        self._key_file = key_file
         self._gateway_listen = ""
         self._gateway_flags: Sequence[str] = ()
         self._children: dict[str, Child] = {}
@@ -63,7 +67,8 @@ class Supervisor:
 
     def start_gateway(self, listen: str, flags: Sequence[str] = ()) -> str:
         """Start a gateway for the running cluster, and return its URL."""
-        self._spawn(GATEWAY, ["gateway", "--master", self.address, "--listen", listen, *flags])
+        cluster = ["--master", self.address, "--key-file", self._key_file]
+        self._spawn(GATEWAY, ["gateway", *cluster, "--listen", listen, *flags])
         url = self._children[GATEWAY].wait_for_address()
         # A restarted gateway keeps its port, so its callers find it again.
         self._gateway_listen, self._gateway_flags = url.partition("://")[2], flags
@@ -151,7 +156,7 @@ class Supervisor:
         # A reopened master remembers its nodes, so only their new addresses prove they are back.
         waiting = {node.wait_for_address(): node for node in nodes}
         deadline = time.monotonic() + START_SECONDS_MAX
-        with Client(self.address, timeout=1) as client:
+        with Client(self.address, timeout=1, key=self._key_file) as client:
             while waiting:
                 for child in (*waiting.values(), self._children[MASTER]):
                     child.check_starting(deadline)

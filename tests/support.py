@@ -24,12 +24,16 @@ def wait_until(condition, timeout=PATIENCE_SECONDS):
     return result
 
 
-def local_cluster(directory, nodes=3, master_flags=(), node_flags=()):
-    """A `LocalCluster` whose processes get extra flags, such as `["--dead-after", "1s"]`."""
+def local_cluster(directory, nodes=3, master_flags=(), node_flags=(), key_file=""):
+    """A `LocalCluster` whose processes get extra flags, such as `["--dead-after", "1s"]`.
+
+    With `key_file`, a member's key from a `Keyring`, it has keys.
+    """
 
     class ClusterWithFlags(blizzard.LocalCluster):
         _master_flags = master_flags
         _node_flags = node_flags
+        _key_file = str(key_file)
 
     return ClusterWithFlags(directory, nodes)
 

@@ -36,3 +36,8 @@ def is_loopback(address: str) -> bool:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
         return False
+
+
+def is_wildcard(address: str) -> bool:
+    """Whether it stands for every interface, as 0.0.0.0 and [::] do."""
+    return not split_address(address)[0].strip("[]:.0")

@@ -53,6 +53,11 @@ class Batch(Value, frozen=True):
         return () if runs == [Traits(len(self.bodies))] else tuple(runs)
 
 
+class _Header(Value, frozen=True):
+    queue: str
+
+
+_decode_header = msgspec.msgpack.Decoder(_Header).decode
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Batch).decode
 
@@ -67,6 +72,14 @@ def is_intact(batch_id: int, block: bytes) -> bool:
     """Whether `block` is undamaged and is that batch. Its content is not parsed."""
     checksum = xxhash.xxh3_64_intdigest(memoryview(block)[ENVELOPE_BYTES:], batch_id)
     return block.startswith(_ENVELOPE.pack(BATCH_VERSION, checksum))
+
+
+def queue_of(block: bytes) -> str:
+    """The queue that a batch was written for, or "" if it does not parse."""
+    try:
+        return _decode_header(memoryview(block)[ENVELOPE_BYTES:]).queue
+    except (ValueError, RecursionError):
+        return ""
 
 
 def decode_batch(batch_id: int, block: bytes) -> Batch:

@@ -54,6 +54,10 @@ class MessageNotFound(NotDone):
     """No such message was sent, or it ended longer ago than its queue's history reaches."""
 
 
+class NotAllowed(NotDone):
+    """The key is missing, unknown or revoked, does not cover the call, or is at a limit."""
+
+
 class CannotStart(BlizzardError):
     """An actor cannot use the directory or address it was given."""
 

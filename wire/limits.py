@@ -40,3 +40,17 @@ THEN_MESSAGES_MAX = 10_000
 THEN_BYTES_MAX = 64 * MIB
 # The master spends a row on each message that has options of its own.
 BATCH_OPTIONS_MAX = 512
+
+# What one client may have on one server. Where there are keys, all who share one are one client;
+# otherwise each connection is.
+CLIENT_CONNECTIONS_MAX = 4096
+# A client that is killed leaves its session behind for five minutes.
+CLIENT_SESSIONS_MAX = 16_384
+CLIENT_LEASE_SLOTS_MAX = 65_536
+CLIENT_WAITING_COMMIT_BYTES_MAX = 16 * MIB
+CLIENT_PENDING_STORE_BYTES_MAX = 128 * MIB
+CLIENT_DEFERRED_BYTES_MAX = 64 * MIB
+CLIENT_UNREAD_BYTES_MAX = 512 * MIB
+# So that one faulty process does not use up what its key allows.
+CONNECTION_SESSIONS_MAX = 64
+CONNECTION_UNREAD_BYTES_MAX = 128 * MIB

@@ -244,6 +244,13 @@ class Fetched(Message, frozen=True):
     batch: Number
 
 
+class Denied(Message, frozen=True):
+    """Refuses the `Store` or `Fetch` of a batch or, with batch 0, the whole connection."""
+
+    text: str
+    batch: Number = 0
+
+
 # Node to node
 
 

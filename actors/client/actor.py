@@ -8,9 +8,18 @@ from blizzard.actors.client.requests import Requests
 from blizzard.actors.client.reservations import Reservations
 from blizzard.actors.client.storing import Storing
 from blizzard.actors.client.suspects import Suspects
-from blizzard.actors.runtime.contract import Drained, Effect, Event, Outbox, Received, Tick
-from blizzard.wire.errors import NotDone, error_from_code
-from blizzard.wire.messages import Answer, Fetched, LeaderAt, Ping, Refused, Reply, Stored
+from blizzard.actors.runtime.contract import (
+    Drained,
+    Effect,
+    Event,
+    Hangup,
+    Outbox,
+    Received,
+    Rejected,
+    Tick,
+)
+from blizzard.wire.errors import NotAllowed, NotDone, error_from_code
+from blizzard.wire.messages import Answer, Denied, Fetched, LeaderAt, Ping, Refused, Reply, Stored
 from blizzard.wire.values import Settlement, Verdict
 
 _PING_SECONDS = 1.0
@@ -54,6 +63,8 @@ class ClientActor:
                 self._on_tick(now)
             case Abandoned():
                 self._on_abandoned(event.call, now)
+            case Rejected():
+                self._on_denied(event.address, Denied(event.reason), now)
         return self._outbox.take()
 
     def sync(self) -> None:
@@ -97,7 +108,7 @@ class ClientActor:
         for call in [call for call in self._releases if call.future.done()]:
             self._releases.remove(call)
             error = call.future.exception()
-            if error and not (self._closing or self._closed):
+            if error and not (self._closing or self._closed or isinstance(error, NotAllowed)):
                 self._release(call.settlements, now)
 
     def _on_message(self, event: Received, now: float) -> None:
@@ -113,6 +124,29 @@ class ClientActor:
                 self._fetching.on_fetched(event.peer, message, event.payload, now)
             case LeaderAt():
                 self._requests.on_leader_at(event.peer, message, now)
+            case Denied():
+                if not message.batch:
+                    self._outbox.add(Hangup(str(event.peer)))
+                self._on_denied(str(event.peer), message, now)
+
+    def _on_denied(self, address: str, denied: Denied, now: float) -> None:
+        error = NotAllowed(denied.text)
+        if not self._requests.is_master(address):
+            self._storing.on_denied(address, denied, now)
+            self._consumer.fail_readers(self._fetching.on_denied(address, denied, now), error)
+        # A standby may merely have an old list of keys.
+        elif self._requests.depends_on(address, now):
+            self._fail_all(error)
+
+    def _fail_all(self, error: NotAllowed) -> None:
+        # With no session, later writes are never sent, and so are known to be not done.
+        self._requests.session = 0
+        self._requests.give_up_hello()
+        self._producer.fail_all(error)
+        self._consumer.fail_all(error)
+        self._on_session_lost()
+        for request in list(self._questions):
+            self._end_question(request).fail(self._outbox, NotAllowed(*error.args))
 
     def _on_answer(self, reply: Reply, _now: float) -> None:
         if isinstance(reply, Answer):

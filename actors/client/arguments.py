@@ -1,7 +1,10 @@
 """Checks on what a program passes in, made on its own thread before anything is sent."""
 
+import os
 from contextlib import suppress
+from pathlib import Path
 
+from blizzard.actors.runtime.security.keys import Key, read_key
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 
@@ -48,3 +51,12 @@ def as_count(name: str, value: object, lowest: int = 1) -> int:
     if not isinstance(value, int) or value < lowest:
         raise InvalidArgument(f"{name} is a whole number, {lowest} or more, not {value!r}")
     return min(int(value), limits.LEASE_MESSAGES_MAX)
+
+
+def as_key(path: object) -> Key | None:
+    """An empty path means no key, whatever the environment says."""
+    # Not $BLIZZARD_KEY: `blizzard work` sets that to a message's key, which its producer chose.
+    path = os.environ.get("BLIZZARD_KEY_FILE", "") if path is None else path
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidArgument(f"key is the path of a key file, not {type(path).__name__}")
+    return read_key(Path(path)) if path else None

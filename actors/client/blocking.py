@@ -25,7 +25,8 @@ class Client(BaseClient):
     """A connection to a cluster. It is thread-safe, and usable after a fork.
 
     `address` defaults to `$BLIZZARD_MASTER`, else `tcp://127.0.0.1:7700`. A call keeps trying,
-    through restarts of the master and the nodes, for `timeout` seconds.
+    through restarts of the master and the nodes, for `timeout` seconds. `key` is the path of a key
+    file, for a cluster that has keys, and defaults to `$BLIZZARD_KEY_FILE`.
     """
 
     def create_queue(self, name: str, **settings: Any) -> "Queue":

@@ -84,6 +84,11 @@ class Consumer:
         for job in list(self._jobs.values()):
             self._fail(job, type(error)(*error.args))
 
+    def fail_readers(self, batches: list[int], error: BlizzardError) -> None:
+        for job in list(self._jobs.values()):
+            if any(batch in job.missing for batch in batches):
+                self._fail(job, type(error)(*error.args))
+
     def on_tick(self, now: float) -> None:
         for job in [job for job in self._jobs.values() if now >= job.call.deadline]:
             if job.grant is not None:

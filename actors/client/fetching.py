@@ -9,7 +9,7 @@ from blizzard.actors.runtime.contract import Outbox, Peer
 from blizzard.wire.batch import Batch, decode_batch
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.limits import BATCH_BYTES_TARGET, MIB
-from blizzard.wire.messages import Fetch, Fetched, Locate, Located, Reply
+from blizzard.wire.messages import Denied, Fetch, Fetched, Locate, Located, Reply
 
 _PATIENCE_SECONDS = 0.5
 _PATIENCE_SECONDS_MAX = 8.0
@@ -73,6 +73,16 @@ class Fetching:
             if len(self.cache) > _CACHED_BATCHES_MAX:
                 del self.cache[next(iter(self.cache))]
         self._finish(fetched.batch, batch, now)
+
+    def on_denied(self, address: str, denied: Denied, now: float) -> list[int]:
+        """Returns the batches that no other node is left to ask for."""
+        hopeless = []
+        for batch, fetch in self._fetches.items():
+            if fetch.source and fetch.source[1] == address and denied.batch in (0, batch):
+                if not fetch.untried:
+                    hopeless.append(batch)
+                self._try_next(batch, now)
+        return hopeless
 
     def on_tick(self, now: float) -> None:
         for batch, fetch in list(self._fetches.items()):

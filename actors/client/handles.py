@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import repeat
 from typing import Any, TypeVar
 
-from blizzard.actors.client.arguments import as_count, as_label, as_seconds
+from blizzard.actors.client.arguments import as_count, as_key, as_label, as_seconds
 from blizzard.actors.client.calls import Ask, Delivery, Draft, Look, Take, Write
 from blizzard.actors.client.item import Sendable, unpack
 from blizzard.actors.client.message import BaseMessage, settlements_for
@@ -25,9 +25,16 @@ Then = Iterable[tuple["BaseQueue | str", Sendable]]
 
 
 class BaseClient:
-    def __init__(self, address: str | None = None, timeout: float = 30) -> None:
+    def __init__(
+        self,
+        address: str | None = None,
+        timeout: float = 30,
+        key: str | os.PathLike[str] | None = None,
+    ) -> None:
         masters = parse_addresses(address or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER)
-        self._thread = ClientThread(masters, as_seconds("timeout", timeout, positive=True))
+        self._thread = ClientThread(
+            masters, as_seconds("timeout", timeout, positive=True), as_key(key)
+        )
         # A client that is dropped hands back what it holds.
         weakref.finalize(self, self._thread.close).atexit = False
 

@@ -96,6 +96,14 @@ class Producer:
                 self._storing.forget(parcel)
         self._last_sequence = 0
 
+    def fail_all(self, error: NotDone) -> None:
+        while self._flying:
+            bundle = self._flying[0]
+            unknown = OutcomeUnknown(f"the write was sent but never confirmed: {error}")
+            self._fail(bundle, unknown if bundle.request else error)
+        while self._waiting:
+            self._fail_call(self._waiting.popleft(), type(error)(*error.args))
+
     def _launch(self, now: float) -> None:
         waiting = self._waiting
         # While a store is under way, small calls gather and share the next one.

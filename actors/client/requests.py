@@ -58,6 +58,12 @@ class Requests:
         self._last_request += 1
         return self._last_request
 
+    def is_master(self, address: str) -> bool:
+        return address in self._masters.all
+
+    def depends_on(self, master: str, now: float) -> bool:
+        return master == self._masters.current or self.is_silent(now)
+
     def is_silent(self, now: float) -> bool:
         since = self._unanswered_since
         return since is not None and now - since > _SILENT_SECONDS

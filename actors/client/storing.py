@@ -6,8 +6,9 @@ from blizzard.actors.client.reservations import Reservations, Ticket
 from blizzard.actors.client.suspects import Suspects
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.batch import Batch, encode_batch
+from blizzard.wire.errors import NotAllowed
 from blizzard.wire.limits import MIB
-from blizzard.wire.messages import Store, Stored
+from blizzard.wire.messages import Denied, Store, Stored
 from blizzard.wire.values import Entry
 
 # Longer than a node waits before it names a silent follower, so the right node gets the blame.
@@ -15,6 +16,8 @@ _PATIENCE_SECONDS = 1.0
 _PATIENCE_SECONDS_MAX = 8.0
 _SLOWEST_BYTES_A_SECOND = 10 * MIB
 _RETRY_SECONDS = 0.05
+# One node may merely have an old list of keys.
+_DENIALS_MAX = 3
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +32,7 @@ class Parcel:
     current: "_Attempt | None" = None
     attempts: int = 0
     not_before: float = float("-inf")
+    denials: tuple[str, ...] = ()
 
 
 @dataclass(slots=True)
@@ -51,6 +55,8 @@ class Storing:
         """Send the parcel if it needs that and can be. Raises the master's final refusal."""
         if parcel.entry is not None or parcel.current is not None or now < parcel.not_before:
             return
+        if len(parcel.denials) >= _DENIALS_MAX:
+            raise NotAllowed(parcel.denials[-1])
         ticket = self._reservations.take(parcel.batch.queue, parcel.size or parcel.payload, now)
         if ticket is not None:
             block = encode_batch(ticket.batch, parcel.batch)
@@ -92,6 +98,13 @@ class Storing:
             parcel.current = None
         elif parcel.current is attempt:
             self._give_up(attempt, stored.failed, now)
+
+    def on_denied(self, address: str, denied: Denied, now: float) -> None:
+        for batch, attempt in self._attempts.items():
+            is_meant = attempt.ticket.address == address and denied.batch in (0, batch)
+            if is_meant and attempt.parcel.current is attempt:
+                attempt.parcel.denials += (denied.text,)
+                self._give_up(attempt, attempt.ticket.nodes[:1], now)
 
     def on_tick(self, now: float) -> None:
         for attempt in self._attempts.values():

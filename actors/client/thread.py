@@ -12,6 +12,7 @@ from typing import TypeVar
 from blizzard.actors.client.actor import CLOSED, ClientActor
 from blizzard.actors.client.calls import Abandoned, Call, Called, Close, Take
 from blizzard.actors.client.future import Future
+from blizzard.actors.runtime.security.keys import Key
 from blizzard.actors.runtime.shell import Shell
 from blizzard.wire.errors import NotDone, OutcomeUnknown
 
@@ -23,9 +24,10 @@ _EXIT_SECONDS_MAX = 1.5
 class ClientThread:
     """Starts on first use, and again in a forked child, where it is a new client."""
 
-    def __init__(self, masters: list[str], timeout: float) -> None:
+    def __init__(self, masters: list[str], timeout: float, key: Key | None) -> None:
         self._masters = masters
         self._timeout = timeout
+        self._key = key
         # Re-entrant, since the garbage collector can run a finaliser in the middle of a call.
         self._lock = threading.RLock()
         self._thread: threading.Thread | None = None
@@ -69,6 +71,7 @@ class ClientThread:
 
     def _start(self) -> Shell:
         self._shell = Shell()
+        self._shell.network.dial_with(self._key)
         name = f"{socket.gethostname()[:200]}:{os.getpid()}"
         actor = ClientActor(self._masters, name, self._timeout, time.time() - time.monotonic())
         arguments = self._shell, actor

@@ -52,6 +52,7 @@ class Options:
     positions: Path | None = None
     rejects: Path | None = None
     master: str | None = None
+    key_file: str | None = None
     until_idle: bool = False
 
 
@@ -145,7 +146,7 @@ class _Parts:
 
     @cached_property
     def _client(self) -> Client:
-        client = Client(self._options.master, timeout=CALL_TIMEOUT_SECONDS)
+        client = Client(self._options.master, CALL_TIMEOUT_SECONDS, self._options.key_file)
 
         @self._resources.callback
         def close() -> None:

@@ -4,8 +4,9 @@ from random import Random
 
 import structlog
 
-from blizzard.actors.master import tracking
+from blizzard.actors.master import access, tracking
 from blizzard.actors.master.alarms import Alarms
+from blizzard.actors.master.allowances import Allowances
 from blizzard.actors.master.commits import Commits
 from blizzard.actors.master.copying import Copying
 from blizzard.actors.master.dequeue import Dequeue
@@ -35,6 +36,7 @@ from blizzard.actors.runtime.storage import Volume
 from blizzard.wire import messages
 from blizzard.wire.errors import NotDone
 from blizzard.wire.messages import Message
+from blizzard.wire.permits import Permit
 
 _TICK_SECONDS = 0.05
 _CHORES_TICK_SECONDS = 0.005
@@ -59,9 +61,10 @@ class Master:
         journal.record(Started(random.getrandbits(62)))
         waiters = Waiters()
         self._membership = membership = Membership(volume, journal, outbox, dead_after, now)
-        self._sessions = Sessions(journal, waiters, outbox, random, now)
+        self._allowances = allowances = Allowances(self.state.root.sessions, random)
+        self._sessions = Sessions(journal, waiters, outbox, allowances, now)
         placer = Placer(membership, random)
-        self._commits = Commits(journal, membership, placer)
+        self._commits = Commits(journal, membership, placer, allowances)
         self._copying = copying = Copying(journal, membership)
         self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
         self._inventory = Inventory(journal, membership, copying, random, now)
@@ -79,7 +82,7 @@ class Master:
             self._begin_turn(now)
         match event:
             case Received(peer=bytes(peer)):
-                self._on_message(peer, event.message, now)
+                self._on_message(peer, event.permit, event.message, now)
             case Drained():
                 if self._commits.postponed:
                     for session, reply in self._commits.resume():
@@ -125,10 +128,10 @@ class Master:
         self._repair.on_tick(now)
         self.journal.tend(now, self._outbox)
 
-    def _on_message(self, peer: bytes, message: Message, now: float) -> None:
+    def _on_message(self, peer: bytes, permit: Permit | None, message: Message, now: float) -> None:
         if isinstance(message, messages.Request):
             try:
-                reply = self._answer(peer, message, now)
+                reply = self._answer(peer, permit, message, now)
             except NotDone as error:
                 reply = messages.Refused(message.request, type(error).__name__, str(error))
             if reply is not None:
@@ -145,14 +148,18 @@ class Master:
         else:
             logger.warning("unexpected message dropped", kind=type(message).__name__)
 
-    def _answer(self, peer: bytes, request: messages.Request, now: float) -> Message | None:
+    def _answer(
+        self, peer: bytes, permit: Permit | None, request: messages.Request, now: float
+    ) -> Message | None:
+        if permit is not None:
+            access.check(self.state, permit, request)
         match request:
             case messages.SessionRequest():
-                if self._sessions.hear(peer, request.session, now):
+                if self._sessions.hear(peer, permit, request.session, now):
                     return self._answer_in_session(request, now)
                 return messages.SessionGone(request.request, request.session)
             case messages.Hello():
-                self._sessions.on_hello(peer, request, now)
+                self._sessions.on_hello(peer, permit, request, now)
             case messages.Locate():
                 return self._grants.locate(request)
             case messages.Peek():
@@ -183,12 +190,14 @@ class Master:
                 if request.command is None:
                     self._repair.last_client_work = now
             case messages.Lease():
+                self._allowances.require_slot(request.session, request.slot)
                 self._dequeue.on_lease(request, now)
             case messages.Reserve():
                 return self._commits.reserve(request)
             case messages.Ping():
                 self._commits.void_below(request.session, request.keep_from)
-                for slot, (lowest_wanted, taken) in enumerate(request.slots):
+                allowed = self._allowances.claim_slots(request.session, len(request.slots))
+                for slot, (lowest_wanted, taken) in enumerate(request.slots[:allowed]):
                     self._dequeue.reconcile(request.session, slot, lowest_wanted, taken)
                 if request.last:
                     self._sessions.close(request.session, Cause.CLOSED)

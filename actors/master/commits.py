@@ -1,15 +1,17 @@
 """Reserving batch ids, and deciding each client's commits once and in order."""
 
-from collections import deque
 from collections.abc import Iterator
 
+from blizzard.actors.master.access import check_commit
 from blizzard.actors.master.admin import Admin
+from blizzard.actors.master.allowances import Allowances
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.membership import Membership
 from blizzard.actors.master.placement import Placer
 from blizzard.actors.master.records import Committed, Declined, IdsReserved
 from blizzard.actors.master.state import Session
 from blizzard.actors.master.validation import check_entries, check_settlements
+from blizzard.actors.master.waiting import WaitingCommits
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import Commit, Decided, Reply, Reserve, Reserved, StoreAgain
@@ -17,19 +19,19 @@ from blizzard.wire.values import Entry, Outcome
 
 _ROWS_A_TURN = 500
 _ROWS_OF_A_LIGHT_COMMIT = 16
-_POSTPONED_MAX = 4096
 
 
 class Commits:
-    def __init__(self, journal: Journal, membership: Membership, placer: Placer) -> None:
+    def __init__(
+        self, journal: Journal, membership: Membership, placer: Placer, allowances: Allowances
+    ) -> None:
         self._journal = journal
         self._state = journal.state
         self._membership = membership
         self._placer = placer
-        self._early: dict[int, dict[int, Commit]] = {}
-        """For each session, by sequence, the commits that came before their turn."""
-        self.postponed: deque[Commit] = deque()
-        """Heavy commits, which wait for the end of a turn and share a budget there."""
+        self._allowances = allowances.of
+        self._waiting = WaitingCommits()
+        self.postponed = self._waiting.postponed
         self._rows_left = 0
         self._admin = Admin(journal.state, membership)
 
@@ -60,29 +62,26 @@ class Commits:
         reply = self._decide(session, commit)
         if reply is None:
             if 0 < commit.sequence - session.next_sequence <= limits.COMMITS_IN_FLIGHT_MAX:
-                self._early.setdefault(commit.session, {})[commit.sequence] = commit
+                self._waiting.add_early(commit, self._allowances[commit.session].client)
             return
-        early = self._early.get(commit.session, {})
         while reply is not None:
             yield reply
-            following = early.pop(session.next_sequence, None)
+            following = self._waiting.take_early(commit.session, session.next_sequence)
             reply = None if following is None else self._decide(session, following)
-        for passed in [sequence for sequence in early if sequence < session.next_sequence]:
-            del early[passed]
+        self._waiting.drop_early(commit.session, session.next_sequence)
 
     def resume(self) -> Iterator[tuple[int, Reply]]:
         """Decide some of the postponed commits. Each answer comes with its session."""
         self._rows_left = _ROWS_A_TURN
         while self.postponed and self._rows_left > 0:
-            commit = self.postponed.popleft()
+            commit = self._waiting.take_postponed()
             if commit.session in self._state.root.sessions:
                 for reply in self.commit(commit):
                     yield commit.session, reply
         self._rows_left = 0
 
     def on_tick(self) -> None:
-        sessions = self._state.root.sessions
-        self._early = {id: early for id, early in self._early.items() if early and id in sessions}
+        self._waiting.keep_only(self._state.root.sessions)
 
     def _decide(self, session: Session, commit: Commit) -> Reply | None:
         """None means that it is not this commit's turn."""
@@ -95,8 +94,7 @@ class Commits:
         rows = len(commit.settlements) + sum(len(entry.traits) for entry in commit.entries)
         if rows > _ROWS_OF_A_LIGHT_COMMIT:
             if self._rows_left <= 0:
-                if len(self.postponed) < _POSTPONED_MAX:
-                    self.postponed.append(commit)
+                self._waiting.postpone(commit, self._allowances[commit.session].client)
                 return None
             self._rows_left -= rows
         head = commit.session, commit.sequence, commit.floor
@@ -130,6 +128,8 @@ class Commits:
     def _check(self, session: Session, commit: Commit) -> None:
         if commit.needs and session.outcomes[commit.needs].error:
             raise NotDone("the write before this one failed")
+        if (permit := self._allowances[commit.session].permit) is not None:
+            check_commit(self._state, permit, commit)
         if commit.command is not None and (commit.entries or commit.settlements):
             raise InvalidArgument("a command must be alone in its commit")
         if commit.entries and self._journal.storage.is_full:

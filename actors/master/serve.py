@@ -9,8 +9,8 @@ import structlog
 from blizzard.actors.master.actor import Master
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.runtime.directory import announce_address
+from blizzard.actors.runtime.endpoints import Endpoints
 from blizzard.actors.runtime.process import actor_process
-from blizzard.wire.address import parse_address
 from blizzard.wire.errors import InvalidArgument
 
 _DEAD_AFTER_MIN = 0.2
@@ -18,13 +18,12 @@ _DEAD_AFTER_MIN = 0.2
 logger = structlog.get_logger()
 
 
-def serve_master(directory: Path, listen: str, dead_after: float) -> None:
+def serve_master(directory: Path, endpoints: Endpoints, dead_after: float) -> None:
     """Run until SIGTERM or SIGINT."""
-    listen = parse_address(listen)
     if not dead_after >= _DEAD_AFTER_MIN:
         raise InvalidArgument(f"--dead-after must be at least {_DEAD_AFTER_MIN} seconds")
     with actor_process(directory, "master") as (shell, volume):
-        address = shell.network.listen(listen, probing=True)
+        address = endpoints.open(shell.network, probing=True).address
         now = time.monotonic()
         journal = Journal(volume, time.time(), now)
         master = Master(volume, journal, now, address, dead_after, SystemRandom())

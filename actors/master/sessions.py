@@ -5,10 +5,10 @@ holder's connection is probed, and ZeroMQ's own thread keeps that alive.
 """
 
 from dataclasses import dataclass
-from random import Random
 
 import structlog
 
+from blizzard.actors.master.allowances import Allowances
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.records import (
     Cause,
@@ -19,7 +19,10 @@ from blizzard.actors.master.records import (
 )
 from blizzard.actors.master.waiters import Waiters
 from blizzard.actors.runtime.contract import Outbox
-from blizzard.wire.messages import Hello, Opened, Probe
+from blizzard.wire.errors import NotAllowed
+from blizzard.wire.limits import CONNECTION_SESSIONS_MAX
+from blizzard.wire.messages import Denied, Hello, Opened, Probe
+from blizzard.wire.permits import Permit
 
 _SWEEP_SECONDS = 0.25
 _QUIET_SECONDS = 1.25
@@ -39,14 +42,14 @@ class _Presence:
 
 class Sessions:
     def __init__(
-        self, journal: Journal, waiters: Waiters, outbox: Outbox, random: Random, now: float
+        self, journal: Journal, waiters: Waiters, outbox: Outbox, allowances: Allowances, now: float
     ) -> None:
         self._journal = journal
         self._state = journal.state
         self._sessions = journal.state.root.sessions
         self._waiters = waiters
         self._outbox = outbox
-        self._random = random
+        self._allowances = allowances
         self._presence = {session: _Presence(now) for session in self._sessions}
         # A repeated Hello opens a second session, so one connection can have several.
         self._by_peer: dict[bytes, dict[int, None]] = {}
@@ -54,19 +57,24 @@ class Sessions:
             self._link(session)
         self._next_sweep = now
 
-    def on_hello(self, peer: bytes, hello: Hello, now: float) -> None:
-        # Random, so that another cluster's session, or a lost history's, is never taken for ours.
-        session = 1 + self._random.getrandbits(61)
+    def on_hello(self, peer: bytes, permit: Permit | None, hello: Hello, now: float) -> None:
+        try:
+            session = self._new_session(peer, permit)
+        except NotAllowed as error:
+            self._outbox.send(peer, Denied(str(error)))
+            return
+        self._allowances.on_opened(session)
         self._journal.record(SessionOpened(session, hello.name, peer))
         self._presence[session] = _Presence(now)
         self._link(session)
         self._outbox.send(peer, Opened(hello.request, session))
 
-    def hear(self, peer: bytes, session: int, now: float) -> bool:
+    def hear(self, peer: bytes, permit: Permit | None, session: int, now: float) -> bool:
         """Note a sign of life. Returns False if there is no such session."""
         presence = self._presence.get(session)
         if presence is None:
             return False
+        self._allowances.admit(session, peer, permit)
         presence.heard, presence.gone_since = now, None
         if self._sessions[session].peer != peer:
             self._unlink(session)
@@ -86,6 +94,7 @@ class Sessions:
         self._end_leases(session, cause)
         self._waiters.forget_session(session)
         self._unlink(session)
+        self._allowances.on_closed(session)
         del self._presence[session]
         self._journal.record(SessionClosed(session))
 
@@ -102,6 +111,16 @@ class Sessions:
     def renew_terms(self, now: float) -> None:
         for presence in self._presence.values():
             presence.heard, presence.gone_since = now, None
+
+    def _new_session(self, peer: bytes, permit: Permit | None) -> int:
+        if len(self._by_peer.get(peer, ())) >= CONNECTION_SESSIONS_MAX:
+            raise NotAllowed(
+                f"the connection has {CONNECTION_SESSIONS_MAX} sessions, which is the limit; "
+                "use one of them"
+            )
+        while (session := self._allowances.new_session(permit)) in self._sessions:
+            pass
+        return session
 
     def _link(self, session: int) -> None:
         self._by_peer.setdefault(self._sessions[session].peer, {})[session] = None

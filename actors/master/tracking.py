@@ -51,8 +51,12 @@ def require(state: State, place: Place) -> Trace:
     raise MessageNotFound(f"message {message_id(*place)} was never sent, or its queue was deleted")
 
 
+def place_of(state: State, request: Track) -> Place:
+    return request.message or _claimed(state, request.queue, request.dedup_id)
+
+
 def track(state: State, request: Track) -> dict[str, Any]:
-    place = request.message or _claimed(state, request.queue, request.dedup_id)
+    place = place_of(state, request)
     queue, _, row = require(state, place)
     report = {
         "id": message_id(*place),

@@ -5,6 +5,7 @@ from random import Random
 
 import structlog
 
+from blizzard.actors.node.access import Access
 from blizzard.actors.node.deferred import Deferred
 from blizzard.actors.node.membership import Membership
 from blizzard.actors.node.replication import Replication
@@ -18,6 +19,7 @@ from blizzard.actors.runtime.contract import (
     Finished,
     Outbox,
     Received,
+    Rejected,
     Tick,
 )
 from blizzard.actors.runtime.storage import Volume
@@ -25,6 +27,7 @@ from blizzard.wire.limits import INVENTORY_BATCHES_MAX, MIB
 from blizzard.wire.messages import (
     Contact,
     Delete,
+    Denied,
     Dismiss,
     Fetch,
     Fetched,
@@ -56,6 +59,7 @@ class Node:
         self._transfer = Transfer(self.shelf, self._membership, outbox)
         self._scrub = Scrub(self.shelf, volume.tuning)
         self._compaction = Compaction(self.shelf, volume.tuning)
+        self._access = Access(outbox)
         self._unvouched = Deferred()
         self._unread = Deferred()
         self._bytes_read = 0
@@ -78,6 +82,8 @@ class Node:
                 self.shelf.tend(now, self._outbox)
             case Finished():
                 self.shelf.storage.on_finished(event, now)
+            case Rejected():
+                self._access.on_rejected(event.address, event.reason)
         return self._outbox.take()
 
     def sync(self) -> None:
@@ -98,7 +104,8 @@ class Node:
                     self._asked_master = True
                     self._membership.beat()
             case Store():
-                self._replication.on_store(event.peer, message, event.payload, now)
+                if self._access.allows(event, message.batch, event.payload):
+                    self._replication.on_store(event, message, now)
             case Replicate():
                 self._replication.on_replicate(message, event.payload)
             case Replicated():
@@ -109,11 +116,13 @@ class Node:
                 is_mine = message.node == self._membership.id
                 block = (self.shelf.get(message.batch) if is_mine else None) or b""
                 self._bytes_read += len(block)
-                self._outbox.send(event.peer, Fetched(message.batch), block)
+                if not block or self._access.allows(event, message.batch, block):
+                    self._outbox.send(event.peer, Fetched(message.batch), block)
             case Fetched():
                 self._transfer.on_fetched(event.peer, message, event.payload, now)
             # Only a master that this node dialled may speak as one.
             case Welcome() if isinstance(event.peer, str):
+                self._access.on_welcome()
                 self._membership.on_welcome(event.peer, message)
                 self._resume(self._unvouched, now)
             case LeaderAt() if isinstance(event.peer, str):
@@ -122,6 +131,8 @@ class Node:
                 if self._membership.obeys(message):
                     self._obey(message, now)
                     self._resume(self._unvouched, now)
+            case Denied() if isinstance(event.peer, str):
+                self._access.on_rejected(event.peer, message.text)
             case _:
                 logger.warning("unexpected message dropped", kind=type(message).__name__)
 

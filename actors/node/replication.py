@@ -6,17 +6,20 @@ import structlog
 
 from blizzard.actors.node.membership import Membership
 from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.runtime.contract import Outbox, Peer, Publish
+from blizzard.actors.runtime.contract import Outbox, Peer, Publish, Received
+from blizzard.actors.runtime.quota import Client, Quota
 from blizzard.wire.batch import is_intact
 from blizzard.wire.frames import topic_for
-from blizzard.wire.limits import BATCH_BYTES_MAX, MIB
+from blizzard.wire.limits import BATCH_BYTES_MAX, CLIENT_PENDING_STORE_BYTES_MAX, KIB, MIB
 from blizzard.wire.messages import Replicate, Replicated, Store, Stored
 
 _FIRST_RESEND_SECONDS = 0.1
 _SLOWEST_BYTES_A_SECOND = 20 * MIB
 _SILENCE_SECONDS = 0.7
 _GIVE_UP_SECONDS = 10.0
-_PENDING_BYTES_MAX = 256 * MIB
+_PENDING_BYTES_MAX = 2 * CLIENT_PENDING_STORE_BYTES_MAX
+# Added to each store's size, so that tiny ones are bounded in number.
+_OVERHEAD_BYTES = 16 * KIB
 
 logger = structlog.get_logger()
 
@@ -24,6 +27,7 @@ logger = structlog.get_logger()
 @dataclass(slots=True)
 class _Pending:
     client: Peer
+    owner: Client
     store: Store
     block: bytes
     awaited: list[str]
@@ -40,27 +44,33 @@ class Replication:
         self._outbox = outbox
         self._pending: dict[int, _Pending] = {}
         self._pending_bytes = 0
+        self._quota = Quota(CLIENT_PENDING_STORE_BYTES_MAX)
         self._last_heard: dict[str, float] = {}
 
     @property
     def busy(self) -> bool:
         return bool(self._pending)
 
-    def on_store(self, client: Peer, store: Store, block: bytes, now: float) -> None:
+    def on_store(self, event: Received, store: Store, now: float) -> None:
+        client, owner, block = event.peer, event.client, event.payload
         me, *followers = store.nodes
-        if store.batch in self._pending:
-            self._pending[store.batch].client = client
+        if (earlier := self._pending.get(store.batch)) is not None:
+            # Another key must not draw the answer away.
+            if event.permit is None or earlier.owner == owner:
+                earlier.client = client
         elif (
             me != self._membership.id
             or self._pending_bytes > _PENDING_BYTES_MAX
+            or not self._quota.has_room(owner)
             or not self._keep(store.batch, block)
         ):
             self._outbox.send(client, Stored(store.batch, failed=(me,)))
         elif followers:
             pause = _FIRST_RESEND_SECONDS + len(block) / _SLOWEST_BYTES_A_SECOND
-            pending = _Pending(client, store, block, followers, now, pause, now)
+            pending = _Pending(client, owner, store, block, followers, now, pause, now)
             self._pending[store.batch] = pending
             self._pending_bytes += len(block)
+            self._quota.add(owner, len(block) + _OVERHEAD_BYTES)
             self._publish(pending)
         else:
             self._outbox.send(client, Stored(store.batch))
@@ -120,4 +130,5 @@ class Replication:
     def _finish(self, pending: _Pending, reply: Stored) -> None:
         del self._pending[reply.batch]
         self._pending_bytes -= len(pending.block)
+        self._quota.give_back(pending.owner, len(pending.block) + _OVERHEAD_BYTES)
         self._outbox.send(pending.client, reply)

@@ -7,9 +7,10 @@ import structlog
 
 from blizzard.actors.node.actor import Node
 from blizzard.actors.runtime.directory import RETIRED_FILE, announce_address
+from blizzard.actors.runtime.endpoints import Endpoints
 from blizzard.actors.runtime.process import actor_process
 from blizzard.actors.runtime.storage import Tuning
-from blizzard.wire.address import parse_address, parse_addresses, split_address
+from blizzard.wire.address import parse_addresses
 from blizzard.wire.errors import CannotStart, InvalidArgument
 from blizzard.wire.limits import MIB
 from blizzard.wire.messages import Contact
@@ -22,18 +23,16 @@ logger = structlog.get_logger()
 
 
 def serve_node(
-    directory: Path, master: str, listen: str | None, zone: str = "", max_bytes: int | None = None
+    directory: Path, master: str, endpoints: Endpoints, zone: str = "", max_bytes: int | None = None
 ) -> None:
     """Run until SIGTERM or SIGINT, or until the node is retired."""
     masters = parse_addresses(master)
-    listen = parse_address(listen or "127.0.0.1:0")
     if len(zone) > _ZONE_LENGTH_MAX or not zone.isprintable():
         raise InvalidArgument(f"a zone is up to {_ZONE_LENGTH_MAX} printable characters")
     if (directory / RETIRED_FILE).exists():
         raise CannotStart(f"{directory} is a retired node's; delete it, or use a new directory")
     with actor_process(directory, "node", _tuning_for(max_bytes)) as (shell, volume):
-        address = shell.network.listen(listen)
-        publisher = shell.network.open_publisher(f"tcp://{split_address(listen)[0]}:0")
+        address, publisher = endpoints.open(shell.network, publisher=True)
         node = Node(volume, masters, Contact(address, publisher), zone, SystemRandom())
         announce_address(directory, address)
         logger.info("listening", address=address, node=volume.identity.id)

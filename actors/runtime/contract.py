@@ -9,7 +9,9 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from blizzard.actors.runtime.quota import Client
 from blizzard.wire.messages import Message
+from blizzard.wire.permits import Permit
 
 Peer = bytes | str
 """The routing id of someone who dialled this actor, or an address that this actor dials."""
@@ -23,6 +25,19 @@ class Received(Event):
     peer: Peer
     message: Message
     payload: bytes = b""
+    permit: Permit | None = None
+    """None if the cluster has no keys, or if this actor dialled the sender, a server."""
+
+    @property
+    def client(self) -> Client:
+        return self.peer if self.permit is None else self.permit.tag
+
+
+class Rejected(Event):
+    """A server that this actor dialled will not talk to it. The next send dials afresh."""
+
+    address: str
+    reason: str
 
 
 class Undeliverable(Event):

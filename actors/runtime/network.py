@@ -1,104 +1,122 @@
 """An actor's sockets: frames in become events, and effects become frames out."""
 
-import os
-import socket as sockets
 from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 
 import structlog
 import zmq
 from tornado.ioloop import IOLoop
+from tornado.platform.asyncio import BaseAsyncIOLoop
 
-from blizzard.actors.runtime.contract import Event, Peer, Publish, Received, Send, Undeliverable
+from blizzard.actors.runtime.channel import Channel, notice_subscribers, write
+from blizzard.actors.runtime.contract import (
+    Event,
+    Peer,
+    Publish,
+    Received,
+    Rejected,
+    Send,
+    Undeliverable,
+)
+from blizzard.actors.runtime.replies import Replies
+from blizzard.actors.runtime.security.guard import REVIEW_SECONDS, Guard
+from blizzard.actors.runtime.security.handshake import Handshakes
+from blizzard.actors.runtime.security.keys import Key
 from blizzard.actors.runtime.sockets import Socket, SocketFactory
 from blizzard.wire.address import split_address
-from blizzard.wire.errors import MalformedFrame
-from blizzard.wire.frames import decode_message, encode_message
+from blizzard.wire.errors import MalformedFrame, NotAllowed
+from blizzard.wire.frames import encode_message
 from blizzard.wire.limits import MIB
-
-# Plain integers: pyzmq's flag enums cost a microsecond for each operation on them.
-_EVENTS, _POLLIN, _SRCFD = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SRCFD)
-_NOWAIT, _NOWAIT_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
-_get = zmq.backend.Socket.get
-_send = zmq.backend.Socket.send
+from blizzard.wire.messages import Denied
 
 _TURN_MESSAGES_MAX = 256
 _TURN_BYTES_MAX = 4 * MIB
+_RESUBSCRIBE_SECONDS = 0.5
 
 logger = structlog.get_logger()
 
 
-class _Channel:
-    """A socket that is read. `prefixed` ones put a routing id or a topic before the message."""
-
-    def __init__(self, socket: Socket, address: str | None, prefixed: bool) -> None:
-        self.socket = socket
-        self.address = address
-        self.prefixed = prefixed
-        self.descriptor = socket.fileno()
-        self.is_open = True
-        self.last_frame: zmq.Frame | None = None
-
-    def readable(self) -> bool:
-        return bool(_get(self.socket, _EVENTS) & _POLLIN)  # type: ignore[operator]
-
-    def read(self) -> list[bytes]:
-        frames = []
-        while True:
-            frame = self.socket.recv(_NOWAIT, copy=False)
-            frames.append(frame.bytes)
-            if not frame.more:
-                if len(frames) == 1:
-                    self.last_frame = frame
-                return frames
-
-
 class Network:
-    def __init__(self, loop: IOLoop, on_input: Callable[[], None]) -> None:
+    def __init__(self, loop: BaseAsyncIOLoop, on_input: Callable[[], None]) -> None:
         self._loop = loop
         self._on_input = on_input
         self._factory = SocketFactory()
-        self._router: _Channel | None = None
+        self._guard: Guard | None = None
+        self._zap: Socket | None = None
+        self._router: Channel | None = None
+        self._replies: Replies | None = None
         self._publisher: Socket | None = None
-        self._dialled: dict[str, _Channel] = {}
+        self._dialled: dict[str, Channel] = {}
+        self._topics: dict[str, bytes] = {}
         # A descriptor signals only on an edge, which any use of its socket can swallow. These
         # channels were signalled or used, and must be asked whether they have input.
-        self._unchecked: dict[_Channel, None] = {}
+        self._unchecked: dict[Channel, None] = {}
         self._bounced: list[Event] = []
 
     @property
     def has_publisher(self) -> bool:
         return self._publisher is not None
 
+    def dial_with(self, key: Key | None) -> None:
+        self._factory.key = key
+
+    def guard_with(self, guard: Guard) -> None:
+        """From here on, every socket uses the guard's key, and listeners admit whom it says."""
+        self._guard, self._factory.key = guard, guard.key
+        self._zap = zap = self._factory.zap_handler()
+        timers = self._loop.asyncio_loop
+
+        def answer(*_: object) -> None:
+            if guard.answer_handshakes(zap):
+                timers.call_soon(answer)
+
+        def review() -> None:
+            timers.call_later(REVIEW_SECONDS, review)
+            guard.review()
+
+        self._loop.add_handler(zap.fileno(), answer, IOLoop.READ)
+        timers.call_soon(answer)
+        timers.call_soon(review)
+
     def listen(self, address: str, probing: bool = False) -> str:
         socket, bound = self._factory.router(address, probing)
-        self._router = self._watch(_Channel(socket, None, prefixed=True))
+        self._router = self._watch(Channel(socket, None, prefixed=True))
+        self._replies = Replies(socket)
+        if self._guard is not None:
+            self._guard.router_port = split_address(bound)[1]
         return bound
 
     def open_publisher(self, address: str) -> str:
         self._publisher, bound = self._factory.publisher(address)
+        if self._guard is not None:
+            self._guard.publisher_port = split_address(bound)[1]
         return bound
 
     def subscribe(self, address: str, topic: bytes) -> None:
         self.hang_up(address)
-        socket = self._factory.subscriber(address, topic)
-        self._dialled[address] = self._watch(_Channel(socket, address, prefixed=True))
+        self._topics[address] = topic
+        self._dial(self._factory.subscriber(address, topic), address, prefixed=True)
 
     def hang_up(self, address: str) -> None:
+        self._topics.pop(address, None)
         channel = self._dialled.pop(address, None)
         if channel is not None:
+            self._ignore_handshakes(channel)
             self._loop.remove_handler(channel.descriptor)
             self._unchecked.pop(channel, None)
             channel.is_open = False
             channel.socket.close()
 
     def send(self, effect: Send) -> None:
-        peer = effect.peer
+        peer, frame = effect.peer, encode_message(effect.message)
         try:
             channel = self._channel_to(peer)
             self._unchecked[channel] = None
-            prefix = None if isinstance(peer, str) else peer
-            _write(channel.socket, prefix, effect)
+            if isinstance(peer, str):
+                write(channel.socket, None, frame, effect.payload)
+            elif self._replies is not None:
+                tag = None if self._guard is None else self._guard.tag_of(peer)
+                self._replies.send(peer, tag, frame, effect.payload)
         except zmq.ZMQError as error:
             # To a full peer the message is simply lost; whoever needs it asks again.
             if error.errno == zmq.EHOSTUNREACH:
@@ -108,9 +126,8 @@ class Network:
 
     def publish(self, effect: Publish) -> None:
         assert self._publisher is not None
-        # A PUB socket learns of new subscribers only when it is asked something.
-        _get(self._publisher, _EVENTS)
-        _write(self._publisher, effect.topic, effect)
+        notice_subscribers(self._publisher)
+        write(self._publisher, effect.topic, encode_message(effect.message), effect.payload)
 
     def has_input(self) -> bool:
         self._unchecked = {channel: None for channel in self._unchecked if channel.readable()}
@@ -120,14 +137,16 @@ class Network:
         """A bounded amount from each socket, so that none can starve another."""
         events, self._bounced = self._bounced, []
         for channel in list(self._unchecked):
-            size = 0
+            size, guard = 0, self._guard if channel is self._router else None
             for _ in range(_TURN_MESSAGES_MAX):
                 if not channel.readable():
                     del self._unchecked[channel]
                     break
                 frames = channel.read()
                 try:
-                    events.append(_parse(channel, frames))
+                    event = channel.parse(frames)
+                    if guard is None or self._admit(guard, event, channel, frames[0]):
+                        events.append(event)
                 except MalformedFrame as error:
                     logger.warning("malformed frame dropped", reason=str(error))
                 size += len(frames[-1])
@@ -136,29 +155,74 @@ class Network:
         return events
 
     def disown_connections(self) -> None:
-        """In a forked child: its copy of a connection would make a dead parent look alive."""
-        for address, channel in self._dialled.items():
-            if channel.last_frame is not None:
-                with suppress(OSError, zmq.ZMQError):
-                    _disown(int(channel.last_frame.get(_SRCFD)), split_address(address)[1])
+        for channel in self._dialled.values():
+            channel.disown()
 
     def close(self) -> None:
         for address in list(self._dialled):
             self.hang_up(address)
         if self._router is not None:
             self._loop.remove_handler(self._router.descriptor)
+            self._router.socket.close()
+        if self._publisher is not None:
+            self._publisher.close()
+        # Only now: a listener with no handler may admit anyone.
+        if self._zap is not None:
+            self._loop.remove_handler(self._zap.fileno())
         self._factory.close()
 
-    def _channel_to(self, peer: Peer) -> _Channel:
+    def _admit(self, guard: Guard, event: Received, channel: Channel, peer: bytes) -> bool:
+        assert channel.last_frame is not None
+        try:
+            event.permit = guard.admit(peer, channel.last_frame, event.message)
+        except NotAllowed as error:
+            self.send(Send(peer, Denied(str(error))))
+        return event.permit is not None
+
+    def _channel_to(self, peer: Peer) -> Channel:
         if not isinstance(peer, str):
             assert self._router is not None
             return self._router
-        if peer not in self._dialled:
-            socket = self._factory.dealer(peer)
-            self._dialled[peer] = self._watch(_Channel(socket, peer, prefixed=False))
-        return self._dialled[peer]
+        return self._dialled.get(peer) or self._dial(self._factory.dealer(peer), peer, False)
 
-    def _watch(self, channel: _Channel) -> _Channel:
+    def _dial(self, socket: Socket, address: str, prefixed: bool) -> Channel:
+        channel = self._dialled[address] = self._watch(Channel(socket, address, prefixed))
+        channel.handshakes = Handshakes(socket, address, self._factory.key)
+        on_signal = partial(self._on_handshake, channel, address)
+        self._loop.add_handler(channel.handshakes.descriptor, on_signal, IOLoop.READ)
+        on_signal()  # The descriptor signals nothing until its socket has been found empty.
+        socket.connect(address)
+        return channel
+
+    def _on_handshake(self, channel: Channel, address: str, *_: object) -> None:
+        if channel.handshakes is None:
+            return
+        reason = channel.handshakes.refusal()
+        if reason is not None:
+            # ZeroMQ never tries again after a refusal, but the server's list may change.
+            topic = self._topics.get(address)
+            self.hang_up(address)
+            if topic is not None:
+                self._topics[address] = topic
+                self._loop.asyncio_loop.call_later(_RESUBSCRIBE_SECONDS, self._resubscribe, address)
+            self._bounced.append(Rejected(address, reason))
+            self._on_input()
+        elif channel.handshakes.has_succeeded and self._factory.key is None:
+            # With no key there is nothing to revoke, and watching costs two descriptors.
+            self._ignore_handshakes(channel)
+
+    def _resubscribe(self, address: str) -> None:
+        if address in self._topics and address not in self._dialled:
+            self.subscribe(address, self._topics[address])
+            self._on_input()
+
+    def _ignore_handshakes(self, channel: Channel) -> None:
+        if channel.handshakes is not None:
+            self._loop.remove_handler(channel.handshakes.descriptor)
+            channel.handshakes.close()
+            channel.handshakes = None
+
+    def _watch(self, channel: Channel) -> Channel:
         def on_signal(_descriptor: int, _events: int) -> None:
             if channel.is_open:
                 self._unchecked[channel] = None
@@ -167,30 +231,3 @@ class Network:
         self._loop.add_handler(channel.descriptor, on_signal, IOLoop.READ)
         self._unchecked[channel] = None
         return channel
-
-
-def _disown(descriptor: int, port: int) -> None:
-    # The number may have been reused since the frame came, so its far end is checked first.
-    with sockets.fromfd(descriptor, sockets.AF_INET6, sockets.SOCK_STREAM) as connection:
-        is_ours = connection.getpeername()[1:2] == (port,)
-    if is_ours:
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), descriptor, inheritable=False)
-
-
-def _write(socket: Socket, prefix: bytes | None, effect: Send | Publish) -> None:
-    frame = encode_message(effect.message)
-    if prefix is not None:
-        _send(socket, prefix, _NOWAIT_MORE)
-    if effect.payload:
-        _send(socket, frame, _NOWAIT_MORE)
-        frame = effect.payload
-    _send(socket, frame, _NOWAIT)
-
-
-def _parse(channel: _Channel, frames: list[bytes]) -> Received:
-    prefix = frames[0]
-    parts = frames[1:] if channel.prefixed else frames
-    if not 1 <= len(parts) <= 2:
-        raise MalformedFrame(f"a message has one or two frames, not {len(parts)}")
-    return Received(channel.address or prefix, decode_message(parts[0]), *parts[1:])

@@ -6,6 +6,7 @@ from blizzard.cli import (
     decode,
     decoding,
     gateway,
+    keys,
     messages,
     queues,
     repair,
@@ -37,6 +38,7 @@ app.command()(status.status)
 app.command()(repair.retire)
 app.command()(repair.abandon)
 app.command()(repair.recover)
+app.add_typer(keys.app, name="keys")
 app.command()(decode.decode)
 app.command()(decoding.decoder)
 app.command()(gateway.gateway)

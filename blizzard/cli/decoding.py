@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from blizzard.cli.options import MasterOption
+from blizzard.cli.options import KeyFileOption, MasterOption
 
 
 def _sink_option(help: str, metavar: str, default: str | bool = False) -> Any:
@@ -48,6 +48,7 @@ def decoder(
         bool, typer.Option("--until-idle", help="Exit once the source has nothing more.")
     ] = False,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Move DynamoDB change records from a queue, Kafka or AWS to a sink, as flat rows."""
     from blizzard.actors.decoder.config import load_config
@@ -71,6 +72,7 @@ def decoder(
         positions=positions,
         rejects=rejects,
         master=master,
+        key_file=key_file,
         until_idle=until_idle,
     )
     run_decoder(load_config(config, schema, key_names), options)

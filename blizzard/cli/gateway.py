@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from blizzard import AsyncClient
-from blizzard.cli.options import MasterOption
+from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.cli.servers import SupervisorOption
 from blizzard.supervisor import stop_with_parent
 
@@ -27,6 +27,7 @@ def gateway(
         str, typer.Option(metavar="HOST:PORT", help="Where to listen; port 0 takes a free port.")
     ] = DEFAULT_GATEWAY,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
     access_keys: AccessKeysOption = None,
     tls_cert: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Serve HTTPS with this PEM certificate.")
@@ -56,4 +57,4 @@ def gateway(
         allowed_hosts=allow_host or (),
         insecure=insecure,
     )
-    serve_gateway(AsyncClient(master), options)
+    serve_gateway(AsyncClient(master, key=key_file), options)

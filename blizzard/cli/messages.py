@@ -12,7 +12,7 @@ import typer
 from blizzard import BlizzardError, Client, Queue
 from blizzard.actors.client.item import Sendable, with_options
 from blizzard.cli.lines import read_lines
-from blizzard.cli.options import MasterOption, parse_duration
+from blizzard.cli.options import KeyFileOption, MasterOption, parse_duration
 from blizzard.wire.values import Verdict
 
 # `enqueue_many` keeps every id until it returns, and a pipe may never end.
@@ -51,6 +51,7 @@ def enqueue(
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given several times.")
     ] = None,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Add messages to a queue, from files or standard input."""
     from blizzard.actors.decoder.files import read_change_records
@@ -62,7 +63,7 @@ def enqueue(
     for path in paths:
         path.stat()  # A mistyped name should stop the command before anything is sent.
     bodies = read_lines(paths) if input_format is Format.LINES else read_change_records(paths)
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         count = send(client.queue(name), (with_options(body, *options) for body in bodies))
     print(f"enqueued {count_of_messages(count)}", flush=True)
 
@@ -118,10 +119,14 @@ def dequeue(
         ),
     ] = 0,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Print messages, one a line, acknowledging each after it is printed."""
     # Not sys.stdout.buffer: under PYTHONUNBUFFERED it may take only a part of a write.
-    with Client(master) as client, open(sys.stdout.fileno(), "wb", closefd=False) as output:
+    with (
+        Client(master, key=key_file) as client,
+        open(sys.stdout.fileno(), "wb", closefd=False) as output,
+    ):
         queue = client.queue(name)
         while count > 0:
             messages = queue.dequeue_many(min(count, DEQUEUE_CALL_MESSAGES_MAX), wait=wait)

@@ -22,6 +22,14 @@ MasterOption = Annotated[
         help="The master's address. Default: $BLIZZARD_MASTER, else tcp://127.0.0.1:7700.",
     ),
 ]
+KeyFileOption = Annotated[
+    str | None,
+    typer.Option(
+        "--key-file",
+        metavar="FILE",
+        help="Your key, if the cluster has keys. Default: $BLIZZARD_KEY_FILE.",
+    ),
+]
 
 
 def parse_duration(text: str | float) -> float:

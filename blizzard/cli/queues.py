@@ -8,7 +8,7 @@ import typer
 from blizzard import Client, InvalidArgument, QueueConflict
 from blizzard.cli import settings
 from blizzard.cli.messages import QueueArgument, count_of_messages
-from blizzard.cli.options import MasterOption
+from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.cli.tables import print_messages, print_queues
 
 app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
@@ -31,11 +31,12 @@ def create(
     dead_queue: settings.DeadQueue = None,
     retention: settings.Retention = None,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Create a queue, unless it already exists."""
     # Only a setting that was asked for can conflict with an existing queue's.
     given = settings.parse_settings(context.params)
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         try:
             client.create_queue(name, **given)
         except QueueConflict as conflict:
@@ -58,19 +59,20 @@ def configure(
     dead_queue: settings.DeadQueue = None,
     retention: settings.Retention = None,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Change a queue's settings, for its waiting messages too. `none` lifts a limit."""
     given = settings.parse_settings(context.params)
     if not given:
         context.fail("Give a setting to change, such as --max-attempts 5.")
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         client.queue(name).configure(**given)
 
 
 @app.command("list")
-def list_queues(master: MasterOption = None) -> None:
+def list_queues(master: MasterOption = None, key_file: KeyFileOption = None) -> None:
     """List the queues and what they hold."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         print_queues(client.status()["queues"])
 
 
@@ -79,37 +81,47 @@ def peek(
     name: QueueArgument,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="The most to show.")] = 10,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Show the oldest unfinished messages, without taking them. QUEUE.dead has the dead letters."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         print_messages(client.queue(name).peek(count))
 
 
 @app.command()
-def pause(name: QueueArgument, master: MasterOption = None) -> None:
+def pause(name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None) -> None:
     """Hand nothing out until `resume`. Enqueues and acknowledgements go on."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         client.queue(name).pause()
 
 
 @app.command()
-def resume(name: QueueArgument, master: MasterOption = None) -> None:
+def resume(
+    name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None
+) -> None:
     """Hand messages out again."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         client.queue(name).resume()
 
 
 @app.command()
-def redrive(name: QueueArgument, master: MasterOption = None) -> None:
+def redrive(
+    name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None
+) -> None:
     """Move a queue's dead letters back to its tail, with their attempts reset."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         print(f"redrove {count_of_messages(client.queue(name).redrive())}", flush=True)
 
 
 @app.command()
-def purge(name: QueueArgument, yes: YesOption = False, master: MasterOption = None) -> None:
+def purge(
+    name: QueueArgument,
+    yes: YesOption = False,
+    master: MasterOption = None,
+    key_file: KeyFileOption = None,
+) -> None:
     """Cancel every message in a queue, held ones too. Its dead letters stay."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         queue = client.queue(name)
         if _should_ask(yes):
             _confirm(f"Purge {name} of its {count_of_messages(_unfinished(queue.stats()))}?")
@@ -117,9 +129,14 @@ def purge(name: QueueArgument, yes: YesOption = False, master: MasterOption = No
 
 
 @app.command()
-def delete(name: QueueArgument, yes: YesOption = False, master: MasterOption = None) -> None:
+def delete(
+    name: QueueArgument,
+    yes: YesOption = False,
+    master: MasterOption = None,
+    key_file: KeyFileOption = None,
+) -> None:
     """Delete a queue with its messages, dead letters and history."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         queue = client.queue(name)
         if _should_ask(yes):
             stats = queue.stats()

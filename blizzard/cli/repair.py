@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument, NotEnoughNodes
-from blizzard.cli.options import MasterOption
+from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.cli.tables import print_table
 from blizzard.wire.commands import Abandon, Retire
 from blizzard.wire.ids import message_ids
@@ -22,11 +22,12 @@ _REPORT_SECONDS = 2.0
 def retire(
     node: Annotated[str, typer.Argument(help="The node's id or address, as `status` shows it.")],
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Move a node's data to the others, and wait until it has left the cluster."""
     from rich.filesize import decimal
 
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         node = client._command(Retire(node[:256])).future.result()
         reported = time.monotonic()
         while True:
@@ -48,6 +49,7 @@ def abandon(
     queue: Annotated[str, typer.Argument(help="The queue that is waiting for lost messages.")],
     yes: Annotated[bool, typer.Option("--yes", help="Confirm; this cannot be undone.")] = False,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Give up the messages that no living node holds, and print their ids."""
     if not yes:
@@ -55,7 +57,7 @@ def abandon(
             "abandoned messages are lost for good, even if their nodes return; add --yes to confirm"
         )
     total, name = 0, check_queue_name(queue).removesuffix(DEAD_SUFFIX)
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         # Dead letters stay in their first queue's batches, and are lost with them.
         for step in chain(client._sweep(Abandon, name), client._sweep(Abandon, name + DEAD_SUFFIX)):
             for first_queue, position, count in step.future.result()["messages"]:

@@ -16,6 +16,23 @@ DirectoryOption = Annotated[
 ListenOption = Annotated[
     str, typer.Option(metavar="ADDRESS", help="The master's address; port 0 takes a free port.")
 ]
+AdvertiseOption = Annotated[
+    str | None,
+    typer.Option(metavar="HOST[:PORT]", help="Where others dial this server, if not at --listen."),
+]
+PublishPortOption = Annotated[
+    int,
+    typer.Option(
+        min=0, max=65535, metavar="PORT", help="The port that members subscribe to; 0 is any."
+    ),
+]
+MemberKeyOption = Annotated[
+    Path | None,
+    typer.Option("--key-file", metavar="FILE", help="A member's key, with allowed.json beside it."),
+]
+InsecureOption = Annotated[
+    bool, typer.Option("--insecure", help="Allow an address other than loopback without keys.")
+]
 SupervisorOption = Annotated[int | None, typer.Option(hidden=True)]
 
 
@@ -30,16 +47,20 @@ def master(
             help="How long a node may be silent before it counts as dead.",
         ),
     ] = 5,
+    advertise: AdvertiseOption = None,
+    key_file: MemberKeyOption = None,
+    insecure: InsecureOption = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Run the master, which keeps the order of the queues."""
     from blizzard.actors.master.serve import serve_master
+    from blizzard.actors.runtime.endpoints import Endpoints
 
     if dead_after == 0:
         raise typer.BadParameter("must be longer than 0", param_hint="--dead-after")
     if parent_pid is not None:
         stop_with_parent(parent_pid)
-    serve_master(directory, listen, dead_after)
+    serve_master(directory, Endpoints(listen, advertise, 0, key_file, insecure), dead_after)
 
 
 def node(
@@ -54,12 +75,18 @@ def node(
         int | None,
         typer.Option(parser=parse_size, metavar="SIZE", help="The most disk space to use."),
     ] = None,
+    advertise: AdvertiseOption = None,
+    publish_port: PublishPortOption = 0,
+    key_file: MemberKeyOption = None,
+    insecure: InsecureOption = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Run a node, which keeps copies of messages."""
     from blizzard.actors.node.serve import serve_node
+    from blizzard.actors.runtime.endpoints import Endpoints
 
     if parent_pid is not None:
         stop_with_parent(parent_pid)
     master = master or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER
-    serve_node(directory, master, listen, zone, max_bytes)
+    endpoints = Endpoints(listen or "127.0.0.1:0", advertise, publish_port, key_file, insecure)
+    serve_node(directory, master, endpoints, zone, max_bytes)

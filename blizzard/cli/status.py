@@ -6,16 +6,17 @@ from typing import Annotated, Any
 import typer
 
 from blizzard import Client
-from blizzard.cli.options import MasterOption
+from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.cli.tables import print_nodes, print_queues
 
 
 def status(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Show the master, the nodes and the queues."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         report = client.status()
     if as_json:
         print(json.dumps(report, indent=2), flush=True)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from blizzard import Client, NotDone
-from blizzard.cli.options import MasterOption
+from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.cli.tables import printable
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The message's id.")]
@@ -27,9 +27,10 @@ def track(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Show where a message is, or what became of it."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         if message_id is not None and queue is None and dedup_id is None:
             tracking = client.track(message_id)
         elif message_id is None and queue is not None and dedup_id is not None:
@@ -45,18 +46,22 @@ def track(
             print(f"{name.replace('_', ' '):<14}{_describe(name, value)}", flush=True)
 
 
-def cancel(message_id: IdArgument, master: MasterOption = None) -> None:
+def cancel(
+    message_id: IdArgument, master: MasterOption = None, key_file: KeyFileOption = None
+) -> None:
     """Withdraw a message that is waiting."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         if not client.cancel(message_id):
             state = client.track(message_id).state
             advice = "`blizzard revoke` takes it back" if state == "leased" else "it is too late"
             raise NotDone(f"message {message_id} is {state}, not waiting; {advice}")
 
 
-def revoke(message_id: IdArgument, master: MasterOption = None) -> None:
+def revoke(
+    message_id: IdArgument, master: MasterOption = None, key_file: KeyFileOption = None
+) -> None:
     """Take a message back from its holder, to be handed out again."""
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         if not client.revoke(message_id):
             state = client.track(message_id).state
             raise NotDone(f"message {message_id} is {state}; only a leased one can be revoked")

@@ -8,7 +8,7 @@ import typer
 
 from blizzard import Client, InvalidArgument
 from blizzard.cli.messages import QueueArgument
-from blizzard.cli.options import MasterOption, parse_duration
+from blizzard.cli.options import KeyFileOption, MasterOption, parse_duration
 
 # Each slot has three descriptors open, and a process often may have only 1024.
 CONCURRENCY_MAX = 256
@@ -29,6 +29,7 @@ def work(
         ),
     ] = None,
     master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Run a command for each message. Exit status 0 acks, and any other nacks.
 
@@ -45,7 +46,7 @@ def work(
             "for a line of shell, use sh -c '...'"
         )
     configure_logging("work")
-    with Client(master) as client:
+    with Client(master, key=key_file) as client:
         worker = Worker(client.queue(name), command, timeout)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: worker.interrupt())

@@ -1,0 +1,38 @@
+"""A node's side of access control: what it refuses, and what it does when it is refused."""
+
+import structlog
+
+from blizzard.actors.runtime.contract import Outbox, Received
+from blizzard.wire.batch import queue_of
+from blizzard.wire.errors import CannotStart
+from blizzard.wire.messages import Denied
+from blizzard.wire.permits import Role
+
+logger = structlog.get_logger()
+
+
+class Access:
+    def __init__(self, outbox: Outbox) -> None:
+        self._outbox = outbox
+        self._was_welcomed = False
+        self._logged: dict[str, str] = {}
+
+    def allows(self, event: Received, batch: int, block: bytes) -> bool:
+        """Whether the sender may store or read this batch. If not, it is told so."""
+        permit = event.permit
+        if permit is None or permit.role is not Role.CLIENT or permit.may_use(queue_of(block)):
+            return True
+        refusal = permit.refusal(f"the queue that batch {batch} was written for")
+        self._outbox.send(event.peer, Denied(str(refusal), batch))
+        return False
+
+    def on_welcome(self) -> None:
+        self._was_welcomed = True
+
+    def on_rejected(self, address: str, reason: str) -> None:
+        # Until then it dials only masters. A running node outlasts an operator's slip.
+        if not self._was_welcomed:
+            raise CannotStart(reason)
+        if self._logged.get(address) != reason:
+            self._logged[address] = reason
+            logger.error("refused; still trying", reason=reason)

@@ -1,0 +1,1 @@
+"""Keys, and the checks that a connection passes before an actor hears from it."""
