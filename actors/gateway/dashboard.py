@@ -9,7 +9,7 @@ from blizzard.actors.client.aio import AsyncClient, AsyncMessage
 from blizzard.actors.gateway.watch import Watch, soon
 from blizzard.wire.errors import InvalidArgument, Unreachable
 
-DEAD_LETTERS_SHOWN = 20
+MESSAGES_SHOWN = 20
 PREVIEW_BYTES = 2000
 
 
@@ -28,9 +28,9 @@ class Dashboard:
     async def message(self, query: Mapping[str, str]) -> dict[str, Any]:
         return asdict(await soon(self._client.track(_required(query, "id"))))
 
-    async def dead_letters(self, query: Mapping[str, str]) -> dict[str, Any]:
-        dead = self._client.queue(_required(query, "queue") + ".dead")
-        return {"messages": list(map(_preview, await soon(dead.peek(DEAD_LETTERS_SHOWN))))}
+    async def peek(self, query: Mapping[str, str]) -> dict[str, Any]:
+        queue = self._client.queue(_required(query, "queue"))
+        return {"messages": list(map(_preview, await soon(queue.peek(MESSAGES_SHOWN))))}
 
     async def redrive(self, query: Mapping[str, str]) -> dict[str, Any]:
         return {"moved": await self._client.queue(_required(query, "queue")).redrive()}

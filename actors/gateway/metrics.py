@@ -83,7 +83,7 @@ class Metrics(Collector):
 
 def _cluster_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
     masters = [
-        ([master["address"]], {"in_sync": True, **master, "leader": master["role"] == "leader"})
+        ([master["address"]], {**master, "leader": master["role"] == "leader"})
         for master in status["masters"]
     ]
     nodes = [([node["id"]], node) for node in status["nodes"]]
@@ -101,17 +101,20 @@ def _cluster_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
         for state in NODE_STATES:
             states.add_metric([*labels, state], node["state"] == state)
     messages = _family("queue_messages", "Messages in each state.", "queue", "state")
+    targets = _family("queue_takes_dead_letters", "1 if it is another's dead_queue.", "queue")
+    dead_queues = {queue["dead_queue"] for _, queue in queues}
     for labels, queue in queues:
+        targets.add_metric(labels, queue["name"] in dead_queues)
         for state in MESSAGE_STATES:
             messages.add_metric([*labels, state], queue[state])
-    yield from (warnings, states, messages)
+    yield from (warnings, states, messages, targets)
 
 
 def _table(fields: list[tuple[str, str, str]], labels: list[str], rows: Rows) -> Iterator[Metric]:
     for field, name, meaning in fields:
         family = _family(name, meaning, *labels)
         for values, row in rows:
-            family.add_metric(values, row.get(field) or 0)
+            family.add_metric(values, row[field] or 0)
         yield family
 
 

@@ -53,7 +53,7 @@ class Site:
             ("GET", "/metrics"): self._scrape,
             ("GET", "/api/status"): partial(_as_json, dashboard.status),
             ("GET", "/api/message"): partial(_as_json, dashboard.message),
-            ("GET", "/api/dead"): partial(_as_json, dashboard.dead_letters),
+            ("GET", "/api/peek"): partial(_as_json, dashboard.peek),
             ("POST", "/api/redrive"): partial(_as_json, dashboard.redrive),
         }
         for file in files("blizzard.actors.gateway").joinpath("static").iterdir():

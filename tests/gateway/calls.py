@@ -12,6 +12,7 @@ import boto3
 from botocore.config import Config
 from support import PATIENCE_SECONDS
 
+KEY, SECRET = "worker-1", "c2VjcmV0:with/odd+signs="
 JSON = "application/x-amz-json-1.0"
 LIST_QUEUES = {"X-Amz-Target": "AmazonSQS.ListQueues", "Content-Type": JSON}
 

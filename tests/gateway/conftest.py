@@ -1,1 +1,18 @@
-from tests.gateway.running import gateway  # noqa: F401
+import pytest
+
+from tests.gateway.calls import KEY, SECRET
+from tests.gateway.running import Gateway, gateway  # noqa: F401
+
+
+@pytest.fixture(scope="session")
+def keys_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("keys") / "access-keys"
+    path.touch(0o600)
+    path.write_text(f"{KEY}:{SECRET}\nother:{'x' * 16}\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def locked_gateway(shared_cluster, keys_file):
+    with Gateway(shared_cluster.address, "--access-keys", keys_file) as locked:
+        yield locked

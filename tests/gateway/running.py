@@ -12,10 +12,11 @@ from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 class Gateway:
     """A `blizzard gateway` that listens at `url`. As a context manager, it stops on exit."""
 
-    def __init__(self, master, *flags, listen="127.0.0.1:0"):
+    def __init__(self, master, *flags, listen="127.0.0.1:0", wrapper=()):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        command = [*BLIZZARD, "gateway", "--master", master, "--listen", listen]
         self.process = subprocess.Popen(
-            [*BLIZZARD, "gateway", "--master", master, "--listen", listen, *map(str, flags)],
+            [*wrapper, *command, *map(str, flags)],
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=ENVIRONMENT,

@@ -54,7 +54,7 @@ def test_a_request_of_exactly_the_limit_is_served_in_chunks_too(gateway):
         [*POST, "Host: twice"],
         ["POST / HTTP/1.1", "X-Amz-Target: \xff\xfe", "Authorization: \xff"],
         ["GET /api/message HTTP/1.1"],
-        ["GET /api/dead?queue=../%0d%0a HTTP/1.1"],
+        ["GET /api/peek?queue=../%0d%0a HTTP/1.1"],
         ["POST /api/redrive?queue= HTTP/1.1"],
         ["nonsense"],
     ],

@@ -1,0 +1,81 @@
+"""`/metrics`, and the alert rules and the manual that name them."""
+
+import re
+
+import yaml
+from prometheus_client.parser import text_string_to_metric_families
+from support import ROOT
+
+from tests.gateway.calls import fetch, list_queues
+
+
+def scrape(gateway):
+    families = text_string_to_metric_families(fetch(gateway.url, "/metrics").text)
+    return [sample for family in families for sample in family.samples]
+
+
+def value(samples, name, **labels):
+    return sum(
+        sample.value
+        for sample in samples
+        if sample.name == f"blizzard_{name}" and labels.items() <= sample.labels.items()
+    )
+
+
+def test_metrics_follow_the_cluster(gateway, shared_client, queue):
+    source = shared_client.create_queue(f"{queue.name}-source", dead_queue=queue.name)
+    queue.enqueue_many([b"message"] * 10)
+    queue.enqueue(b"later", delay=600)
+    messages = queue.dequeue_many(9)
+    queue.ack_many(messages[:4])
+    for message in messages[4:7]:
+        message.reject("no")
+    samples = scrape(gateway)
+    for state, count in {"ready": 1, "leased": 2, "delayed": 1, "dead": 3}.items():
+        assert value(samples, "queue_messages", queue=queue.name, state=state) == count
+    assert value(samples, "queue_enqueued_total", queue=queue.name) == 11
+    assert value(samples, "queue_done_total", queue=queue.name) == 4
+    assert value(samples, "queue_takes_dead_letters", queue=queue.name) == 1
+    assert value(samples, "queue_takes_dead_letters", queue=source.name) == 0
+    assert value(samples, "node_state", state="up") == value(samples, "node_state") == 3
+    for name in ("safe", "master_reachable", "master_leader", "master_in_sync"):
+        assert value(samples, name) == 1
+
+
+def test_calls_are_counted_and_made_up_operations_make_no_series(gateway):
+    before = scrape(gateway)
+    list_queues(gateway.url)
+    list_queues(gateway.url, {"X-Amz-Target": "AmazonSQS.MadeUp"})
+    fetch(gateway.url, "/missing")
+    after = scrape(gateway)
+    for name, labels in [
+        ("gateway_sqs_requests_total", {"operation": "ListQueues", "status": "200"}),
+        ("gateway_sqs_requests_total", {"operation": "other", "status": "400"}),
+        ("gateway_page_requests_total", {"status": "404"}),
+    ]:
+        assert value(after, name, **labels) == value(before, name, **labels) + 1
+    assert "MadeUp" not in str(after)
+
+
+def test_each_metric_and_label_in_the_alert_rules_exists(gateway, queue):
+    list_queues(gateway.url)
+    samples = scrape(gateway)
+    (group,) = yaml.safe_load((ROOT / "examples/alerts.yml").read_text())["groups"]
+    assert len(group["rules"]) > 5
+    for rule in group["rules"]:
+        labels = {"instance"}
+        for name, label, wanted in re.findall(r'(blizzard_\w+)(?:\{(\w+)="(\w+)")?', rule["expr"]):
+            matching = [
+                sample
+                for sample in samples
+                if sample.name == name and sample.labels.get(label, "") == wanted
+            ]
+            assert matching, f"{rule['alert']} names {name}"
+            labels.update(matching[0].labels)
+        assert set(re.findall(r"\$labels\.(\w+)", rule["annotations"]["summary"])) <= labels
+
+
+def test_the_manual_lists_exactly_the_metrics_served(gateway):
+    served = re.findall(r"^# TYPE (blizzard_\w+)", fetch(gateway.url, "/metrics").text, re.M)
+    listed = re.findall(r"`(blizzard_\w+)`", (ROOT / "docs/gateway.md").read_text())
+    assert set(listed) == set(served)
