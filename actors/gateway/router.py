@@ -20,6 +20,15 @@ class Router(HTTPServerConnectionDelegate):
         assert isinstance(request_conn, HTTP1Connection)
         return Exchange(self, request_conn)
 
+    async def wind_up(self, seconds: float) -> None:
+        """Give the answers under way this long to finish, and cancel the rest."""
+        if self.answering:
+            await asyncio.wait(self.answering, timeout=seconds)
+        for task in self.answering:
+            task.cancel()
+        if self.answering:
+            await asyncio.wait(self.answering, timeout=seconds)
+
     def service_for(self, request: Request) -> Service:
         # Old SDKs post to the queue's URL, not to the root.
         is_sqs = request.method == "POST" and not request.path.startswith("/api/")

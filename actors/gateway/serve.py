@@ -80,7 +80,8 @@ async def _serve(
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     scheme, metrics = "http" if tls is None else "https", Metrics()
-    router = Router(SqsService(Sqs(client), access, scheme), Site(client, access, metrics), metrics)
+    sqs = SqsService(Sqs(client), access, scheme)
+    router = Router(sqs, Site(client, access, metrics), metrics)
     # Each service has its own limit on size, and refuses in its own words.
     server = HTTPServer(
         router, ssl_options=tls, max_body_size=sys.maxsize, body_timeout=BODY_SECONDS_MAX
@@ -94,9 +95,8 @@ async def _serve(
 
     await stopping.wait()
     server.stop()
-    # Long enough to finish a write, but not a long poll, whose caller will ask again.
-    if router.answering:
-        await asyncio.wait(router.answering, timeout=STOP_GRACE_SECONDS)
+    sqs.stopping = True
+    await router.wind_up(STOP_GRACE_SECONDS)
     await server.close_all_connections()
     with suppress(TimeoutError, BlizzardError):
         await asyncio.wait_for(client.close(), STOP_GRACE_SECONDS)

@@ -14,7 +14,13 @@ from blizzard.actors.gateway.dashboard import Dashboard
 from blizzard.actors.gateway.exchange import Refusal, Reply, Request
 from blizzard.actors.gateway.metrics import CONTENT_TYPE, Metrics
 from blizzard.actors.gateway.watch import Watch
-from blizzard.wire.errors import BlizzardError, InvalidArgument, MessageNotFound, QueueNotFound
+from blizzard.wire.errors import (
+    BlizzardError,
+    InvalidArgument,
+    MessageNotFound,
+    NotAllowed,
+    QueueNotFound,
+)
 
 Query = Mapping[str, str]
 Page = Callable[[Query], Awaitable[Reply]]
@@ -26,7 +32,12 @@ _FILE_TYPES = {
     ".js": "text/javascript; charset=utf-8",
     ".svg": "image/svg+xml",
 }
-_ERROR_STATUSES: dict[type, int] = {InvalidArgument: 400, MessageNotFound: 404, QueueNotFound: 404}
+_ERROR_STATUSES: dict[type, int] = {
+    InvalidArgument: 400,
+    NotAllowed: 403,
+    MessageNotFound: 404,
+    QueueNotFound: 404,
+}
 _GUARDS = {
     # Trusted types make the browser refuse any attempt of our own to turn text into markup.
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -91,7 +102,12 @@ class Site:
         return reply
 
     async def _health(self, _: Query) -> Reply:
-        if await self._watch.status() is None:
+        try:
+            status = await self._watch.status()
+        except NotAllowed:
+            # The reason names the key, and whoever asks here has shown none.
+            return _reply(503, _TEXT, b"the master refuses this gateway; the dashboard says why\n")
+        if status is None:
             return _reply(503, _TEXT, b"the master cannot be reached\n")
         return _reply(200, _TEXT, b"ok\n")
 

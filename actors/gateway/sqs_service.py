@@ -1,11 +1,13 @@
 """SQS calls as HTTP requests: checks who sent one, and hands it to `Sqs`."""
 
+import asyncio
 import time
 
 from blizzard.actors.gateway.access import Access, check_origin
 from blizzard.actors.gateway.exchange import Refusal, Reply, Request
 from blizzard.actors.gateway.signature import check_claim, check_signature, read_claim
 from blizzard.actors.gateway.sqs import REQUEST_BYTES_MAX, Sqs, SqsCall, error_reply
+from blizzard.actors.gateway.sqs.exchange import CONTENT_TYPE
 
 DEFAULT_REGION = "us-east-1"
 
@@ -14,6 +16,7 @@ class SqsService:
     body_bytes_max = REQUEST_BYTES_MAX
 
     def __init__(self, sqs: Sqs, access: Access, scheme: str) -> None:
+        self.stopping = False
         self._sqs = sqs
         self._access = access
         self._scheme = scheme
@@ -40,7 +43,13 @@ class SqsService:
             access_key=claim.access_key if claim else "",
             invocation_id=headers.get("Amz-Sdk-Invocation-Id", ""),
         )
-        reply = await self._sqs.answer(call)
+        try:
+            reply = await self._sqs.answer(call)
+        except asyncio.CancelledError:
+            # A broken poll can end a Celery worker, but after an empty one it just asks again.
+            if self.stopping and call.target == "AmazonSQS.ReceiveMessage":
+                return Reply(200, {"Content-Type": CONTENT_TYPE, "Connection": "close"}, b"{}")
+            raise
         return Reply(reply.status, reply.headers, reply.body)
 
     def word(self, refusal: Refusal) -> Reply:

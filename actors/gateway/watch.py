@@ -5,7 +5,7 @@ from collections.abc import Awaitable
 from typing import Any, TypeVar
 
 from blizzard.actors.client.aio import AsyncClient
-from blizzard.wire.errors import BlizzardError, Unreachable
+from blizzard.wire.errors import BlizzardError, NotAllowed, Unreachable
 
 T = TypeVar("T")
 
@@ -17,19 +17,20 @@ class Watch:
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
-        self._asking: asyncio.Task[dict[str, Any] | None] | None = None
+        self._asking: asyncio.Task[dict[str, Any]] | None = None
 
     async def status(self) -> dict[str, Any] | None:
-        """None if the master does not answer soon."""
+        """None if the master does not answer soon. Raises `NotAllowed` if it refuses."""
         if self._asking is None or self._asking.done():
-            self._asking = asyncio.create_task(self._ask())
+            self._asking = asyncio.create_task(self._client.status())
+            # Its callers may all have given up, and asyncio would log an error that nobody read.
+            self._asking.add_done_callback(lambda task: task.cancelled() or task.exception())
         asking = self._asking
         await asyncio.wait([asking], timeout=PATIENCE_SECONDS)
-        return asking.result() if asking.done() else None
-
-    async def _ask(self) -> dict[str, Any] | None:
         try:
-            return await self._client.status()
+            return asking.result() if asking.done() else None
+        except NotAllowed as error:
+            raise NotAllowed(f"{error}; give the gateway an administrator's --key-file") from None
         except BlizzardError:
             return None
 

@@ -7,7 +7,7 @@ import typer
 
 from blizzard import AsyncClient
 from blizzard.cli.options import KeyFileOption, MasterOption
-from blizzard.cli.servers import SupervisorOption
+from blizzard.cli.servers import InsecureOption, SupervisorOption
 from blizzard.supervisor import stop_with_parent
 
 DEFAULT_GATEWAY = "127.0.0.1:9324"
@@ -37,9 +37,7 @@ def gateway(
         typer.Option(metavar="FILE", help="The certificate's key, if it is in a file of its own."),
     ] = None,
     allow_host: AllowHostOption = None,
-    insecure: Annotated[
-        bool, typer.Option("--insecure", help="Listen beyond loopback without access keys.")
-    ] = False,
+    insecure: InsecureOption = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Serve the SQS protocol, the dashboard and metrics over HTTP."""

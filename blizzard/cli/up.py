@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from blizzard.cli.gateway import DEFAULT_GATEWAY, AccessKeysOption, AllowHostOption
-from blizzard.cli.servers import DirectoryOption, ListenOption
+from blizzard.cli.servers import DirectoryOption, InsecureOption, ListenOption, MemberKeyOption
 from blizzard.supervisor import Supervisor
 from blizzard.wire.address import DEFAULT_MASTER, split_address
 from blizzard.wire.errors import CannotStart
@@ -29,9 +29,8 @@ def up(
     no_gateway: Annotated[bool, typer.Option("--no-gateway", help="Run no gateway.")] = False,
     access_keys: AccessKeysOption = None,
     allow_host: AllowHostOption = None,
-    insecure: Annotated[
-        bool, typer.Option("--insecure", help="Listen beyond loopback without keys.")
-    ] = False,
+    key_file: MemberKeyOption = None,
+    insecure: InsecureOption = False,
 ) -> None:
     """Run a local cluster and its gateway in the foreground, restarting whatever dies."""
     import structlog
@@ -43,14 +42,14 @@ def up(
         gateway_flags.append(f"--access-keys={access_keys}")
     if no_gateway and (gateway is not None or gateway_flags):
         raise typer.BadParameter("contradicts the gateway's options", param_hint="--no-gateway")
-    if insecure:
-        gateway_flags.append("--insecure")
+    shared_flags = ["--insecure"] if insecure else []
+    gateway_flags += shared_flags
     if gateway is None:
         gateway = DEFAULT_GATEWAY if split_address(listen)[1] else "127.0.0.1:0"
 
     configure_logging("up")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    processes = Supervisor(directory, listen)
+    processes = Supervisor(directory, listen, shared_flags, shared_flags, str(key_file or ""))
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(processes):
         processes.start_cluster(nodes)
         urls = [] if no_gateway else [_start_gateway(processes, gateway, gateway_flags)]

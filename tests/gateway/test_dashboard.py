@@ -3,6 +3,7 @@
 import re
 import shutil
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import quote
@@ -137,8 +138,11 @@ def test_a_killed_node_a_lost_master_and_a_lost_gateway_turn_up(page, tmp_path):
         expect(page.locator("#repair")).to_be_visible()
 
         cluster._processes.kill("master")
-        health = fetch(gateway.url, "/healthz")
+        with ThreadPoolExecutor() as pool:
+            health, metrics = pool.map(partial(fetch, gateway.url), ["/healthz", "/metrics"])
         assert (health.status, health.text) == (503, "the master cannot be reached\n")
+        assert "blizzard_master_reachable 0.0" in metrics.text
+        assert "blizzard_safe" not in metrics.text
         expect(verdict).to_have_text("The master cannot be reached")
         expect(page.locator("#live")).to_have_class("stale")
 

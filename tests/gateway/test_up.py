@@ -12,7 +12,8 @@ from tests.gateway.calls import fetch
 
 def test_up_runs_a_gateway_and_restarts_it_on_the_same_port_with_the_same_options(tmp_path):
     command = [*BLIZZARD, "up", "--dir", tmp_path, "--nodes", "1", "--listen", "127.0.0.1:0"]
-    command += ["--allow-host", "queues.example"]
+    assert run_blizzard("keys", "init", "--dir", tmp_path / "keys").returncode == 0
+    command += ["--allow-host", "queues.example", "--key-file", tmp_path / "keys/member.key"]
     with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as up:
 
         def gateway_pid():
