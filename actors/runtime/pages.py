@@ -35,6 +35,20 @@ class _Page:
             self.packed = bytes(memoryview(_encode((self.low, self.keys, self.rows))))
         return self.packed
 
+    def copy(self) -> "_Page":
+        copy = _Page(self.name, self.low, self.packed)
+        if self.packed is None:
+            copy.keys, copy.rows = self.keys.copy(), self.rows.copy()
+        return copy
+
+
+Changes = dict[str, _Page | None]
+"""Copies, so that the slow part, `pack_changes`, can run off the loop."""
+
+
+def pack_changes(changes: Changes) -> dict[str, bytes | None]:
+    return {name: page and page.pack() for name, page in changes.items()}
+
 
 class PagePool:
     """The pages of all of one actor's maps: which are open, and which have changed."""
@@ -60,14 +74,12 @@ class PagePool:
     def pack_all(self) -> Iterator[tuple[str, bytes]]:
         return ((page.name, page.pack()) for page in self._pages)
 
-    def take_changes(self) -> dict[str, bytes | None]:
+    def take_changes(self) -> Changes:
         """What a checkpoint must write, or delete, since the last call."""
-        changes: dict[str, bytes | None] = {}
+        changes: Changes = {}
         for name, page in self.changed.items():
-            if page is None:
-                changes[name] = None
-            else:
-                changes[name] = page.pack()
+            changes[name] = page and page.copy()
+            if page is not None:
                 page.saved = True
         self.changed = {}
         return changes

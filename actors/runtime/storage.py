@@ -11,7 +11,7 @@ from blizzard.actors.runtime.contract import Finished, Offload, Outbox
 from blizzard.actors.runtime.directory import Identity
 from blizzard.actors.runtime.disk import Disk
 from blizzard.actors.runtime.log import Location, Log, Position
-from blizzard.actors.runtime.pages import PagePool
+from blizzard.actors.runtime.pages import Changes, PagePool, pack_changes
 from blizzard.actors.runtime.space import Space, is_disk_full
 from blizzard.actors.runtime.store import Store, StoreDamaged
 from blizzard.wire.limits import MIB
@@ -73,7 +73,8 @@ class Storage:
         self.changes = self._room_left = 0
         self.is_full = not self._space.room()
         """As of the last tick."""
-        self._unsaved: dict[str, bytes | None] = {}
+        self._unsaved: Changes = {}
+        self._has_failed = False
         self._saving: Position | None = None
         self._last_attempt = self._not_before = float("-inf")
         self._end_at_last_tend = self.log.end
@@ -119,9 +120,8 @@ class Storage:
             self.log.sync()
             self._saving, self._last_attempt, self.changes = self.log.end, now, 0
             self._unsaved |= self.pages.take_changes()
-            root = _Root(self._saving, self.pages.count, summarize())
-            self._unsaved[_ROOT] = msgspec.msgpack.encode(root)
-            outbox.add(Offload(_CHECKPOINT, partial(self._store.save, self._unsaved)))
+            root = msgspec.msgpack.encode(_Root(self._saving, self.pages.count, summarize()))
+            outbox.add(Offload(_CHECKPOINT, partial(_save, self._store, self._unsaved, root)))
 
     @property
     def is_saving(self) -> bool:
@@ -141,7 +141,7 @@ class Storage:
             else:
                 logger.error("checkpoint failed; it will be tried again", error=str(event.error))
                 self._not_before = now + _RETRY_SECONDS
-            self._saving = None
+            self._saving, self._has_failed = None, event.error is not None
 
     def _make_room(self, error: OSError) -> None:
         """Free what was held back for a full disk. Any other error is raised again."""
@@ -153,8 +153,12 @@ class Storage:
 
     def _checkpoint_due(self, now: float) -> bool:
         return (
-            bool(self._unsaved)
+            self._has_failed
             or self.log.end.segment > self.checkpointed.segment
             or self.changes >= self._tuning.checkpoint_changes
             or (self.changes > 0 and now - self._last_attempt >= self._tuning.checkpoint_seconds)
         )
+
+
+def _save(store: Store, changes: Changes, root: bytes) -> None:
+    store.save({**pack_changes(changes), _ROOT: root})

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from blizzard.actors.runtime import pages
-from blizzard.actors.runtime.pages import PagedMap, PagePool
+from blizzard.actors.runtime.pages import PagedMap, PagePool, pack_changes
 from tests.sim.disk import SimDisk, SimStore
 
 KEY_MAKERS = {
@@ -56,7 +56,7 @@ def test_agrees_with_a_dict(seed, open_pages, monkeypatch):
             paged.clear()
             model.clear()
         else:
-            store.save(pool.take_changes())
+            store.save(pack_changes(pool.take_changes()))
             assert len(store.load()) == pool.count
             if random.random() < 0.5:
                 pool, maps = load(store, page_rows)
