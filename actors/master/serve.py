@@ -11,18 +11,19 @@ from blizzard.actors.master.journal import Journal
 from blizzard.actors.runtime.directory import announce_address
 from blizzard.actors.runtime.endpoints import Endpoints
 from blizzard.actors.runtime.process import actor_process
-from blizzard.wire.errors import InvalidArgument
-
-_DEAD_AFTER_MIN = 0.2
+from blizzard.wire.errors import CannotStart
 
 logger = structlog.get_logger()
 
 
 def serve_master(directory: Path, endpoints: Endpoints, dead_after: float) -> None:
-    """Run until SIGTERM or SIGINT."""
-    if not dead_after >= _DEAD_AFTER_MIN:
-        raise InvalidArgument(f"--dead-after must be at least {_DEAD_AFTER_MIN} seconds")
+    """Run a single master until SIGTERM or SIGINT."""
     with actor_process(directory, "master") as (shell, volume):
+        if volume.identity.group:
+            raise CannotStart(
+                f"{directory} is one of the group {volume.identity.group!r}, which may have gone "
+                "on without it; start it with --etcd, or see `blizzard promote --help`"
+            )
         address = endpoints.open(shell.network, probing=True).address
         now = time.monotonic()
         journal = Journal(volume, time.time(), now)

@@ -47,7 +47,7 @@ Changes = dict[str, _Page | None]
 
 
 def pack_changes(changes: Changes) -> dict[str, bytes | None]:
-    return {name: page and page.pack() for name, page in changes.items()}
+    return {name: None if page is None else page.pack() for name, page in changes.items()}
 
 
 class PagePool:

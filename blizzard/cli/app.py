@@ -6,6 +6,7 @@ from blizzard.cli import (
     decode,
     decoding,
     gateway,
+    group,
     keys,
     messages,
     queues,
@@ -38,6 +39,7 @@ app.command()(status.status)
 app.command()(repair.retire)
 app.command()(repair.abandon)
 app.command()(repair.recover)
+app.command()(group.promote)
 app.add_typer(keys.app, name="keys")
 app.command()(decode.decode)
 app.command()(decoding.decoder)

@@ -6,9 +6,12 @@ from typing import Annotated
 
 import typer
 
+from blizzard.cli import group as groups
 from blizzard.cli.options import MasterOption, parse_duration, parse_size
 from blizzard.supervisor import stop_with_parent
 from blizzard.wire.address import DEFAULT_MASTER
+
+_DEAD_AFTER_MIN = 0.2
 
 DirectoryOption = Annotated[
     Path, typer.Option("--dir", metavar="DIR", help="Where the data is kept; made if missing.")
@@ -47,20 +50,33 @@ def master(
             help="How long a node may be silent before it counts as dead.",
         ),
     ] = 5,
+    etcd: groups.EtcdOption = None,
+    group: groups.GroupOption = None,
+    etcd_ca: groups.EtcdCaOption = None,
+    etcd_cert: groups.EtcdCertOption = None,
+    etcd_key: groups.EtcdKeyOption = None,
     advertise: AdvertiseOption = None,
+    publish_port: PublishPortOption = 0,
     key_file: MemberKeyOption = None,
     insecure: InsecureOption = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
-    """Run the master, which keeps the order of the queues."""
+    """Run the master, which keeps the order of the queues. With --etcd, it is one of several."""
     from blizzard.actors.master.serve import serve_master
     from blizzard.actors.runtime.endpoints import Endpoints
 
-    if dead_after == 0:
-        raise typer.BadParameter("must be longer than 0", param_hint="--dead-after")
+    if dead_after < _DEAD_AFTER_MIN:
+        raise typer.BadParameter(f"must be at least {_DEAD_AFTER_MIN} s", param_hint="--dead-after")
+    settings = groups.etcd_settings(etcd, group, etcd_ca, etcd_cert, etcd_key)
+    endpoints = Endpoints(listen, advertise, publish_port, key_file, insecure)
     if parent_pid is not None:
         stop_with_parent(parent_pid)
-    serve_master(directory, Endpoints(listen, advertise, 0, key_file, insecure), dead_after)
+    if settings is None:
+        serve_master(directory, endpoints, dead_after)
+    else:
+        from blizzard.actors.master.group.serve import serve_member
+
+        serve_member(directory, endpoints, dead_after, settings)
 
 
 def node(

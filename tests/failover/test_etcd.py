@@ -1,0 +1,92 @@
+"""The registry against a real etcd, and the flags that name one."""
+
+import datetime
+import ipaddress
+from contextlib import closing
+
+import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from support import run_blizzard, wait_until
+
+from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
+from blizzard.actors.master.group.roll import View
+from tests.failover.etcd import free_port
+from tests.failover.group import NODES, Group
+
+
+def test_a_swap_needs_the_old_value_and_a_lease_runs_out(etcd):
+    one, other, apart = (Etcd(EtcdSettings(etcd.url, group)) for group in ("a", "a", "ab"))
+    with closing(one), closing(other), closing(apart):
+        assert one.swap(b"", b"first") == View(b"first", True)
+        assert other.swap(b"", b"rival").text == b"first"
+        assert other.swap(b"stale", b"rival").text == b"first"
+        assert apart.read() == View(b"", False)
+        wait_until(lambda: not other.read().is_led)
+        assert one.renew() == View(b"first", False)
+        assert one.swap(b"first", b"second") == View(b"second", True)
+
+
+def test_the_next_url_is_tried_after_a_failure(etcd):
+    urls = f"http://127.0.0.1:{free_port()}, {etcd.url}"
+    with closing(Etcd(EtcdSettings(urls))) as registry:
+        with pytest.raises(OSError, match="refused"):
+            registry.read()
+        assert registry.read() == View(b"", False)
+
+
+def write_certificate(directory):
+    """One that signs itself, and so serves as authority, server and client."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name([x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "test")])
+    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
+    host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    certificate = (
+        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+        .add_extension(host, critical=False)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .sign(key, hashes.SHA256())
+    )
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    cert_file, key_file = directory / "cert.pem", directory / "key.pem"
+    cert_file.write_bytes(certificate.public_bytes(pem))
+    key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
+    return str(cert_file), str(key_file)
+
+
+def test_a_group_with_keys_fails_over_on_an_etcd_with_tls(tmp_path, etcd_server):
+    cert, key = write_certificate(tmp_path)
+    server_flags = "--cert-file", cert, "--key-file", key, "--trusted-ca-file", cert
+    etcd = etcd_server("https", (*server_flags, "--client-cert-auth"))
+    with pytest.raises(OSError, match="CERTIFICATE_VERIFY_FAILED"):
+        Etcd(EtcdSettings(etcd.url)).read()
+    keys = tmp_path / "keys"
+    assert run_blizzard("keys", "init", "--dir", keys).returncode == 0
+    tls = ["--etcd", etcd.url, "--etcd-ca", cert, "--etcd-cert", cert, "--etcd-key", key]
+    member = ["--key-file", str(keys / "member.key")]
+    with closing(Group(tmp_path, tls, 2, member, keys / "admin.key")) as group:
+        group.start(*group.masters, *NODES)
+        leader = group.settle()
+        group.children[leader].process.terminate()
+        assert group.settle(masters=1) != leader
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--etcd", "127.0.0.1:2379"], "not an etcd URL"),
+        (["--etcd", "http://127.0.0.1:port"], "not an etcd URL"),
+        (["--etcd", "http://127.0.0.1:1", "--group", "a/b"], "not a group name"),
+        (["--etcd", "http://127.0.0.1:1", "--etcd-ca", "ca.pem"], "write https://"),
+        (["--etcd", "https://127.0.0.1:1", "--etcd-ca", "missing.pem"], "PEM file"),
+        (["--etcd", "https://127.0.0.1:1", "--etcd-key", "key.pem"], "--etcd-cert too"),
+        (["--group", "orders"], "need --etcd"),
+    ],
+)
+def test_bad_flags_are_refused_before_the_directory_is_made(tmp_path, flags, cause):
+    result = run_blizzard("master", "--dir", tmp_path / "master", *flags)
+    assert result.returncode == 1
+    assert cause in result.stderr.decode()
+    assert b"Traceback" not in result.stderr
+    assert not (tmp_path / "master").exists()

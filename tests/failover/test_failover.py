@@ -1,0 +1,163 @@
+"""Real masters on a real etcd. The races are in the simulator's tests."""
+
+import itertools
+import signal
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+
+import pytest
+from support import drain, run_blizzard, wait_until
+
+from blizzard import Client, Unreachable
+from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
+from tests.failover.group import NODES
+
+
+@contextmanager
+def steady_enqueues(queue):
+    """Yields the confirmed bodies, as they grow. Any error that the producer saw is raised."""
+    sent, stop = [], threading.Event()
+
+    def produce():
+        for number in itertools.count(step=20):
+            if stop.is_set():
+                return
+            bodies = [b"%d" % each for each in range(number, number + 20)]
+            queue.enqueue_many(bodies)
+            sent.extend(bodies)
+
+    with ThreadPoolExecutor(1) as pool:
+        producer = pool.submit(produce)
+        try:
+            yield sent
+        finally:
+            stop.set()
+            producer.result()
+
+
+def wait_for_more(sent):
+    count = len(sent)
+    wait_until(lambda: len(sent) > count + 100)
+
+
+def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(group):
+    group.start_all()
+    with Client(group.address) as client:
+        queue, side = client.create_queue("load"), client.create_queue("side")
+        first_id = side.enqueue(b"once", dedup_id="order-17")
+        held = side.dequeue(wait=5)
+        with steady_enqueues(queue) as sent:
+            for _ in range(3):
+                wait_for_more(sent)
+                leader = group.settle()
+                group.wipe(leader)
+                wait_for_more(sent)
+                group.start(leader)
+        assert side.enqueue(b"twice", dedup_id="order-17") == first_id
+        assert side.dequeue() is None
+        held.ack()
+        assert drain(queue) == sent
+
+
+def test_a_paused_leader_exits_when_it_wakes_and_rejoins_as_a_standby(group):
+    group.start_all()
+    leader = group.settle()
+    process = group.children[leader].process
+    with Client(group.address) as client:
+        queue = client.create_queue("load")
+        with steady_enqueues(queue) as sent:
+            process.send_signal(signal.SIGSTOP)
+            wait_for_more(sent)
+            process.send_signal(signal.SIGCONT)
+            assert process.wait(30) == 1
+            group.start(leader)
+            assert group.settle() != leader
+        assert drain(queue) == sent
+    assert "another master has taken the lead" in group.log(leader)
+
+
+def test_a_planned_stop_gives_up_the_lease_and_status_shows_the_roles(group, etcd):
+    group.start("master-1", *NODES)
+    group.settle(masters=1)
+    assert b"no standby is in sync" in run_blizzard("status", "--master", group.address).stdout
+    group.start("master-2")
+    group.settle(masters=2)
+    # Given only a standby, a client still finds the leader.
+    shown = run_blizzard("status", "--master", group.masters["master-2"]).stdout.decode()
+    assert f"master {group.masters['master-1']} (leader)" in shown
+    assert f"master {group.masters['master-2']} (standby, in sync" in shown
+    assert "warning" not in shown
+
+    standby = group.children["master-2"].process
+    standby.send_signal(signal.SIGSTOP)
+    group.children["master-1"].process.terminate()
+    assert group.children["master-1"].process.wait(30) == 0
+    with closing(Etcd(EtcdSettings(etcd.url))) as registry:
+        assert not registry.read().is_led
+    standby.send_signal(signal.SIGCONT)
+
+
+def test_a_single_master_founds_a_group_and_all_survive_a_power_cut(group, etcd):
+    in_a_group, group.master_flags = group.master_flags, []
+    group.start("master-2", *NODES)
+    with Client(group.address) as client:
+        queue = client.create_queue("kept")
+        queue.enqueue(b"from before")
+        group.kill("master-2")
+        group.master_flags = in_a_group
+        group.start(*group.masters)
+        assert group.settle() == "master-2"
+        queue.enqueue(b"from the group")
+
+        group.close()
+        etcd.kill()
+        group.start("master-1", "master-3", *NODES)
+        etcd.start()
+        assert drain(queue) == [b"from before", b"from the group"]
+    refusal = run_blizzard("master", "--dir", group.directory / "master-2")
+    assert b"start it with --etcd" in refusal.stderr
+
+
+def test_service_outlasts_etcd_and_its_data(group, etcd):
+    group.start_all()
+    with Client(group.address) as client:
+        queue = client.create_queue("load")
+        with steady_enqueues(queue) as sent:
+            etcd.wipe()
+            wait_until(lambda: any("until etcd answers" in w for w in client.status()["warnings"]))
+            wait_for_more(sent)
+            etcd.start()
+            with closing(Etcd(EtcdSettings(etcd.url))) as registry:
+                wait_until(lambda: registry.read().is_led)
+            group.wipe(group.settle())
+            wait_for_more(sent)
+        assert drain(queue) == sent
+
+
+def test_only_promote_lets_a_group_go_on_after_it_and_etcd_were_lost_together(group, etcd):
+    group.start_all()
+    with Client(group.address) as client:
+        client.create_queue("kept").enqueue(b"still here")
+    leader = group.settle()
+    promote = ["promote", "--dir", group.directory / leader, "--etcd", etcd.url, "--yes"]
+    assert b"locked by another" in run_blizzard(*promote).stderr
+    group.kill(*group.masters)
+    etcd.wipe()
+    etcd.start()
+    group.start(leader)
+    wait_until(lambda: "blizzard promote" in group.log(leader))
+    with Client(group.address, timeout=1) as client, pytest.raises(Unreachable, match="standbys"):
+        client.status()
+
+    group.kill(leader)
+    assert run_blizzard(*promote).returncode == 0
+    group.start(*group.masters)
+    assert group.settle() == leader
+    group.kill(*group.masters)
+
+    assert run_blizzard(*promote[:3], "--alone", "--yes").returncode == 0
+    group.master_flags = []
+    group.start(leader)
+    with Client(group.address) as client:
+        assert drain(client.queue("kept")) == [b"still here"]
