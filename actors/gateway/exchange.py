@@ -13,6 +13,7 @@ from tornado.httputil import (
     ResponseStartLine,
 )
 
+BODY_SECONDS_MAX = 60
 LINGER_SECONDS = 2
 
 logger = structlog.get_logger()
@@ -64,17 +65,21 @@ class Routes(Protocol):
 class Exchange(HTTPMessageDelegate):
     _request: Request
     _service: Service
+    _deadline: asyncio.TimerHandle
 
     def __init__(self, routes: Routes, connection: HTTP1Connection) -> None:
         self._routes = routes
         self._connection = connection
         self._body = bytearray()
-        self._lingering: asyncio.TimerHandle | None = None
+        self._refused = False
 
     def headers_received(
         self, start_line: RequestStartLine | ResponseStartLine, headers: HTTPHeaders
     ) -> None:
         assert isinstance(start_line, RequestStartLine)
+        # Tornado's own limit on this time would cost a task for each request.
+        loop = asyncio.get_running_loop()
+        self._deadline = loop.call_later(BODY_SECONDS_MAX, self._connection.close)
         path, _, query = start_line.path.partition("?")
         self._request = Request(start_line.method, path, query, headers)
         self._service = self._routes.service_for(self._request)
@@ -90,7 +95,7 @@ class Exchange(HTTPMessageDelegate):
                 self._hang_up()  # Or tornado would go on to invite the body.
 
     def data_received(self, chunk: bytes) -> None:
-        if self._lingering is None:
+        if not self._refused:
             try:
                 self._check_size(len(self._body) + len(chunk))
                 self._body += chunk
@@ -98,7 +103,8 @@ class Exchange(HTTPMessageDelegate):
                 self._refuse_unread(refusal)
 
     def finish(self) -> None:
-        if self._lingering is not None:
+        self._deadline.cancel()
+        if self._refused:
             self._hang_up()
         # A caller that has already gone would never be noticed, and might be leased a message.
         elif not self._connection.stream.closed():
@@ -108,8 +114,7 @@ class Exchange(HTTPMessageDelegate):
             self._connection.set_close_callback(task.cancel)  # type: ignore[arg-type]
 
     def on_connection_close(self) -> None:
-        if self._lingering is not None:
-            self._lingering.cancel()
+        self._deadline.cancel()
 
     def _check_size(self, size: float) -> None:
         if size > (limit := self._service.body_bytes_max):
@@ -140,10 +145,12 @@ class Exchange(HTTPMessageDelegate):
         self._body.clear()
         reply = self._service.word(refusal)
         self._write(reply._replace(headers={**reply.headers, "Connection": "close"}))
-        self._lingering = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._hang_up)
+        self._refused = True
+        self._deadline.cancel()
+        self._deadline = asyncio.get_running_loop().call_later(LINGER_SECONDS, self._hang_up)
 
     def _hang_up(self) -> None:
-        self.on_connection_close()
+        self._deadline.cancel()
         self._connection.finish()
         self._connection.close()
 

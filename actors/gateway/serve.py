@@ -29,7 +29,6 @@ from blizzard.actors.runtime.process import raise_descriptor_limit
 from blizzard.wire.address import is_loopback
 from blizzard.wire.errors import BlizzardError, CannotStart
 
-BODY_SECONDS_MAX = 60
 STOP_GRACE_SECONDS = 1
 
 logger = structlog.get_logger()
@@ -83,9 +82,7 @@ async def _serve(
     sqs = SqsService(Sqs(client), access, scheme)
     router = Router(sqs, Site(client, access, metrics), metrics)
     # Each service has its own limit on size, and refuses in its own words.
-    server = HTTPServer(
-        router, ssl_options=tls, max_body_size=sys.maxsize, body_timeout=BODY_SECONDS_MAX
-    )
+    server = HTTPServer(router, ssl_options=tls, max_body_size=sys.maxsize)
     server.add_sockets(sockets)
     # What start-up made lives for ever, so the collector need not keep walking it.
     gc.freeze()
