@@ -11,13 +11,13 @@ import msgspec
 import structlog
 
 from blizzard.actors.master.actor import Master
-from blizzard.actors.master.group.roll import LEASE_SECONDS, Errands, Roll, View
+from blizzard.actors.master.group.roll import Errands, Roll, View
 from blizzard.actors.master.group.shipping import PATIENCE_SECONDS, Shipping
 from blizzard.actors.master.group.tail import Tail
 from blizzard.actors.master.records import Placed
 from blizzard.actors.runtime.contract import Drained, Event, Finished, Outbox, Received, Send, Tick
 from blizzard.wire.errors import CannotStart
-from blizzard.wire.group import Canvass, Follow, Seat, Shipment, SnapshotPart
+from blizzard.wire.group import Follow, Seat, Shipment, SnapshotPart
 from blizzard.wire.messages import Heartbeat
 
 _RENEW_SECONDS = 0.4
@@ -53,7 +53,6 @@ class Leader:
         """Those in a swap that may have happened, or may happen yet."""
         self._lost_at: int | None = None
         """The log index at which etcd was found to have lost the roll."""
-        self._sure_until = float("-inf")
         self._replies: list[Send] = []
         self._held: deque[tuple[int, float, list[Send]]] = deque()
         # Earlier leaders may have confirmed all that comes before this one's first record.
@@ -71,7 +70,7 @@ class Leader:
             case Received(message=Follow() as follow):
                 self._shipping.on_follow(event.peer, follow, now)
                 self._release(now)
-            case Received(message=Canvass() | Shipment() | SnapshotPart()):
+            case Received(message=Shipment() | SnapshotPart()):
                 pass
             case Received(message=Heartbeat() as beat) if self._shows_successor(beat, now):
                 raise Deposed
@@ -93,6 +92,9 @@ class Leader:
         stalled = self._is_stalled(self._last_turn)
         return _STALLED_TICK_SECONDS if stalled else self.master.tick_interval()
 
+    def has_lease(self, now: float) -> bool:
+        return self._lost_at is None and now < self._errands.lease_ends
+
     def on_view(self, view: View, now: float) -> None:
         roll, ours = view.roll(), self._roll
         if roll is None or (roll.cluster == ours.cluster and roll.age < ours.age):
@@ -100,7 +102,7 @@ class Leader:
                 logger.error("etcd has lost the group's record; writing it again")
                 self._journal.record(_NOTHING)
                 self._lost_at = self._root.index
-            self._view, self._sure_until = view, float("-inf")
+            self._view = view
             return
         if roll.leader != self._seat:
             raise Deposed
@@ -109,8 +111,6 @@ class Leader:
         if roll.in_sync != ours.in_sync:
             logger.info("in sync", standbys=[seat.address for seat in roll.in_sync[1:]])
         self._view, self._roll, self._lost_at = view, roll, None
-        if view.is_led:
-            self._sure_until = self._errands.asked + LEASE_SECONDS
 
     def _pass_on(self, event: Event, now: float) -> None:
         if isinstance(event, Finished):
@@ -128,7 +128,7 @@ class Leader:
 
     def _shows_successor(self, beat: Heartbeat, now: float) -> bool:
         return (
-            now >= self._sure_until
+            not self.has_lease(now)
             and beat.cluster == self._roll.cluster
             and beat.seen is not None
             and not self.master.state.has_history(beat.seen)
@@ -137,7 +137,7 @@ class Leader:
     def _end_turn(self, now: float) -> None:
         if self._replies:
             # With no lease, only the standbys can show that an answer is not out of date.
-            if now >= self._sure_until:
+            if not self.has_lease(now):
                 self._journal.record(_NOTHING)
             self._held.append((self._root.index, now, self._replies))
             self._replies = []
@@ -175,7 +175,7 @@ class Leader:
             # Until the standbys have answered, one of them may be leading.
             must_write = self.confirmed >= self._lost_at
         else:
-            must_write = wanted != self._roll.in_sync or not self._view.is_led
+            must_write = wanted != self._roll.in_sync or not self.has_lease(now)
         if must_write or (self._proposed and self._lost_at is None):
             self._proposed.update(wanted)
             self._errands.swap(self._view, self._next_roll(wanted), now)

@@ -76,8 +76,12 @@ class Errands:
         self._outbox = outbox
         self._running = False
         self._not_before = float("-inf")
-        self.asked = float("-inf")
-        """When the latest call began."""
+        self._asked = float("-inf")
+        self._serial = 0
+        self._written: bytes | None = None
+        self._is_renewing = False
+        self.lease_ends = float("-inf")
+        """The lease that this master leads under is sure to run until then."""
         self.trouble = ""
         """Why the latest call failed."""
 
@@ -85,16 +89,21 @@ class Errands:
         return not self._running and now >= self._not_before
 
     def is_due(self, interval: float, now: float) -> bool:
-        return self.is_free(now) and (bool(self.trouble) or now - self.asked >= interval)
+        return self.is_free(now) and (bool(self.trouble) or now - self._asked >= interval)
 
     def read(self, now: float) -> None:
         self._run(self._registry.read, now)
 
     def renew(self, now: float) -> None:
         self._run(self._registry.renew, now)
+        self._is_renewing = True
 
     def swap(self, old: View, new: Roll, now: float) -> None:
-        self._run(partial(self._registry.swap, old.text, msgspec.json.encode(new)), now)
+        # No two swaps write the same, so that a late one is never taken for this one.
+        self._serial = max(new.serial, self._serial + 1)
+        text = msgspec.json.encode(msgspec.structs.replace(new, serial=self._serial))
+        self._run(partial(self._registry.swap, old.text, text), now)
+        self._written = text
 
     def on_finished(self, event: Finished, now: float) -> View | None:
         self._running = False
@@ -102,12 +111,22 @@ class Errands:
             if self.trouble:
                 logger.info("etcd answers again")
             self.trouble = ""
+            self._note_lease(event.result, now)
             return event.result
         if not self.trouble:
             logger.warning("etcd does not answer; still trying", error=str(event.error))
         self.trouble, self._not_before = str(event.error), now + _RETRY_SECONDS
         return None
 
+    def _note_lease(self, view: View, now: float) -> None:
+        # etcd shows a lease for a while after it has ceased to renew it. So a renewal counts only
+        # if the lease cannot have run out first, and otherwise it takes a swap to be sure again.
+        is_renewed = self._is_renewing and now < self.lease_ends
+        if not view.is_led:
+            self.lease_ends = float("-inf")
+        elif is_renewed or view.text == self._written:
+            self.lease_ends = self._asked + LEASE_SECONDS
+
     def _run(self, call: Callable[[], View], now: float) -> None:
-        self._running, self.asked = True, now
+        self._running, self._asked, self._is_renewing, self._written = True, now, False, None
         self._outbox.add(Offload(ERRAND, call))
