@@ -9,13 +9,15 @@ import structlog
 
 from blizzard.actors.master.group.roll import ROLL_VERSION, Roll
 from blizzard.actors.master.state import State
-from blizzard.actors.runtime.contract import Outbox
+from blizzard.actors.runtime.contract import Outbox, Peer
 from blizzard.actors.runtime.directory import Identity
 from blizzard.wire.group import Canvass, Seat
 from blizzard.wire.messages import Heartbeat
 
 _CANVASS_SECONDS = 0.1
-_CANVASS_HOLDS_SECONDS = 1.0
+# Longer than a call to etcd can take, since a master canvasses only between calls.
+_CANVASS_HOLDS_SECONDS = 3.0
+_COURTESY_SECONDS = 0.5
 # How long to wait for those who have not spoken.
 _LISTED_WAIT_SECONDS = 0.3
 _FOUNDER_WAIT_SECONDS = 1.0
@@ -44,6 +46,11 @@ class Election:
     def on_canvass(self, canvass: Canvass, now: float) -> None:
         self._rivals[canvass.seat] = canvass, now
 
+    def answer(self, peer: Peer, canvass: Canvass, state: State) -> None:
+        """A master that cannot reach etcd makes no bid, but can still warn one that is behind."""
+        if isinstance(peer, bytes) and _position(state) > (canvass.epoch, canvass.index):
+            self._outbox.send(peer, Canvass(self._seat, *_position(state)))
+
     def call_off(self) -> None:
         self._vacant_since, self._last_obstacle = None, ""
 
@@ -53,18 +60,26 @@ class Election:
             self._vacant_since = now
         waited = now - self._vacant_since
         if obstacle := self._obstacle(roll, state, identity):
-            if obstacle != self._last_obstacle and waited > _RESTARTED_WAIT_SECONDS:
-                self._last_obstacle = obstacle
-                logger.warning(f"nobody leads, and this master may not: {obstacle}")
+            self._explain(obstacle, waited)
             return None
         if roll is None:
             roll = Roll(ROLL_VERSION, identity.cluster, 0, 0, None, "", ())
         others = [seat for seat in roll.in_sync if seat.id != self._seat.id]
         self._canvass(others, state, now)
         rivals = self._rivals_among(others, now)
-        own_rank = self._seat in roll.in_sync, state.root.epoch, state.root.index
-        if any((each.seat in others, each.epoch, each.index) > own_rank for each in rivals):
-            return None
+        is_listed, position = self._seat in roll.in_sync, _position(state)
+        for rival in rivals:
+            if not is_listed and (rival.epoch, rival.index) > position:
+                self._explain(
+                    f"the master at {rival.seat.address} has a later state. See why that one does "
+                    "not lead, or stop it",
+                    waited,
+                )
+                return None
+            # Either may lead, but the other would have less to catch up on.
+            is_better = (rival.seat in others, rival.epoch, rival.index) > (is_listed, *position)
+            if is_better and waited < _COURTESY_SECONDS:
+                return None
         unheard = [seat for seat in others if all(each.seat.id != seat.id for each in rivals)]
         if waited < self._wait(roll, unheard, state, identity):
             return None
@@ -73,6 +88,11 @@ class Election:
         in_sync = (self._seat, *(seat for seat in others if seat != roll.leader))
         serial = roll.serial + 1
         return Roll(ROLL_VERSION, roll.cluster, epoch, serial, self._seat, self._publisher, in_sync)
+
+    def _explain(self, obstacle: str, waited: float) -> None:
+        if obstacle != self._last_obstacle and waited > _RESTARTED_WAIT_SECONDS:
+            self._last_obstacle = obstacle
+            logger.warning(f"nobody leads, and this master may not: {obstacle}")
 
     def _obstacle(self, roll: Roll | None, state: State, identity: Identity) -> str:
         if roll is None and identity.group:
@@ -115,7 +135,7 @@ class Election:
         if now - self._canvassed >= _CANVASS_SECONDS:
             self._canvassed = now
             for address in dict.fromkeys(seat.address for seat in others if seat.address):
-                self._outbox.send(address, Canvass(self._seat, state.root.epoch, state.root.index))
+                self._outbox.send(address, Canvass(self._seat, *_position(state)))
 
     def _rivals_among(self, others: list[Seat], now: float) -> list[Canvass]:
         self._rivals = {
@@ -125,6 +145,10 @@ class Election:
         }
         listed = {seat.id for seat in others}
         return [canvass for canvass, _ in self._rivals.values() if canvass.seat.id in listed]
+
+
+def _position(state: State) -> tuple[int, int]:
+    return state.root.epoch, state.root.index
 
 
 def _reach(beat: Heartbeat) -> int:

@@ -66,6 +66,9 @@ class Member:
             view = self._errands.on_finished(event, now)
             if view is not None:
                 (self._on_view if self.leader is None else self.leader.on_view)(view, now)
+        elif type(event) is Received and type(event.message) is Canvass:
+            self._election.on_canvass(event.message, now)
+            self._election.answer(event.peer, event.message, self.standby.journal.state)
         elif self.leader is not None:
             self.leader.handle(event, now)
         else:
@@ -101,8 +104,6 @@ class Member:
                 self.standby.on_shipment(message, event.payload, now)
             case SnapshotPart() if isinstance(event.peer, str):
                 self.standby.on_part(message, event.payload, now)
-            case Canvass():
-                self._election.on_canvass(message, now)
             case Heartbeat() | Request() | FindLeader():
                 if isinstance(message, Heartbeat):
                     self._election.on_heartbeat(message)
