@@ -26,7 +26,7 @@ class Standby:
         self._seat = seat
         self._outbox = outbox
         self._open(now)
-        self._epoch = 0
+        self._epoch = self._clock_epoch = 0
         self._leader = self._publisher = ""
         self._heard = self._dialled = self._reported = float("-inf")
         self._download: Download | None = None
@@ -56,7 +56,11 @@ class Standby:
     def on_shipment(self, shipment: Shipment, payload: bytes, now: float) -> None:
         # The leader ships records only once it has seen that this log is a part of its own.
         if shipment.epoch == self._epoch:
-            self._heard, self.clock_offset = now, shipment.time_ms / 1000 - now
+            # A shipment may have been long on its way, so the promptest gives the leader's time.
+            offset = shipment.time_ms / 1000 - now
+            if offset > self.clock_offset or self._clock_epoch != self._epoch:
+                self.clock_offset, self._clock_epoch = offset, self._epoch
+            self._heard = now
             if payload:
                 self._has_news, self._download = True, None
                 for content in _decode(payload):
