@@ -73,7 +73,8 @@ class ClientActor:
     def tick_interval(self) -> float:
         if self._producer.busy or self._fetching.busy or self._questions or self._closing:
             return _BUSY_TICK_SECONDS
-        return _WAITING_TICK_SECONDS if self._consumer.busy else _PING_SECONDS
+        is_waiting = self._consumer.busy or self._requests.may_search
+        return _WAITING_TICK_SECONDS if is_waiting else _PING_SECONDS
 
     def _on_call(self, call: Call, now: float) -> None:
         call.deadline = now + self._timeout
@@ -123,7 +124,9 @@ class ClientActor:
                 self._suspects.hear(str(event.peer), now)
                 self._fetching.on_fetched(event.peer, message, event.payload, now)
             case LeaderAt():
-                self._requests.on_leader_at(event.peer, message, now)
+                # A new leader soon ends the leases of a client that it has not heard from.
+                if self._requests.on_leader_at(event.peer, message, now):
+                    self._next_ping = now
             case Denied():
                 if not message.batch:
                     self._outbox.add(Hangup(str(event.peer)))

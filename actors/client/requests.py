@@ -54,6 +54,10 @@ class Requests:
     def next_request(self) -> int:
         return self._last_request + 1
 
+    @property
+    def may_search(self) -> bool:
+        return self._unanswered_since is not None and len(self._masters.all) > 1
+
     def new_id(self) -> int:
         self._last_request += 1
         return self._last_request
@@ -129,17 +133,20 @@ class Requests:
             self._incarnation = reply.incarnation
         return True
 
-    def on_leader_at(self, master: Peer, answer: LeaderAt, now: float) -> None:
+    def on_leader_at(self, master: Peer, answer: LeaderAt, now: float) -> bool:
+        """Returns whether this client has turned to another master."""
         if self._unanswered_since is None:
-            return
+            return False
         if answer.is_sender:
             self._unanswered_since, self._met_standby = None, False
             if self._masters.turn_to(master):
                 self._repeat_all(now)
+                return True
         else:
             self._met_standby = True
             if self._masters.learn(answer.address) and master == self._masters.current:
                 self._search([answer.address], now)
+        return False
 
     def on_tick(self, now: float) -> None:
         silence = 0.0 if self._unanswered_since is None else now - self._unanswered_since
