@@ -183,7 +183,12 @@ class Interception:
 @contextmanager
 def staged(seed: int = 0, tolerate: int = 1, **changes: Any) -> Iterator[Stage]:
     """Unless `changes` to the plan say otherwise, three nodes and a queue with one message."""
-    plan = Plan(
+    with simulated_cluster(World(seed), replace(quiet_plan(tolerate), **changes)) as cluster:
+        yield Stage(cluster)
+
+
+def quiet_plan(tolerate: int) -> Plan:
+    return Plan(
         calm=True,
         seconds=0.0,
         nodes=3,
@@ -200,5 +205,3 @@ def staged(seed: int = 0, tolerate: int = 1, **changes: Any) -> Iterator[Stage]:
         scan_steps=2000,
         block_ids=1024,
     )
-    with simulated_cluster(World(seed), replace(plan, **changes)) as cluster:
-        yield Stage(cluster)

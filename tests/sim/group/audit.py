@@ -42,6 +42,9 @@ class Audit:
         if leader is None:
             self._compare_with_leader(machine)
             return
+        roll, process = self._etcd.roll, machine.process
+        if roll and process and roll.leader != machine.seat and leader.has_lease(process.now):
+            raise Breach("split brain", f"{machine.name} trusts its lease, and etcd holds {roll}")
         start = machine.state.root.history[-1]
         if start.index <= leader.confirmed > self._reach.get(start.incarnation, 0):
             self._confirm(machine, Stamp(start.incarnation, leader.confirmed))

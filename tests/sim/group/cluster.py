@@ -1,6 +1,6 @@
 """A cluster whose masters form a group."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from random import Random
 
 from blizzard.actors.master.actor import Master
@@ -126,7 +126,10 @@ class GroupCluster(Cluster):
         self.members = [MemberMachine(f"master-{n + 1}", self) for n in range(plan.group.masters)]
         self.master_addresses = [member.address for member in self.members]
         self.members[0].is_single = plan.group.begins_single
-        self.masters = self.members[:1] if plan.group.begins_single else self.members
+        self.masters: Sequence[MemberMachine] = self.members[
+            : 1 if plan.group.begins_single else None
+        ]
+        """Those that have been set up so far."""
         self.audit = Audit(world, self.etcd, self.members)
         self.watchers: list[Callable[[MemberMachine, list[Event]], None]] = []
 

@@ -15,6 +15,8 @@ from tests.sim.group.etcd import ETCD
 from tests.sim.group.harm import GroupHarm
 from tests.sim.workload import Workload
 
+_RETRY_SECONDS = 0.3
+
 
 class GroupFaults(Faults):
     _cluster: GroupCluster
@@ -41,8 +43,9 @@ class GroupFaults(Faults):
             self.crash_any_master: 3,
             self.black_out: 1.5,
             self.stop_master: 2,
-            self.pause_master: 3,
-            self.cut_off_master: 5,
+            self.pause_master: 1.5,
+            self.cut_off_master: 4,
+            self.unseat_leader: 8,
             self.stop_etcd: 2,
             self.skew_master: 0.5,
             self.fill_disk: 1.5,
@@ -78,8 +81,26 @@ class GroupFaults(Faults):
             process.pause(self._random.uniform(0.5, 3) * LEASE_SECONDS)
 
     def cut_off_master(self) -> None:
+        self._cut_off(self._some_master().name, self._random.uniform(0.5, 7.0))
+
+    def unseat_leader(self) -> None:
+        """It loses its lease and lives on, at a moment when a standby could take over."""
+        cluster, leader = self._cluster, self._cluster.leader
+        seconds = self._random.uniform(1, 3) * LEASE_SECONDS
+        if self._healed:
+            return
+        if not (leader and leader.process and sum(map(cluster.is_listed, cluster.members)) > 1):
+            self._world.after(_RETRY_SECONDS, self.unseat_leader)
+        elif self._world.chance(0.3):
+            self._world.counts["paused masters"] += 1
+            leader.process.pause(seconds)
+        else:
+            cluster.network.cut([leader.name], [ETCD])
+            self._cut_off(leader.name, seconds)
+
+    def _cut_off(self, name: str, seconds: float) -> None:
         """From any mix of etcd, the other masters, the nodes and the clients."""
-        cluster, name = self._cluster, self._some_master().name
+        cluster = self._cluster
         parties = [
             [ETCD],
             *([other.name] for other in cluster.members if other.name != name),
@@ -94,7 +115,7 @@ class GroupFaults(Faults):
                 cluster.network.cut([name], party)
             if way.startswith("<"):
                 cluster.network.cut(party, [name])
-        self._world.after(self._random.uniform(0.5, 7.0), cluster.network.mend)
+        self._world.after(seconds, cluster.network.mend)
 
     def stop_etcd(self) -> None:
         self._world.counts["etcd outages"] += 1
@@ -127,7 +148,7 @@ class GroupFaults(Faults):
     def _some_master(self) -> MemberMachine:
         """Most often the leader."""
         cluster = self._cluster
-        return cluster.master if self._world.chance(0.5) else self._random.choice(cluster.members)
+        return cluster.master if self._world.chance(0.5) else self._random.choice(cluster.masters)
 
     def _names(self) -> list[str]:
         return [ETCD, *super()._names()]

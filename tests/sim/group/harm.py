@@ -49,7 +49,10 @@ class GroupHarm:
         self._attempt(lambda: self._replace("wiped leaders", self._cluster.leader, None))
 
     def wipe_standby(self) -> None:
-        standby = self._random.choice([each for each in self._cluster.members if not each.leads])
+        cluster = self._cluster
+        standby = self._random.choice(
+            [each for each in cluster.members if each is not cluster.leader]
+        )
         self._attempt(partial(self._replace, "wiped standbys", standby, None))
 
     def restore_member(self) -> None:
@@ -78,11 +81,14 @@ class GroupHarm:
         return True
 
     def _can_spare(self, member: MemberMachine) -> bool:
-        listed = [seat.id for seat in self._etcd.roll.in_sync] if self._etcd.roll else []
+        listed = self._listed_ids()
         return any(
             other is not member and other.id in listed and other not in self._restored
             for other in self._cluster.members
         )
+
+    def _listed_ids(self) -> list[str]:
+        return [seat.id for seat in self._etcd.roll.in_sync] if self._etcd.roll else []
 
     def _watch_restored(self, member: MemberMachine, events: list[Event]) -> None:
         """Only others can tell a master that it is on a backup. Until one has, its bids are lost.
@@ -106,16 +112,13 @@ class GroupHarm:
             is_behind = not self._cluster.audit.holds_all(member)
             member.registry.loses_swaps = is_behind and not is_warned
             self._world.counts["restored masters warned"] += is_behind and is_warned
-        listed = [seat.id for seat in self._etcd.roll.in_sync] if self._etcd.roll else []
+        listed, position = self._listed_ids(), (state.root.epoch, state.root.index)
         for event in events:
             match event:
                 case Received(message=Heartbeat(seen=Stamp() as seen)):
                     told.seen.add(seen)
                 case Received(message=Canvass(seat, epoch, index)) if seat.id in listed:
-                    if seat.id != member.id and (epoch, index) > (
-                        state.root.epoch,
-                        state.root.index,
-                    ):
+                    if seat.id != member.id and (epoch, index) > position:
                         told.canvassed_at = now
 
     def _lose_roll(self) -> bool:

@@ -1,0 +1,53 @@
+"""A group keeps the promises in the simulator, which notices when a rule is taken out."""
+
+from collections import Counter
+
+import pytest
+
+from tests.sim.group import sabotage
+from tests.sim.group.faults import GroupFaults
+from tests.sim.run import simulate
+
+
+def test_promises_hold_through_failover():
+    counts = Counter()
+    for seed in range(20):
+        result = simulate(seed, failover=True)
+        assert not result.violations, str(result)
+        counts += result.counts
+    assert counts["takeovers"] > 20
+    expected = {
+        *("wiped leaders", "wiped standbys", "restored masters", "paused masters", "planned stops"),
+        *("masters cut off", "leaders deposed", "etcd outages", "failed etcd calls"),
+        *("snapshot parts", "groups formed from a single master", "power cuts", "full disks"),
+    }
+    assert expected <= counts.keys()
+
+
+def test_a_failover_seed_replays_exactly():
+    first, second = [], []
+    simulate(1, first.append, failover=True)
+    simulate(1, second.append, failover=True)
+    assert first == second
+    assert any("HOLDS Roll" in line for line in first)
+
+
+# The search spends its time only on the faults that can show that the rule is missing.
+FAULTS = {
+    "replies wait for standbys": lambda faults: [faults.crash_master],
+    "wait until etcd has dropped": lambda faults: [faults.unseat_leader],
+    "wait before listing": lambda faults: [faults.stop_master],
+    "only the listed lead": lambda faults: [faults.cut_off_master, faults.crash_master],
+    "trust no restored master": lambda faults: [
+        faults._group_harm.restore_member,
+        faults.black_out,
+    ],
+}
+
+
+@pytest.mark.parametrize("rule", FAULTS)
+def test_some_seed_fails_without_the_rule(rule, monkeypatch):
+    monkeypatch.setattr(*sabotage.RULES[rule])
+    monkeypatch.setattr(GroupFaults, "kinds", lambda faults: dict.fromkeys(FAULTS[rule](faults), 1))
+    found = (each.kind for seed in range(200) for each in simulate(seed, failover=True).violations)
+    assert next(found) in ("listed but behind", "split brain")
