@@ -11,7 +11,8 @@ export function showCluster({ masters, nodes }) {
 }
 
 function tile(...extra) {
-  return html("li", {}, html("h3"), html("span", { class: "pill" }), html("p"), html("p"), ...extra);
+  const state = html("span", { class: "pill" });
+  return html("li", {}, html("h3"), state, html("p"), html("p"), ...extra);
 }
 
 function fill(item, tone, ...texts) {

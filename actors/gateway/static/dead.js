@@ -37,7 +37,7 @@ export function showDeadLetters(queue, { queues, time }) {
 
 function about({ name, dead_queue }, queues) {
   const isShared = queues.some((each) => each.dead_queue === dead_queue && each.name !== name);
-  const shared = ` Other queues' do too, and are listed here; a redrive moves only those of ${name}.`;
+  const shared = " Other queues share it, so theirs are listed too. A redrive leaves those alone.";
   return `They go to ${dead_queue}.${isShared ? shared : ""}`;
 }
 

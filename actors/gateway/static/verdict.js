@@ -18,7 +18,7 @@ export function showVerdict(status) {
     const lost = format.counted(status.unavailable, "message has", "messages have");
     say("bad", "The data is not safe", `${lost} no living copy. ${nodes}`);
   } else if (status.under_replicated) {
-    say("warn", "The data is not safe", `Every message can be read, but copies are missing. ${nodes}`);
+    say("warn", "The data is not safe", `Copies are missing, but no message is lost. ${nodes}`);
   } else {
     say("warn", "The data is not known to be safe", `Some nodes have yet to report. ${nodes}`);
   }
