@@ -7,6 +7,7 @@ import msgspec
 from blizzard.wire.sqs.errors import legacy_code
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
+TARGET_PREFIX = "AmazonSQS."
 
 
 class SqsCall(NamedTuple):
@@ -21,11 +22,26 @@ class SqsCall(NamedTuple):
     invocation_id: str
     """The same in each of an SDK's retries of one call, or empty."""
 
+    @property
+    def operation(self) -> str:
+        return self.target.removeprefix(TARGET_PREFIX)
+
 
 class SqsReply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+
+
+# In XML, since a client that speaks the Query protocol can read nothing else.
+UPGRADE_REPLY = SqsReply(
+    400,
+    {"Content-Type": "text/xml"},
+    b"<ErrorResponse><Error><Type>Sender</Type><Code>InvalidAction</Code><Message>"
+    b"Blizzard speaks the JSON protocol of SQS, not the older Query protocol; upgrade the SDK "
+    b"(botocore to 1.34.90 or later, kombu to 5.3.4 or later)."
+    b"</Message></Error></ErrorResponse>",
+)
 
 
 def result_reply(result: object) -> SqsReply:

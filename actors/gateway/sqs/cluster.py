@@ -1,0 +1,91 @@
+"""What the operations ask of the cluster, beyond the calls that the client offers to programs."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from blizzard.actors.client.aio import AsyncClient
+from blizzard.actors.client.calls import Ask, Call, Delivery, Draft, Look, Take, Write
+from blizzard.actors.client.future import when_done
+from blizzard.wire import commands, messages
+from blizzard.wire.sqs.messages import Prepared
+from blizzard.wire.sqs.queue_attributes import Description
+
+# How long a change of attributes through another gateway can go unnoticed.
+_FRESH_SECONDS = 1.0
+
+
+@dataclass(slots=True)
+class _Lookup:
+    call: Ask
+    fresh_until: float
+    description: Description | None = None
+
+
+class Cluster:
+    def __init__(self, client: AsyncClient) -> None:
+        self.client = client
+        self._thread = client._thread
+        self._lookups: dict[str, _Lookup] = {}
+        """The oldest first."""
+
+    async def describe(self, name: str) -> Description:
+        """As the queue is now."""
+        return Description(await _result(self._ask_about(name)))
+
+    async def recall(self, name: str) -> Description:
+        """As the queue was a moment ago. Concurrent callers share one question to the master."""
+        lookups, now = self._lookups, time.monotonic()
+        while lookups and lookups[oldest := next(iter(lookups))].fresh_until <= now:
+            del lookups[oldest]
+        lookup = lookups.get(name)
+        if lookup is None or (lookup.call.future.done() and lookup.call.future.exception()):
+            lookups.pop(name, None)
+            lookup = lookups[name] = _Lookup(self._ask_about(name), now + _FRESH_SECONDS)
+        if lookup.description is None:
+            lookup.description = Description(await _result(lookup.call))
+        return lookup.description
+
+    async def change(
+        self, command: commands.CreateQueue | commands.Configure | commands.DeleteQueue
+    ) -> None:
+        try:
+            await self.command(command)
+        finally:
+            self._lookups.pop(command.queue, None)
+
+    async def command(self, command: commands.Command) -> Any:
+        return await _result(self._thread.submit(Write(command=command)))
+
+    async def queues(self) -> list[dict[str, Any]]:
+        """Every queue's counts and settings, in order of name."""
+        queues: list[dict[str, Any]] = (await self.client.status())["queues"]
+        return queues
+
+    async def enqueue(self, queue: str, sent: list[Prepared]) -> list[str]:
+        """All or none, in a batch that concurrent calls share."""
+        options = [each.options for each in sent]
+        bodies, size = [each.body for each in sent], sum(each.size for each in sent)
+        draft = Draft(queue, bodies, size, options if any(options) else None)
+        ids: list[str] = await _result(self._thread.submit(Write((draft,))))
+        return ids
+
+    async def take(self, take: Take) -> list[Delivery]:
+        """If the caller is cancelled, whatever was leased goes back at no cost in receives."""
+        try:
+            deliveries: list[Delivery] = await _result(self._thread.submit(take))
+        except BaseException:
+            self._thread.abandon(take)
+            raise
+        return deliveries
+
+    async def replay(self, queue: str, token: str) -> list[Delivery]:
+        return await self.take(Look(lambda request: messages.Replay(request, queue, token)))
+
+    def _ask_about(self, name: str) -> Ask:
+        return self._thread.submit(Ask(lambda request: messages.GetStats(request, name, True)))
+
+
+async def _result(call: Call) -> Any:
+    await when_done(call.future)
+    return call.future.result()

@@ -1,0 +1,143 @@
+"""The operations on whole queues."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.exchange import SqsCall
+from blizzard.wire import commands
+from blizzard.wire.errors import QueueConflict, QueueNotFound
+from blizzard.wire.sqs import limits, names, shapes
+from blizzard.wire.sqs.batches import Result
+from blizzard.wire.sqs.errors import SqsError, invalid
+from blizzard.wire.sqs.queue_attributes import NEW_QUEUE_SETTINGS, Changes, parse_changes
+from blizzard.wire.sqs.tags import TAGS_KEY, decode_tags, encode_tags
+
+Tags = dict[str, str]
+
+_TOKEN_PREFIX = "after:"
+
+
+async def create(cluster: Cluster, call: SqsCall, request: shapes.CreateQueue) -> Result:
+    name = request.queue_name
+    names.check_new_name(name)
+    changes = parse_changes(name, {"FifoQueue": "false"} | (request.attributes or {}))
+    await _check_dead_letter_target(cluster, name, changes)
+    metadata = changes.metadata | ({TAGS_KEY: encode_tags(request.tags)} if request.tags else {})
+    # Only the attributes that were given have to agree with an existing queue's.
+    with suppress(QueueConflict):
+        settings = NEW_QUEUE_SETTINGS | changes.settings
+        await cluster.change(commands.CreateQueue(name, settings, metadata))
+    if not (await cluster.describe(name)).agrees_with(changes):
+        raise SqsError("QueueNameExists", f"The queue {name} exists with other attributes.")
+    return {"QueueUrl": names.queue_url(call.endpoint, name)}
+
+
+async def get_url(cluster: Cluster, call: SqsCall, request: shapes.GetQueueUrl) -> Result:
+    queue = await cluster.describe(names.existing_name(request.queue_name))
+    return {"QueueUrl": names.queue_url(call.endpoint, queue.name)}
+
+
+async def list_all(cluster: Cluster, call: SqsCall, request: shapes.ListQueues) -> Result:
+    prefix = request.queue_name_prefix or ""
+    found = [each["name"] for each in await cluster.queues() if each["name"].startswith(prefix)]
+    page = _page(call, request, "QueueUrls", found)
+    return page if page["QueueUrls"] else {}
+
+
+async def list_sources(
+    cluster: Cluster, call: SqsCall, request: shapes.ListDeadLetterSourceQueues
+) -> Result:
+    target = await cluster.describe(names.name_in_url(request.queue_url))
+    found = [each["name"] for each in await cluster.queues() if each["dead_queue"] == target.name]
+    return _page(call, request, "queueUrls", found)
+
+
+async def get_attributes(
+    cluster: Cluster, call: SqsCall, request: shapes.GetQueueAttributes
+) -> Result:
+    queue = await cluster.describe(names.name_in_url(request.queue_url))
+    attributes = queue.attributes(call.region, request.attribute_names or [])
+    return {"Attributes": attributes} if attributes else {}
+
+
+async def set_attributes(
+    cluster: Cluster, _call: SqsCall, request: shapes.SetQueueAttributes
+) -> Result:
+    name = names.name_in_url(request.queue_url)
+    changes = parse_changes(name, request.attributes)
+    await _check_dead_letter_target(cluster, name, changes)
+    await cluster.change(commands.Configure(name, changes.settings, dict(changes.metadata)))
+    return {}
+
+
+async def purge(cluster: Cluster, _call: SqsCall, request: shapes.OnQueue) -> Result:
+    await cluster.client.queue(names.name_in_url(request.queue_url)).purge()
+    return {}
+
+
+async def delete(cluster: Cluster, _call: SqsCall, request: shapes.OnQueue) -> Result:
+    await cluster.change(commands.DeleteQueue(names.name_in_url(request.queue_url)))
+    return {}
+
+
+async def list_tags(cluster: Cluster, _call: SqsCall, request: shapes.OnQueue) -> Result:
+    queue = await cluster.describe(names.name_in_url(request.queue_url))
+    tags = decode_tags(queue.report["metadata"])
+    return {"Tags": tags} if tags else {}
+
+
+async def tag(cluster: Cluster, _call: SqsCall, request: shapes.TagQueue) -> Result:
+    return await _retag(cluster, request, lambda tags: tags | request.tags)
+
+
+async def untag(cluster: Cluster, _call: SqsCall, request: shapes.UntagQueue) -> Result:
+    gone = set(request.tag_keys)
+    return await _retag(
+        cluster, request, lambda tags: {key: tags[key] for key in tags if key not in gone}
+    )
+
+
+async def refuse_permissions(_cluster: Cluster, call: SqsCall, _request: shapes.Shape) -> Result:
+    raise SqsError(
+        "UnsupportedOperation",
+        f"Blizzard has no access policies, so it would not enforce {call.operation}; "
+        "the gateway's access keys decide who may call it.",
+    )
+
+
+async def _retag(cluster: Cluster, request: shapes.OnQueue, edit: Callable[[Tags], Tags]) -> Result:
+    name = names.name_in_url(request.queue_url)
+    while True:
+        metadata = (await cluster.describe(name)).report["metadata"]
+        text, expected = encode_tags(edit(decode_tags(metadata))), metadata.get(TAGS_KEY)
+        # A conflict means that another caller's change went through.
+        with suppress(QueueConflict):
+            await cluster.change(
+                commands.Configure(name, {}, {TAGS_KEY: text}, {TAGS_KEY: expected})
+            )
+            return {}
+
+
+async def _check_dead_letter_target(cluster: Cluster, source: str, changes: Changes) -> None:
+    if name := changes.settings.get("dead_queue"):
+        try:
+            target = await cluster.describe(name)
+        except QueueNotFound:
+            raise invalid(f"The dead-letter target {name} does not exist.") from None
+        if not target.takes_dead_letters_of(source):
+            raise invalid(f"The RedriveAllowPolicy of {name} does not allow {source}.")
+
+
+def _page(call: SqsCall, request: shapes.Page, key: str, found: list[str]) -> Result:
+    if request.next_token:
+        if not request.next_token.startswith(_TOKEN_PREFIX):
+            raise invalid("NextToken must be one that an earlier page gave.")
+        found = [name for name in found if name > request.next_token.removeprefix(_TOKEN_PREFIX)]
+    size = shapes.in_range(
+        "MaxResults", request.max_results, 1, limits.LIST_RESULTS_MAX, len(found)
+    )
+    page: Result = {key: [names.queue_url(call.endpoint, name) for name in found[:size]]}
+    if size < len(found):
+        page["NextToken"] = _TOKEN_PREFIX + found[size - 1]
+    return page

@@ -1,0 +1,81 @@
+"""ReceiveMessage."""
+
+import asyncio
+
+from blizzard.actors.client.calls import Delivery, Take
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.exchange import SqsCall
+from blizzard.actors.gateway.sqs.settling import for_visibility
+from blizzard.wire import commands
+from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
+from blizzard.wire.sqs import limits, names, shapes
+from blizzard.wire.sqs.batches import Result
+from blizzard.wire.sqs.errors import SqsError
+from blizzard.wire.sqs.messages import present
+from blizzard.wire.sqs.queue_attributes import Description
+
+# What the cluster gets beyond the wait. Celery gives up on a poll after 30 s.
+_GRACE_SECONDS = 3.0
+# A visibility of 0 still needs a lease, until the bodies have been fetched.
+_SHORTEST_TERM_SECONDS = 1.0
+
+
+async def receive(cluster: Cluster, call: SqsCall, request: shapes.ReceiveMessage) -> Result:
+    name, loop = names.name_in_url(request.queue_url), asyncio.get_running_loop()
+    wait = shapes.in_range("WaitTimeSeconds", request.wait_time_seconds, 0, limits.WAIT_MAX, 0)
+    started = loop.time()
+    try:
+        async with asyncio.timeout(wait + _GRACE_SECONDS) as patience:
+            queue = await cluster.recall(name)
+            if request.wait_time_seconds is None and queue.wait:
+                wait = queue.wait
+                patience.reschedule(started + wait + _GRACE_SECONDS)
+            deliveries = await _take(cluster, queue, request, max(0, started + wait - loop.time()))
+    except (TimeoutError, Unreachable, NotEnoughNodes, OutcomeUnknown):
+        # A single error here would end a Celery worker, and "nothing for now" is true enough.
+        await asyncio.sleep(started + wait - loop.time())
+        return {}
+    found = [
+        message
+        for each in deliveries
+        for message in present(queue, request, call.region, each.lease, each.span, each.batch)
+    ]
+    return {"Messages": found} if found else {}
+
+
+async def _take(
+    cluster: Cluster, queue: Description, request: shapes.ReceiveMessage, wait: float
+) -> list[Delivery]:
+    count = shapes.in_range(
+        "MaxNumberOfMessages", request.max_number_of_messages, 1, limits.RECEIVE_MESSAGES_MAX, 1
+    )
+    visibility = shapes.in_range(
+        "VisibilityTimeout", request.visibility_timeout, 0, limits.VISIBILITY_MAX, queue.visibility
+    )
+    token = names.checked_token("ReceiveRequestAttemptId", request.receive_request_attempt_id)
+    token = token if queue.is_fifo else ""
+    if token and (deliveries := await cluster.replay(queue.name, token)):
+        await _set_visibility(cluster, deliveries, visibility)
+        return deliveries
+    if queue.report["leased"] >= limits.IN_FLIGHT_MAX:
+        if not wait and not queue.is_fifo:
+            text = f"{limits.IN_FLIGHT_MAX} messages are in flight; delete some first."
+            raise SqsError("OverLimit", text)
+        await asyncio.sleep(wait)
+        return []
+    term = visibility or _SHORTEST_TERM_SECONDS
+    term = min(term, queue.report["max_hold"] or term)
+    deliveries = await cluster.take(Take((queue.name,), count, wait, term, queue.is_fifo, token))
+    if deliveries and not visibility:
+        await _set_visibility(cluster, deliveries, 0)
+    return deliveries
+
+
+async def _set_visibility(cluster: Cluster, deliveries: list[Delivery], seconds: int) -> None:
+    settlements = tuple(
+        for_visibility(each.lease, each.span.position, each.span.count, seconds)
+        for each in deliveries
+    )
+    await cluster.command(
+        commands.Settle(deliveries[0].queue, settlements, hold_max=limits.VISIBILITY_MAX)
+    )

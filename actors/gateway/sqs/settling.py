@@ -1,0 +1,101 @@
+"""DeleteMessage, ChangeMessageVisibility and their batches. None of them reads a body."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.exchange import SqsCall
+from blizzard.wire import commands
+from blizzard.wire.sqs import limits, names, shapes
+from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_result
+from blizzard.wire.sqs.errors import SqsError, invalid, missing
+from blizzard.wire.values import Settlement, Standing, Verdict
+
+
+async def delete(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) -> Result:
+    return single_result(await _settle(cluster, request.queue_url, [request], _deletion))
+
+
+async def delete_batch(cluster: Cluster, _call: SqsCall, request: shapes.OnMessages) -> Result:
+    entries = shapes.checked_batch(request.entries)
+    return batch_result(entries, await _settle(cluster, request.queue_url, entries, _deletion))
+
+
+async def change(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) -> Result:
+    return single_result(await _settle(cluster, request.queue_url, [request], _change))
+
+
+async def change_batch(cluster: Cluster, _call: SqsCall, request: shapes.OnMessages) -> Result:
+    entries = shapes.checked_batch(request.entries)
+    return batch_result(entries, await _settle(cluster, request.queue_url, entries, _change))
+
+
+def for_visibility(lease: int, position: int, count: int, seconds: int) -> Settlement:
+    if seconds:
+        return Settlement(lease, position, count, Verdict.EXTEND, float(seconds))
+    # Not a release, since SQS counts the receive all the same.
+    return Settlement(lease, position, count, Verdict.NACK, 0.0, "its visibility was set to 0")
+
+
+def _deletion(queue: str, entry: shapes.Held) -> Settlement:
+    return Settlement(*names.parse_receipt_handle(queue, entry.receipt_handle), 1)
+
+
+def _change(queue: str, entry: shapes.Held) -> Settlement:
+    if entry.visibility_timeout is None:
+        raise missing("VisibilityTimeout")
+    seconds = shapes.in_range(
+        "VisibilityTimeout", entry.visibility_timeout, 0, limits.VISIBILITY_MAX, 0
+    )
+    return for_visibility(*names.parse_receipt_handle(queue, entry.receipt_handle), 1, seconds)
+
+
+async def _settle(
+    cluster: Cluster,
+    url: str,
+    entries: Sequence[shapes.Held],
+    parse: Callable[[str, shapes.Held], Settlement],
+) -> list[Outcome]:
+    queue = names.name_in_url(url)
+    is_fifo = names.is_fifo(queue)
+    parsed: list[Settlement | SqsError] = []
+    for entry in entries:
+        try:
+            parsed.append(parse(queue, entry))
+        except SqsError as error:
+            parsed.append(error)
+    joined = _joined([each for each in parsed if isinstance(each, Settlement)])
+    command = commands.Settle(queue, joined, not is_fifo, float(limits.VISIBILITY_MAX))
+    standings = iter(await cluster.command(command))
+    return [
+        _outcome(each.verdict, next(standings), is_fifo) if isinstance(each, Settlement) else each
+        for each in parsed
+    ]
+
+
+def _joined(singles: list[Settlement]) -> tuple[Settlement, ...]:
+    """Neighbours that are settled together cost the master as much as one."""
+    joined: list[Settlement] = []
+    for each in singles:
+        last = joined[-1] if joined else None
+        if last and replace(last, position=last.position + last.count, count=1) == each:
+            joined[-1] = replace(last, count=last.count + 1)
+        else:
+            joined.append(each)
+    return tuple(joined)
+
+
+def _outcome(verdict: Verdict, standing: int, is_fifo: bool) -> Outcome:
+    if standing == Standing.SETTLED:
+        return {}
+    if verdict == Verdict.ACK and (standing == Standing.FINISHED or not is_fifo):
+        return {}
+    if standing == Standing.TOO_LONG:
+        return invalid(
+            f"That VisibilityTimeout would end more than {limits.VISIBILITY_MAX} seconds, or the "
+            "queue's max_hold, after the message was received."
+        )
+    if is_fifo:
+        return invalid("The receipt handle has expired.")
+    return SqsError("MessageNotInflight", "The message is not in flight under this receipt handle.")

@@ -1,0 +1,149 @@
+"""An SQS message as a Blizzard one, and back."""
+
+import base64
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from blizzard.wire.batch import Batch, Options
+from blizzard.wire.ids import message_id, parse_message_id
+from blizzard.wire.sqs import limits, names
+from blizzard.wire.sqs import message_attributes as attributes
+from blizzard.wire.sqs.batches import Result
+from blizzard.wire.sqs.errors import invalid, missing
+from blizzard.wire.sqs.queue_attributes import Description
+from blizzard.wire.sqs.shapes import Outgoing, ReceiveMessage, in_range
+from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Span
+
+ENCODING_ATTRIBUTE = "Blizzard.BodyEncoding"
+
+_NO_OPTIONS = Options()
+
+
+class Prepared(NamedTuple):
+    body: bytes
+    options: Options | None
+    size: int
+    """As SQS counts it."""
+    digests: Result
+
+    def result(self, queue: Description, id: str) -> Result:
+        result = {"MessageId": id, **self.digests}
+        if queue.is_fifo:
+            result["SequenceNumber"] = _sequence(parse_message_id(id)[1])
+        return result
+
+
+def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
+    """`retry_id` is the same if the SDK sends this message again, or empty."""
+    if not message.message_body:
+        raise missing("MessageBody")
+    attributes.check_characters(message.message_body)
+    body = message.message_body.encode()
+    size, digests = len(body), {"MD5OfMessageBody": attributes.md5(body)}
+    headers: attributes.Headers = {}
+    if message.message_attributes:
+        own = attributes.parse_attributes(message.message_attributes)
+        size += attributes.size_of(own)
+        headers = attributes.to_headers(own)
+        digests["MD5OfMessageAttributes"] = attributes.digest(own)
+    if message.message_system_attributes:
+        system = attributes.parse_system_attributes(message.message_system_attributes)
+        headers[attributes.TRACE_HEADER] = system["AWSTraceHeader"].value
+        digests["MD5OfMessageSystemAttributes"] = attributes.digest(system)
+    group = names.checked_token("MessageGroupId", message.message_group_id)
+    delay = in_range("DelaySeconds", message.delay_seconds, 0, limits.DELAY_MAX, queue.delay)
+    if queue.is_fifo:
+        if not group:
+            raise missing("MessageGroupId")
+        if message.delay_seconds:
+            raise invalid("A FIFO queue takes DelaySeconds as its own attribute, not a message's.")
+        dedup_id = _dedup_id(queue, message, body, group)
+        options = Options(group, float(queue.delay), 0.0, dedup_id, headers or None)
+    else:
+        if message.message_deduplication_id is not None:
+            raise invalid("MessageDeduplicationId is only for FIFO queues.")
+        if group:
+            # Not a key, which would make the group's messages wait for each other.
+            headers[attributes.GROUP_HEADER] = group
+        dedup_id = retry_id and BRIEF_DEDUP_PREFIX + retry_id
+        options = Options("", float(delay), 0.0, dedup_id, headers or None)
+    return Prepared(body, None if options == _NO_OPTIONS else options, size, digests)
+
+
+def present(
+    queue: Description, request: ReceiveMessage, region: str, lease: int, span: Span, batch: Batch
+) -> Iterator[Result]:
+    """The span's messages, with the attributes that the request asks for."""
+    wanted = (request.attribute_names or []) + (request.message_system_attribute_names or [])
+    first_queue, first_position = span.first_id
+    for index in range(span.count):
+        body = batch.bodies[span.offset + index]
+        options = (batch.options and batch.options[span.offset + index]) or _NO_OPTIONS
+        own: attributes.Attributes = {}
+        if options.headers and request.message_attribute_names:
+            own = attributes.from_headers(options.headers, request.message_attribute_names)
+        try:
+            text = body.decode()
+        except UnicodeDecodeError:
+            body = base64.b64encode(body)
+            text = body.decode()
+            # Asked for or not: without it, the reader would take the encoding for the body.
+            own[ENCODING_ATTRIBUTE] = attributes.Attribute("String", "base64")
+        message: Result = {
+            "MessageId": message_id(first_queue, first_position + index),
+            "ReceiptHandle": names.receipt_handle(queue.name, lease, span.position + index),
+            "MD5OfBody": attributes.md5(body),
+            "Body": text,
+        }
+        if own:
+            message["MessageAttributes"] = attributes.to_json(own)
+            message["MD5OfMessageAttributes"] = attributes.digest(own)
+        if wanted:
+            system = _system_attributes(queue, region, span, first_position + index, options)
+            if chosen := {
+                name: value
+                for name, value in system.items()
+                if value and isinstance(value, str) and (name in wanted or "All" in wanted)
+            }:
+                message["Attributes"] = chosen
+        yield message
+
+
+def _system_attributes(
+    queue: Description, region: str, span: Span, position: int, options: Options
+) -> dict[str, object]:
+    headers = options.headers or {}
+    found = {
+        "SenderId": names.ACCOUNT,
+        "SentTimestamp": str(span.enqueued_ms),
+        "ApproximateReceiveCount": str(span.attempts),
+        "ApproximateFirstReceiveTimestamp": str(span.first_leased_ms),
+        "MessageGroupId": options.key or headers.get(attributes.GROUP_HEADER),
+        "AWSTraceHeader": headers.get(attributes.TRACE_HEADER),
+        "DeadLetterQueueSourceArn": span.dead_from and names.queue_arn(region, span.dead_from),
+    }
+    if queue.is_fifo:
+        found["SequenceNumber"] = _sequence(position)
+        found["MessageDeduplicationId"] = options.dedup_id.removeprefix(_scope(options.key))
+    return found
+
+
+def _dedup_id(queue: Description, message: Outgoing, body: bytes, group: str) -> str:
+    dedup_id = names.checked_token("MessageDeduplicationId", message.message_deduplication_id)
+    if not dedup_id and not queue.dedups_by_content:
+        raise invalid(
+            "Give a MessageDeduplicationId, or turn on the queue's ContentBasedDeduplication."
+        )
+    dedup_id = dedup_id or hashlib.sha256(body).hexdigest()
+    return _scope(group) + dedup_id if queue.dedups_by_group else dedup_id
+
+
+def _scope(group: str) -> str:
+    """Hashed, since a group's id and a deduplication id together can be too long for a dedup id."""
+    return hashlib.sha256(group.encode()).hexdigest()[:32] + " "
+
+
+def _sequence(position: int) -> str:
+    """All of one length, so that they also sort as text."""
+    return str(10**18 + position)

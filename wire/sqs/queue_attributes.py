@@ -1,0 +1,204 @@
+"""A queue's attributes. The master acts on two, as settings, and keeps the rest as metadata."""
+
+import re
+from typing import Any, NamedTuple
+
+import msgspec
+
+from blizzard.wire.sqs import limits
+from blizzard.wire.sqs.errors import SqsError, invalid
+from blizzard.wire.sqs.names import is_fifo, name_in_arn, queue_arn
+
+_PREFIX = "sqs."
+_WHOLE_NUMBER = re.compile(r"[0-9]{1,10}")
+_RANGES = {
+    "DelaySeconds": (0, limits.DELAY_MAX),
+    "MaximumMessageSize": (limits.MESSAGE_BYTES_MIN, limits.MESSAGE_BYTES_MAX),
+    "MessageRetentionPeriod": (limits.RETENTION_MIN, limits.RETENTION_MAX),
+    "ReceiveMessageWaitTimeSeconds": (0, limits.WAIT_MAX),
+    "VisibilityTimeout": (0, limits.VISIBILITY_MAX),
+}
+_DEFAULTS = {
+    "DelaySeconds": "0",
+    "MaximumMessageSize": str(limits.MESSAGE_BYTES_MAX),
+    "ReceiveMessageWaitTimeSeconds": "0",
+    "VisibilityTimeout": "30",
+}
+# The first of each is the default.
+_FIFO_CHOICES = {
+    "ContentBasedDeduplication": ("false", "true"),
+    "DeduplicationScope": ("queue", "messageGroup"),
+    "FifoThroughputLimit": ("perQueue", "perMessageGroupId"),
+}
+# Each with the value that asks for nothing.
+_NOT_ENFORCED = {
+    "Policy": "",
+    "KmsMasterKeyId": "",
+    "KmsDataKeyReusePeriodSeconds": "",
+    "SqsManagedSseEnabled": "false",
+}
+_SOMETIMES_ABSENT = {"RedrivePolicy", "RedriveAllowPolicy", "FifoQueue", "MessageRetentionPeriod"}
+
+NEW_QUEUE_SETTINGS = {"max_attempts": None, "retention": limits.RETENTION_DEFAULT}
+
+
+class Changes(NamedTuple):
+    settings: dict[str, Any]
+    metadata: dict[str, str]
+
+
+class Description:
+    """A queue as SQS sees it, made from the master's full report on it."""
+
+    def __init__(self, report: dict[str, Any]) -> None:
+        self.report = report
+        self.name: str = report["name"]
+        self.is_fifo = is_fifo(self.name)
+        self._stored = dict(_DEFAULTS)
+        if self.is_fifo:
+            self._stored |= {name: choices[0] for name, choices in _FIFO_CHOICES.items()}
+        for name in (*self._stored, "RedriveAllowPolicy"):
+            text = report["metadata"].get(_PREFIX + name)
+            if text and _is_valid(name, text):
+                self._stored[name] = text
+        self.delay = int(self._stored["DelaySeconds"])
+        self.message_bytes_max = int(self._stored["MaximumMessageSize"])
+        self.wait = int(self._stored["ReceiveMessageWaitTimeSeconds"])
+        self.visibility = int(self._stored["VisibilityTimeout"])
+        self.dedups_by_content = self._stored.get("ContentBasedDeduplication") == "true"
+        self.dedups_by_group = self._stored.get("DeduplicationScope") == "messageGroup"
+
+    def agrees_with(self, changes: Changes) -> bool:
+        return all(self.report[name] == value for name, value in changes.settings.items()) and all(
+            self._stored.get(key.removeprefix(_PREFIX), "") == text
+            for key, text in changes.metadata.items()
+        )
+
+    def takes_dead_letters_of(self, source: str) -> bool:
+        policy = self._stored.get("RedriveAllowPolicy")
+        allowed = None if policy is None else _allowed_sources(policy)
+        return allowed is None or source in allowed
+
+    def attributes(self, region: str, wanted: list[str]) -> dict[str, str]:
+        report = self.report
+        found = self._stored | {
+            "QueueArn": queue_arn(region, self.name),
+            "ApproximateNumberOfMessages": str(report["ready"]),
+            "ApproximateNumberOfMessagesNotVisible": str(report["leased"]),
+            "ApproximateNumberOfMessagesDelayed": str(report["delayed"]),
+            "CreatedTimestamp": str(int(report["created_at"])),
+            "LastModifiedTimestamp": str(int(report["configured_at"])),
+            "SqsManagedSseEnabled": "false",
+        }
+        if self.is_fifo:
+            found["FifoQueue"] = "true"
+        if report["retention"] is not None:
+            found["MessageRetentionPeriod"] = str(round(report["retention"]))
+        if report["dead_queue"] and report["max_attempts"]:
+            target = queue_arn(region, report["dead_queue"])
+            policy = {"deadLetterTargetArn": target, "maxReceiveCount": report["max_attempts"]}
+            found["RedrivePolicy"] = msgspec.json.encode(policy).decode()
+        known = {"All", *found, *_SOMETIMES_ABSENT, *_FIFO_CHOICES, *_NOT_ENFORCED}
+        if unknown := [name for name in wanted if name not in known]:
+            raise _unknown(unknown[0])
+        return {name: text for name, text in found.items() if name in wanted or "All" in wanted}
+
+
+def parse_changes(queue: str, attributes: dict[str, str]) -> Changes:
+    changes = Changes({}, {})
+    for name, text in attributes.items():
+        if name in _NOT_ENFORCED:
+            if text.lower() != _NOT_ENFORCED[name]:
+                raise SqsError(
+                    "UnsupportedOperation",
+                    f"Blizzard has no access policies and no encryption at rest, so it would not "
+                    f"enforce {name}; leave it out.",
+                )
+        elif name == "FifoQueue":
+            if text.lower() != str(is_fifo(queue)).lower():
+                raise invalid("FifoQueue is true for, and only for, a name that ends in .fifo.")
+        elif name == "RedrivePolicy":
+            changes.settings.update(_redrive_settings(queue, text))
+        elif name == "MessageRetentionPeriod":
+            changes.settings["retention"] = int(_normal(name, text))
+        elif name in _FIFO_CHOICES and not is_fifo(queue):
+            raise _unknown(name)
+        else:
+            changes.metadata[_PREFIX + name] = _normal(name, text)
+    return changes
+
+
+def _normal(name: str, text: str) -> str:
+    """One spelling for each value, so that values can be compared."""
+    if name in _RANGES:
+        return str(_number(name, text, *_RANGES[name]))
+    if name in _FIFO_CHOICES:
+        for choice in _FIFO_CHOICES[name]:
+            if choice.lower() == text.lower():
+                return choice
+        raise _bad_value(name, " or ".join(_FIFO_CHOICES[name]))
+    if name != "RedriveAllowPolicy":
+        raise _unknown(name)
+    if text:
+        _allowed_sources(text)
+    return text and msgspec.json.encode(_json_object(name, text), order="sorted").decode()
+
+
+def _is_valid(name: str, text: str) -> bool:
+    """Any client can write metadata, and that must not break the queue for SQS."""
+    try:
+        return _normal(name, text) == text
+    except SqsError:
+        return False
+
+
+def _redrive_settings(queue: str, text: str) -> dict[str, Any]:
+    policy = _json_object("RedrivePolicy", text or "{}")
+    if not policy:
+        return {"dead_queue": None, "max_attempts": None}
+    if not policy.keys() <= {"deadLetterTargetArn", "maxReceiveCount"}:
+        raise _bad_value("RedrivePolicy", "only deadLetterTargetArn and maxReceiveCount")
+    target = name_in_arn("deadLetterTargetArn", policy.get("deadLetterTargetArn"))
+    if is_fifo(target) != is_fifo(queue):
+        raise invalid("A queue and its dead-letter queue must both be FIFO, or both standard.")
+    count = str(policy.get("maxReceiveCount", limits.RECEIVE_COUNT_DEFAULT))
+    attempts = _number("maxReceiveCount", count, 1, limits.RECEIVE_COUNT_MAX)
+    return {"dead_queue": target, "max_attempts": attempts}
+
+
+def _allowed_sources(text: str) -> list[str] | None:
+    """None stands for every queue."""
+    match _json_object("RedriveAllowPolicy", text):
+        case {"redrivePermission": "allowAll", **rest} if not rest:
+            return None
+        case {"redrivePermission": "denyAll", **rest} if not rest:
+            return []
+        case {"redrivePermission": "byQueue", "sourceQueueArns": list(arns), **rest} if (
+            not rest and 1 <= len(arns) <= limits.ALLOWED_SOURCES_MAX
+        ):
+            return [name_in_arn("Each of sourceQueueArns", arn) for arn in arns]
+    raise _bad_value(
+        "RedriveAllowPolicy",
+        "a redrivePermission of allowAll, denyAll, or byQueue with 1 to 10 sourceQueueArns",
+    )
+
+
+def _json_object(name: str, text: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except (ValueError, RecursionError):
+        raise _bad_value(name, "a JSON object") from None
+
+
+def _number(name: str, text: str, lowest: int, highest: int) -> int:
+    if not _WHOLE_NUMBER.fullmatch(text) or not lowest <= int(text) <= highest:
+        raise _bad_value(name, f"a whole number from {lowest} to {highest}")
+    return int(text)
+
+
+def _bad_value(name: str, expected: str) -> SqsError:
+    return SqsError("InvalidAttributeValue", f"{name} takes {expected}.")
+
+
+def _unknown(name: str) -> SqsError:
+    return SqsError("InvalidAttributeName", f"Unknown attribute {name!r:.80} for this queue.")
