@@ -67,6 +67,8 @@ class Move(Value, frozen=True):
     started_ms: int
     total: int
     end: int
+    paid_until_ms: int
+    """When the messages moved so far will have been due, at its rate."""
     position: int = 0
     moved: int = 0
     state: Literal["running", "completed", "cancelled", "failed"] = "running"

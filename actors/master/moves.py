@@ -1,6 +1,7 @@
 """Moving a queue's messages elsewhere in the background, whatever becomes of whoever asked."""
 
 from itertools import islice
+from math import ceil
 
 from msgspec.structs import replace
 
@@ -13,6 +14,7 @@ from blizzard.wire.errors import InvalidArgument, QueueConflict
 from blizzard.wire.values import NUMBER_MAX
 
 _RUNS_A_STEP = 100
+_BURST_MS = 1000
 
 
 def start(state: State, command: commands.StartMove) -> tuple[MoveChanged, int]:
@@ -25,7 +27,7 @@ def start(state: State, command: commands.StartMove) -> tuple[MoveChanged, int]:
     if _running(queue) is not None:
         raise QueueConflict(f"messages are being moved from {ledger.name!r} already")
     head = root.index, command.target, command.rate, root.time_ms
-    move = Move(*head, ledger.unfinished, ledger.next_position)
+    move = Move(*head, ledger.unfinished, ledger.next_position, root.time_ms)
     return MoveChanged(ledger.id, move), move.id
 
 
@@ -59,11 +61,14 @@ class Moves:
             advanced = self._advance(queue, move, 1 + _RUNS_A_STEP // len(running))
             if advanced != move:
                 self._journal.record(MoveChanged(queue.ledger.id, advanced))
-            has_more |= advanced.state == "running" and not move.rate
+            has_more |= advanced.state == "running" and advanced != move
         return has_more
 
     def _advance(self, queue: Backlog, move: Move, budget: int) -> Move:
-        allowed = self._allowance(move)
+        now_ms = self._state.root.time_ms
+        # Time that the master was away is not made up for.
+        since_ms = max(move.paid_until_ms, now_ms - _BURST_MS)
+        allowed = move.rate * max(0, now_ms - since_ms) // 1000 if move.rate else NUMBER_MAX
         runs = list(islice(queue.overlapping(move.position, move.end), budget))
         for position, run in runs:
             count = run.count
@@ -76,18 +81,13 @@ class Moves:
                     return move
                 ranges = ((position, count),)
                 self._journal.record(Redriven(queue.ledger.id, ranges, target.ledger.id))
-                move, allowed = replace(move, moved=move.moved + count), allowed - count
+                allowed -= count
+                since_ms += ceil(1000 * count / move.rate) if move.rate else 0
+                move = replace(move, moved=move.moved + count, paid_until_ms=since_ms)
             move = replace(move, position=position + count)
             if count < run.count:
                 return move
         return move if len(runs) == budget else replace(move, state="completed")
-
-    def _allowance(self, move: Move) -> int:
-        if not move.rate:
-            return NUMBER_MAX
-        due = move.rate * (self._state.root.time_ms - move.started_ms) // 1000
-        # Time that the master was away is not made up for in one burst.
-        return min(due - move.moved, move.rate)
 
     def _target(self, move: Move, run: Run) -> Backlog | None:
         if move.target:

@@ -35,6 +35,8 @@ class Driver:
         self._replies: dict[int, messages.Reply] = {}
         self._peers: dict[int, bytes] = {}
         self.now = 0.0
+        self.nodes: tuple[str, ...] = _NODES
+        """Those that send heartbeats."""
         self.restart()
 
     def restart(self) -> None:
@@ -95,7 +97,7 @@ class Driver:
 
     def _keep_alive(self) -> None:
         events: list[contract.Event] = []
-        for port, node in enumerate(_NODES, start=1):
+        for port, node in enumerate(self.nodes, start=1):
             contact = messages.Contact(f"tcp://node:{port}", f"tcp://publisher:{port}")
             beat = messages.Heartbeat(node, 1, "", None, contact, "", 0, 2**40)
             events.append(contract.Received(node.encode(), beat))

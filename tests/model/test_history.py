@@ -4,40 +4,10 @@ from random import Random
 
 import pytest
 
-from blizzard.wire import commands, messages
+from blizzard.wire import commands
 from blizzard.wire.errors import MessageNotFound
-from blizzard.wire.values import Settlement, Traits, Verdict
-from tests.model.driver import Driver
-
-
-class Desk:
-    def __init__(self, **settings):
-        self.driver = Driver(Random(0))
-        self.session = self.driver.open()
-        self.driver.commit(self.session, command=commands.CreateQueue("q", settings))
-
-    @property
-    def state(self):
-        return self.driver.master.state
-
-    def enqueue(self, **traits):
-        entry = self.driver.entry(self.session, "q", (Traits(1, **traits),))
-        return self.driver.commit(self.session, entries=(entry,)).ids[0][:2]
-
-    def take(self, queue="q"):
-        granted = self.driver.lease(self.session, queue, 1, 0.0)
-        return granted.lease, granted.spans[0].position
-
-    def settle(self, held, verdict=Verdict.ACK):
-        self.driver.commit(self.session, settlements=(Settlement(*held, 1, verdict),))
-
-    def track(self, *what):
-        return self.driver.ask(self.session, messages.Track, *what).value["state"]
-
-    def wait(self, seconds):
-        until = self.driver.now + seconds
-        while self.driver.now < until:
-            self.driver.step()
+from blizzard.wire.values import Verdict
+from tests.model.desk import Desk
 
 
 def test_messages_sent_singly_and_finished_in_any_order_share_one_row():

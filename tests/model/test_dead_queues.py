@@ -1,0 +1,127 @@
+"""A chosen dead queue, when either end is deleted, and moves out of it."""
+
+import pytest
+
+from blizzard.wire import commands, messages
+from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.values import Traits, Verdict
+from tests.model.desk import Desk
+
+
+def with_dead_queue(source=(), target=()):
+    desk = Desk(**dict(source))
+    desk.command(commands.CreateQueue("failed", dict(target)))
+    desk.command(commands.Configure("q", {"dead_queue": "failed"}))
+    return desk
+
+
+def bury(desk, queue="q"):
+    entry = desk.driver.entry(desk.session, queue, (Traits(1),))
+    id = desk.driver.commit(desk.session, entries=(entry,)).ids[0][:2]
+    desk.settle(desk.take(queue), Verdict.REJECT)
+    return id
+
+
+def copies_wanted(desk):
+    return [shard.copies_wanted for shard in desk.state.catalog.shards.values()]
+
+
+def test_letters_outlive_their_source_and_are_kept_as_their_queues_want():
+    desk = with_dead_queue({"tolerate": 0}, {"tolerate": 1})
+    id = bury(desk)
+    assert (desk.track(id), copies_wanted(desk)) == ("dead", [2])
+    desk.command(commands.Configure("q", {"tolerate": 2}))
+    assert copies_wanted(desk) == [3]
+    desk.command(commands.DeleteQueue("q"))
+    desk.wait(15)
+    desk.driver.restart()
+    assert id[0] not in desk.state.queues and copies_wanted(desk) == [2]
+    desk.command(commands.Configure("failed", {"tolerate": 0}))
+    assert copies_wanted(desk) == [1]
+    desk.settle(desk.take("failed"))
+    assert not desk.state.catalog.shards
+
+
+def test_status_names_the_queue_that_has_a_deleted_sources_lost_letters():
+    desk = with_dead_queue()
+    bury(desk)
+    desk.command(commands.DeleteQueue("q"))
+    desk.wait(1)
+    desk.driver.nodes = ()
+    desk.wait(6)
+    warnings = desk.driver.ask(desk.session, messages.GetStatus).value["warnings"]
+    assert "`blizzard abandon failed`" in warnings[0]
+
+
+def test_the_twin_stands_in_while_the_chosen_queue_is_missing():
+    desk = with_dead_queue({"history": 2})
+    bury(desk)
+    desk.command(commands.DeleteQueue("failed"))
+    desk.wait(5)
+    assert not desk.state.named["q"].history.fates and not desk.state.catalog.batches
+    bury(desk)
+    desk.command(commands.CreateQueue("failed", {}))
+    bury(desk)
+    assert (desk.stats()["dead"], desk.stats("failed")["ready"]) == (1, 1)
+
+
+def test_a_cycle_cannot_be_closed_by_making_a_queue_again():
+    desk = with_dead_queue()
+    desk.command(commands.DeleteQueue("failed"))
+    for target, reason in [("q", "come back"), ("absent", "must exist"), ("q.dead", "must exist")]:
+        with pytest.raises(InvalidArgument, match=reason):
+            desk.command(commands.CreateQueue("failed", {"dead_queue": target}))
+
+
+def test_redrive_takes_back_only_the_queues_own_letters():
+    desk = with_dead_queue()
+    desk.command(commands.CreateQueue("other", {"dead_queue": "failed"}))
+    ours, theirs = bury(desk), bury(desk, "other")
+    desk.command(commands.Redrive("q"))
+    assert (desk.track(ours), desk.track(theirs)) == ("ready", "dead")
+
+
+def test_a_letters_retention_counts_from_its_move():
+    desk = with_dead_queue(target={"retention": 60})
+    id = desk.enqueue()
+    desk.skip(100)
+    desk.settle(desk.take(), Verdict.REJECT)
+    desk.skip(59)
+    assert desk.track(id) == "dead"
+    desk.wait(1)
+    assert desk.track(id) == "expired"
+
+
+def start_slow_move(desk):
+    entry = desk.driver.entry(desk.session, "failed", (Traits(21),))
+    desk.driver.commit(desk.session, entries=(entry,))
+    desk.take("failed")
+    desk.command(commands.StartMove("failed", "q", 2))
+
+
+def test_a_move_keeps_its_rate_across_a_restart_and_leaves_held_and_later_messages():
+    desk = with_dead_queue()
+    start_slow_move(desk)
+    desk.wait(2)
+    assert desk.stats()["ready"] == 4
+    desk.skip(100)
+    assert desk.stats()["ready"] <= 6
+    desk.wait(2)
+    assert desk.stats()["ready"] <= 10
+    late = desk.driver.entry(desk.session, "failed", (Traits(1),))
+    desk.driver.commit(desk.session, entries=(late,))
+    desk.wait(8)
+    failed = desk.stats("failed")
+    assert (failed["moves"][0]["state"], failed["moves"][0]["moved"]) == ("completed", 20)
+    assert (failed["leased"], failed["ready"]) == (1, 1)
+    spans = desk.driver.lease(desk.session, "q", 100, 0.0).spans
+    assert [span.offset + n for span in spans for n in range(span.count)] == list(range(1, 21))
+
+
+def test_a_move_fails_when_its_target_is_deleted():
+    desk = with_dead_queue()
+    start_slow_move(desk)
+    desk.command(commands.DeleteQueue("q"))
+    desk.wait(1)
+    failed = desk.stats("failed")
+    assert (failed["moves"][0]["state"], failed["ready"]) == ("failed", 20)
