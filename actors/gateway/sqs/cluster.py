@@ -43,7 +43,8 @@ class Cluster:
             lookups.pop(name, None)
             lookup = lookups[name] = _Lookup(self._ask_about(name), now + _FRESH_SECONDS)
         if lookup.description is None:
-            lookup.description = Description(await _result(lookup.call))
+            report = await _result(lookup.call)
+            lookup.description = lookup.description or Description(report)
         return lookup.description
 
     async def change(

@@ -67,7 +67,7 @@ async def _settle(
             parsed.append(error)
     joined = _joined([each for each in parsed if isinstance(each, Settlement)])
     command = commands.Settle(queue, joined, not is_fifo, float(limits.VISIBILITY_MAX))
-    standings = iter(await cluster.command(command))
+    standings = iter(await cluster.command(command) if joined else ())
     return [
         _outcome(each.verdict, next(standings), is_fifo) if isinstance(each, Settlement) else each
         for each in parsed
