@@ -11,6 +11,7 @@ from bench import report
 from bench.churn import commands as churn
 from bench.decode import decode
 from bench.fairness import fairness
+from bench.gateway import gateway
 from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
 from bench.runner import alternate
@@ -29,6 +30,7 @@ app.command()(churn.repair)
 app.command()(churn.disk)
 app.command()(decode)
 app.command()(fairness)
+app.command()(gateway)
 app.command()(peers)
 app.command()(scale)
 app.command()(slides)
