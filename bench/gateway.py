@@ -21,7 +21,7 @@ from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, Size
 from bench.results import Results
 from bench.system import BenchError
 from bench.usage import cpu_by_process, cpu_seconds, cpu_since
-from blizzard.supervisor import environment_with_this_package
+from blizzard.children import environment_with_this_package
 
 BATCH = 10
 RATE_MIN = 5000

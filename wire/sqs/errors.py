@@ -16,7 +16,12 @@ _LEGACY_CODES = {
         "UnsupportedOperation",
     )
 }
-_STATUSES = {"OverLimit": 403, "ResourceNotFoundException": 404, "ServiceUnavailable": 503}
+_STATUSES = {
+    "AccessDenied": 403,
+    "OverLimit": 403,
+    "ResourceNotFoundException": 404,
+    "ServiceUnavailable": 503,
+}
 
 
 class SqsError(Exception):

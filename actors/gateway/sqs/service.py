@@ -52,6 +52,7 @@ _CODES: dict[type[errors.BlizzardError], str] = {
     errors.QueueNotFound: "QueueDoesNotExist",
     errors.InvalidArgument: "InvalidParameterValue",
     errors.QueueFull: "OverLimit",
+    errors.NotAllowed: "AccessDenied",
 }
 
 
