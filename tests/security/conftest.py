@@ -1,13 +1,19 @@
 from contextlib import closing
 
 import pytest
+from support import wait_until
 
-from .rig import Rig
+from .rig import Rig, free_port
 
 
 @pytest.fixture(scope="package")
 def shared_rig(tmp_path_factory):
-    with closing(Rig(tmp_path_factory.mktemp("keyed"))) as rig:
+    """Its second node publishes on a known port."""
+    with closing(Rig(tmp_path_factory.mktemp("keyed"), nodes=1)) as rig:
+        port = free_port()
+        rig.processes.start("node-2", node_flags=["--publish-port", str(port)])
+        wait_until(lambda: len(rig.nodes()) == 2)
+        rig.publisher = f"tcp://127.0.0.1:{port}"
         yield rig
 
 

@@ -1,6 +1,7 @@
 """A cluster with keys, and bare sockets that can say anything to it."""
 
 import itertools
+from socket import create_server
 
 import zmq
 from support import PATIENCE_SECONDS, local_cluster, wait_until
@@ -17,11 +18,11 @@ _numbers = itertools.count(1)
 
 
 class Rig:
-    def __init__(self, directory, nodes=2, master_flags=(), keyed=True):
+    def __init__(self, directory, nodes=2, master_flags=()):
         self.keyring = Keyring(directory / "keys")
         self.keyring.create()
-        self.member_key = self.keyring.path_of("member") if keyed else ""
-        self.admin_key = self.keyring.path_of("admin") if keyed else ""
+        self.member_key = self.keyring.path_of("member")
+        self.admin_key = self.keyring.path_of("admin")
         self.cluster = local_cluster(directory / "data", nodes, master_flags, (), self.member_key)
         self.address, self.processes = self.cluster.address, self.cluster._processes
         self.admin = self.client(self.admin_key)
@@ -118,6 +119,11 @@ class Line:
             event = zmq.Event(int.from_bytes(self._monitor.recv_multipart()[0][:2], "little"))
             if event.name.startswith("HANDSHAKE"):
                 return event == zmq.Event.HANDSHAKE_SUCCEEDED
+
+
+def free_port():
+    with create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def block_for(batch, queue, body=b"body"):

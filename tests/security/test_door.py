@@ -1,12 +1,10 @@
 """Who gets a connection at all: to the master, to a node, and to a node's PUB socket."""
 
 import asyncio
-import socket
-from contextlib import closing
 
 import pytest
 import zmq
-from support import PATIENCE_SECONDS, drain, run_blizzard, wait_until
+from support import PATIENCE_SECONDS, run_blizzard, wait_until
 
 import blizzard
 from blizzard.actors.runtime.security.keyring import Keyring
@@ -14,31 +12,17 @@ from blizzard.actors.runtime.security.keys import read_key, write_private
 from blizzard.wire import messages
 from blizzard.wire.permits import Role
 
-from .rig import Rig
-
 
 @pytest.fixture(scope="module")
-def door(tmp_path_factory):
-    """Its second node publishes on a known port."""
-    with closing(Rig(tmp_path_factory.mktemp("door"), nodes=1)) as rig:
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
-        rig.processes.start("node-2", node_flags=["--publish-port", str(port)])
-        wait_until(lambda: len(rig.nodes()) == 2)
-        rig.publisher = f"tcp://127.0.0.1:{port}"
-        yield rig
-
-
-@pytest.fixture(scope="module")
-def bad_keys(door, tmp_path_factory):
+def bad_keys(shared_rig, tmp_path_factory):
     """Each is a member's, the role that could do the most."""
     directory = tmp_path_factory.mktemp("bad-keys")
     Keyring(directory).create()
-    unlisted = read_key(door.member_key)
+    unlisted = read_key(shared_rig.member_key)
     unlisted.secret = bytes(range(32))
     write_private(directory / "unknown.key", unlisted)
-    revoked = door.new_key(role=Role.MEMBER)
-    door.revoke(revoked)
+    revoked = shared_rig.new_key(role=Role.MEMBER)
+    shared_rig.revoke(revoked)
     unknown, foreign = directory / "unknown.key", directory / "member.key"
     return {"unknown": unknown, "revoked": revoked, "foreign": foreign, "none": ""}
 
@@ -52,17 +36,16 @@ REASONS = {
 
 
 @pytest.mark.parametrize("bad", REASONS)
-def test_every_socket_refuses_a_bad_key(door, bad_keys, bad):
-    routers = [(address, zmq.DEALER) for address in (door.address, *door.nodes().values())]
-    for address, kind in [*routers, (door.publisher, zmq.SUB)]:
-        assert door.dial(address, door.member_key, kind, watched=True).is_admitted()
-        assert not door.dial(address, bad_keys[bad], kind, watched=True).is_admitted()
-    door.hang_up()
+def test_every_socket_refuses_a_bad_key(rig, bad_keys, bad):
+    routers = [(address, zmq.DEALER) for address in (rig.address, *rig.nodes().values())]
+    for address, kind in [*routers, (rig.publisher, zmq.SUB)]:
+        assert rig.dial(address, rig.member_key, kind, watched=True).is_admitted()
+        assert not rig.dial(address, bad_keys[bad], kind, watched=True).is_admitted()
 
 
 @pytest.mark.parametrize("bad", REASONS)
-def test_a_client_is_told_why(door, bad_keys, bad):
-    with door.client(bad_keys[bad]) as client:
+def test_a_client_is_told_why(rig, bad_keys, bad):
+    with rig.client(bad_keys[bad]) as client:
         queue = client.queue("any")
         for call in (client.status, lambda: queue.enqueue(b""), queue.dequeue):
             with pytest.raises(blizzard.NotAllowed, match=REASONS[bad]):
@@ -70,32 +53,32 @@ def test_a_client_is_told_why(door, bad_keys, bad):
 
 
 @pytest.mark.parametrize("bad", ["revoked", "none"])
-def test_a_node_is_told_why(door, bad_keys, bad, tmp_path):
+def test_a_node_is_told_why(rig, bad_keys, bad, tmp_path):
     flags = ["--key-file", bad_keys[bad]] if bad_keys[bad] else []
-    result = run_blizzard("node", "--dir", tmp_path, "--master", door.address, *flags)
+    result = run_blizzard("node", "--dir", tmp_path, "--master", rig.address, *flags)
     assert result.returncode == 1
     assert REASONS[bad] in result.stderr.decode().splitlines()[-1]
 
 
-def test_a_cluster_without_keys_says_so(shared_cluster, door):
+def test_a_cluster_without_keys_says_so(shared_cluster, rig):
     for _ in range(10):
         with (
-            blizzard.Client(shared_cluster.address, key=door.admin_key) as client,
+            blizzard.Client(shared_cluster.address, key=rig.admin_key) as client,
             pytest.raises(blizzard.NotAllowed, match="runs without keys"),
         ):
             client.status()
 
 
-def test_only_members_may_subscribe(door):
-    for key in (door.admin_key, door.new_key(door.new_queue())):
-        assert not door.dial(door.publisher, key, zmq.SUB, watched=True).is_admitted()
+def test_only_members_may_subscribe(rig):
+    for key in (rig.admin_key, rig.new_key(rig.new_queue())):
+        assert not rig.dial(rig.publisher, key, zmq.SUB, watched=True).is_admitted()
 
 
-def test_a_revoked_subscriber_gets_nothing_more(door):
-    queue, key = door.new_queue(), door.new_key(role=Role.MEMBER)
+def test_a_revoked_subscriber_gets_nothing_more(rig):
+    queue, key = rig.new_queue(), rig.new_key(role=Role.MEMBER)
     revoked, kept = (
-        door.dial(door.publisher, each, zmq.SUB, watched=True, subscribe=b"")
-        for each in (key, door.member_key)
+        rig.dial(rig.publisher, each, zmq.SUB, watched=True, subscribe=b"")
+        for each in (key, rig.member_key)
     )
 
     def hears(line, body):
@@ -106,49 +89,49 @@ def test_a_revoked_subscriber_gets_nothing_more(door):
 
     assert revoked.is_admitted()
     wait_until(lambda: queue.enqueue(b"before") and hears(revoked, b"before"))
-    door.revoke(key)
+    rig.revoke(key)
     assert not revoked.is_admitted()
     wait_until(lambda: queue.enqueue(b"secret") and hears(kept, b"secret"))
     assert not hears(revoked, b"secret")
 
 
-def test_revocation_cuts_open_connections_and_no_others(door):
-    queue = door.new_queue()
-    key = door.new_key(queue)
-    node, address = next(iter(door.nodes().items()))
-    spoke, silent = (door.dial(address, key, watched=True) for _ in range(2))
-    other = door.dial(address, door.admin_key, watched=True)
+def test_revocation_cuts_open_connections_and_no_others(rig):
+    queue = rig.new_queue()
+    key = rig.new_key(queue)
+    node, address = next(iter(rig.nodes().items()))
+    spoke, silent = (rig.dial(address, key, watched=True) for _ in range(2))
+    other = rig.dial(address, rig.admin_key, watched=True)
     assert spoke.is_admitted() and silent.is_admitted() and other.is_admitted()
     for line in (spoke, other):
         assert line.ask(messages.Fetch(0, node)) == messages.Fetched(0)
-    door.revoke(key)
+    rig.revoke(key)
     assert not spoke.is_admitted() and not silent.is_admitted()
     assert other.ask(messages.Fetch(0, node)) == messages.Fetched(0)
     assert not other._monitor.poll(0)
 
 
-def test_a_revoked_worker_is_stopped_and_its_message_returns(door):
-    queue = door.new_queue()
-    key = door.new_key(queue)
+def test_a_revoked_worker_is_stopped_and_its_message_returns(rig):
+    queue = rig.new_queue()
+    key = rig.new_key(queue)
     queue.enqueue(b"held")
 
     async def work():
-        async with blizzard.AsyncClient(door.address, key=key) as client:
+        async with blizzard.AsyncClient(rig.address, key=key) as client:
             own = client.queue(queue.name)
             held = await own.dequeue()
             waiting = asyncio.create_task(own.dequeue(wait=PATIENCE_SECONDS))
-            await asyncio.to_thread(door.revoke, key)
+            await asyncio.to_thread(rig.revoke, key)
             for call in (waiting, held.ack(), own.enqueue(b"late")):
                 with pytest.raises(blizzard.NotAllowed, match="revoked"):
                     await call
 
     asyncio.run(work())
-    assert wait_until(lambda: drain(queue)) == [b"held"]
+    assert queue.dequeue(wait=PATIENCE_SECONDS).body == b"held"
 
 
 @pytest.mark.parametrize("harm", ["cut", "delete", "expose"])
-def test_a_bad_list_changes_nothing(door, bad_keys, harm):
-    path = door.keyring.allow_list
+def test_a_bad_list_changes_nothing(rig, bad_keys, harm):
+    path = rig.keyring.allow_list
     good = path.read_bytes()
     harms = {
         "cut": lambda: path.write_bytes(good[:-40]),
@@ -160,11 +143,11 @@ def test_a_bad_list_changes_nothing(door, bad_keys, harm):
         path.write_bytes(good)
         path.chmod(0o600)
 
-    door.change_keys(harms[harm], logged="the last good list of keys stays in force")
+    rig.change_keys(harms[harm], logged="the last good list of keys stays in force")
     try:
-        assert door.dial(door.address, door.admin_key, watched=True).is_admitted()
+        assert rig.dial(rig.address, rig.admin_key, watched=True).is_admitted()
         for key in bad_keys.values():
-            assert not door.dial(door.address, key, watched=True).is_admitted()
+            assert not rig.dial(rig.address, key, watched=True).is_admitted()
     finally:
-        door.hang_up()
-        door.change_keys(mend)
+        rig.hang_up()
+        rig.change_keys(mend)
