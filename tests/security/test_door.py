@@ -8,7 +8,7 @@ from support import PATIENCE_SECONDS, run_blizzard, wait_until
 
 import blizzard
 from blizzard.actors.runtime.security.keyring import Keyring
-from blizzard.actors.runtime.security.keys import read_key, write_private
+from blizzard.actors.runtime.security.keys import read_allow_list, read_key, write_private
 from blizzard.wire import messages
 from blizzard.wire.permits import Role
 
@@ -132,17 +132,12 @@ def test_a_revoked_worker_is_stopped_and_its_message_returns(rig):
 @pytest.mark.parametrize("harm", ["cut", "delete", "expose"])
 def test_a_bad_list_changes_nothing(rig, bad_keys, harm):
     path = rig.keyring.allow_list
-    good = path.read_bytes()
+    good, whole = path.read_bytes(), read_allow_list(path)
     harms = {
         "cut": lambda: path.write_bytes(good[:-40]),
         "delete": path.unlink,
         "expose": lambda: path.chmod(0o666),
     }
-
-    def mend():
-        path.write_bytes(good)
-        path.chmod(0o600)
-
     rig.change_keys(harms[harm], logged="the last good list of keys stays in force")
     try:
         assert rig.dial(rig.address, rig.admin_key, watched=True).is_admitted()
@@ -150,4 +145,4 @@ def test_a_bad_list_changes_nothing(rig, bad_keys, harm):
             assert not rig.dial(rig.address, key, watched=True).is_admitted()
     finally:
         rig.hang_up()
-        rig.change_keys(mend)
+        rig.change_keys(lambda: write_private(path, whole))
