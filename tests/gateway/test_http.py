@@ -1,10 +1,14 @@
 """The gateway as an HTTP server: what it passes on, what it refuses, and how it stops."""
 
+import json
+
 import pytest
 from botocore.exceptions import ClientError
+from support import wait_until
 
 from blizzard.actors.gateway.sqs import REQUEST_BYTES_MAX
 from tests.gateway.calls import JSON, fetch, list_queues, read_answer, send_raw, sqs_client
+from tests.gateway.running import Gateway
 
 POST = ["POST / HTTP/1.1", "X-Amz-Target: AmazonSQS.ListQueues", f"Content-Type: {JSON}"]
 
@@ -79,3 +83,33 @@ def test_anything_else_is_not_found(gateway, method, path):
 def test_health_answers_get_and_head(gateway):
     assert fetch(gateway.url, "/healthz")[::2] == (200, "ok\n")
     assert fetch(gateway.url, "/healthz", "HEAD")[::2] == (200, "")
+
+
+def test_an_old_sdk_that_posts_to_the_queues_url_is_told_to_upgrade(gateway):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    answer = fetch(gateway.url, "/123456789012/orders", "POST", form, b"Action=ReceiveMessage")
+    assert answer.status == 400
+    assert "upgrade" in answer.text.lower()
+
+
+def start_long_poll(gateway, queue):
+    url = f"{gateway.url}/123456789012/{queue.name}"
+    body = json.dumps({"QueueUrl": url, "WaitTimeSeconds": 20}).encode()
+    head = [line.replace("ListQueues", "ReceiveMessage") for line in POST]
+    connection = send_raw(gateway.url, [*head, f"Content-Length: {len(body)}"], body)
+    wait_until(lambda: queue.stats()["waiting_consumers"])
+    return connection
+
+
+def test_a_long_poll_ends_when_its_caller_hangs_up(gateway, queue):
+    start_long_poll(gateway, queue).close()
+    # Less than the poll's own wait, which would end it anyway.
+    wait_until(lambda: not queue.stats()["waiting_consumers"], timeout=15)
+
+
+def test_sigterm_answers_a_long_poll_with_no_messages(shared_cluster, queue):
+    with Gateway(shared_cluster.address) as stopping:
+        poll = start_long_poll(stopping, queue)
+        assert stopping.stop() == 0
+    answer = read_answer(poll)
+    assert (answer.status, answer.json) == (200, {})
