@@ -81,6 +81,14 @@ class Election:
             if is_better and waited < _COURTESY_SECONDS:
                 return None
         unheard = [seat for seat in others if all(each.seat.id != seat.id for each in rivals)]
+        # If it led on a backup, its snapshot would replace the only state that is up to date.
+        if not is_listed and unheard and self._hears_no_node(state, identity):
+            self._explain(
+                "neither a node nor the other masters can tell it that its state is the latest. "
+                "Start them, or see `blizzard promote --help`",
+                waited,
+            )
+            return None
         if waited < self._wait(roll, unheard, state, identity):
             return None
         epoch = max(roll.epoch, state.root.epoch) + 1
@@ -122,14 +130,18 @@ class Election:
         members = state.root.members
         if not state.root.history:
             return _RESTARTED_WAIT_SECONDS if unheard else _FOUNDER_WAIT_SECONDS
-        if members and not any(
-            beat.cluster == identity.cluster or node in members
-            for node, beat in self._beats.items()
-        ):
+        if self._hears_no_node(state, identity):
             return _NO_NODES_WAIT_SECONDS
         if unheard or not members.keys() <= self._beats.keys():
             return _RESTARTED_WAIT_SECONDS
         return 0.0 if members else _FOUNDER_WAIT_SECONDS
+
+    def _hears_no_node(self, state: State, identity: Identity) -> bool:
+        members = state.root.members
+        return bool(members) and not any(
+            beat.cluster == identity.cluster or node in members
+            for node, beat in self._beats.items()
+        )
 
     def _canvass(self, others: list[Seat], state: State, now: float) -> None:
         if now - self._canvassed >= _CANVASS_SECONDS:
