@@ -9,6 +9,7 @@ from blizzard.actors.master.group.tail import Tail
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.runtime.contract import Hangup, Outbox, Subscribe
 from blizzard.actors.runtime.storage import Volume
+from blizzard.wire.errors import CannotStart
 from blizzard.wire.group import Follow, Seat, Shipment, SnapshotPart
 
 _REPORT_SECONDS = 0.1
@@ -27,7 +28,7 @@ class Standby:
         self._outbox = outbox
         self._open(now)
         self._epoch = self._clock_epoch = 0
-        self._leader = self._publisher = ""
+        self._leader = self._publisher = self._leader_id = ""
         self._heard = self._dialled = self._reported = float("-inf")
         self._download: Download | None = None
         self._has_news = False
@@ -45,6 +46,7 @@ class Standby:
             if roll.leader.address != self._seat.address:
                 logger.info("following", leader=roll.leader.address, epoch=roll.epoch)
                 self._leader, self._publisher = roll.leader.address, roll.publisher
+                self._leader_id = roll.leader.id
                 self._dial(now)
 
     def hang_up(self) -> None:
@@ -60,7 +62,7 @@ class Standby:
             offset = shipment.time_ms / 1000 - now
             if offset > self.clock_offset or self._clock_epoch != self._epoch:
                 self.clock_offset, self._clock_epoch = offset, self._epoch
-            self._heard = now
+            self._hear(now)
             if payload:
                 self._has_news, self._download = True, None
                 for content in _decode(payload):
@@ -77,7 +79,8 @@ class Standby:
             download = self._download = Download(part.position, part.count)
         if (part.position, part.number) == (download.position, download.parts):
             download.add(payload)
-            self._has_news, self._heard = True, now
+            self._has_news = True
+            self._hear(now)
 
     def on_tick(self, now: float) -> None:
         self._has_news |= now - self._reported >= _REPORT_SECONDS
@@ -101,6 +104,15 @@ class Standby:
             position = state.stamp if state.root.history else None
             progress = (download.position.index, download.parts) if download else (0, 0)
             self._outbox.send(self._leader, Follow(self._seat, self._epoch, position, *progress))
+
+    def _hear(self, now: float) -> None:
+        # It would pass for a later run of the leader, and could take over while that still leads.
+        if self._leader_id == self._seat.id:
+            raise CannotStart(
+                f"{self._volume.where} is a copy of the directory of the leader at {self._leader}; "
+                "give this master an empty directory, and it fetches the state by itself"
+            )
+        self._heard = now
 
     def _dial(self, now: float) -> None:
         self._dialled, self._has_news = now, True
