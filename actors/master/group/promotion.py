@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
-from blizzard.actors.master.group.roll import ROLL_VERSION, Roll
+from blizzard.actors.master.group.roll import ROLL_VERSION, Registry, Roll
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.runtime.directory import IDENTITY_FILE, Identity, save_identity
 from blizzard.actors.runtime.process import open_volume
@@ -27,12 +27,12 @@ def promote(directory: Path, etcd: EtcdSettings | None) -> None:
             return
         with closing(Etcd(etcd)) as registry:
             try:
-                _list_alone(registry, volume.identity, root.epoch)
+                list_alone(registry, volume.identity, root.epoch)
             except OSError as error:
                 raise BlizzardError(f"{error}; check --etcd, and run this again") from None
 
 
-def _list_alone(registry: Etcd, identity: Identity, epoch: int) -> None:
+def list_alone(registry: Registry, identity: Identity, epoch: int) -> None:
     view = registry.read()
     old = view.roll()
     if view.is_led:

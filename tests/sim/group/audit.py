@@ -43,7 +43,8 @@ class Audit:
             self._compare_with_leader(machine)
             return
         roll, process = self._etcd.roll, machine.process
-        if roll and process and roll.leader != machine.seat and leader.has_lease(process.now):
+        is_succeeded = roll is not None and roll.epoch > machine.state.root.epoch
+        if is_succeeded and process and leader.has_lease(process.now):
             raise Breach("split brain", f"{machine.name} trusts its lease, and etcd holds {roll}")
         start = machine.state.root.history[-1]
         if start.index <= leader.confirmed > self._reach.get(start.incarnation, 0):

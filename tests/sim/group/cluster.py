@@ -5,6 +5,7 @@ from random import Random
 
 from blizzard.actors.master.actor import Master
 from blizzard.actors.master.group.member import Member
+from blizzard.actors.master.group.promotion import list_alone
 from blizzard.actors.master.group.roll import ERRAND
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.state import State
@@ -93,6 +94,15 @@ class MemberMachine(MasterMachine):
         if self.member is not None:
             self.registry.close()
         self.kill()
+
+    def promote(self) -> None:
+        """Stop it, run `blizzard promote` on its directory, and start it again."""
+        self.kill()
+        volume = self.volume(self._world.random)
+        registry = SimRegistry(self._cluster.etcd, self._world, self._network, "operator")
+        list_alone(registry, volume.identity, Journal(volume, 0.0, 0.0).state.root.epoch)
+        registry.close()
+        self.start()
 
     def _new_process(self) -> Process:
         if self.is_single:

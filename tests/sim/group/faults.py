@@ -38,6 +38,10 @@ class GroupFaults(Faults):
     def kinds(self) -> dict[Callable[[], None], float]:
         inherited = {kind: weight / 2 for kind, weight in super().kinds().items()}
         del inherited[self._harm.swap_master]
+        if self._cluster.plan.nodes == 1:
+            # With no node left to vouch for it, a restarted master waits for an operator.
+            for kind in (self._harm.wipe_node, self._harm.lose_node, self._harm.restore_node):
+                del inherited[kind]
         return inherited | {
             self.crash_master: 4,
             self.crash_any_master: 3,

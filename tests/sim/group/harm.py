@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-import msgspec
-
-from blizzard.actors.master.group.roll import ERRAND, Roll
+from blizzard.actors.master.group.roll import ERRAND
 from blizzard.actors.runtime.contract import Event, Finished, Received
 from blizzard.actors.runtime.directory import IDENTITY_FILE, read_identity
 from blizzard.wire.group import Canvass, Seat
@@ -37,7 +35,7 @@ class GroupHarm:
         self._world = cluster.world
         self._random = cluster.world.random
         self._restored: dict[MemberMachine, _Restored] = {}
-        self._lost_roll: Roll | None = None
+        self._led_last: MemberMachine | None = None
         self._healed = False
         cluster.watchers.append(self._watch_restored)
 
@@ -77,8 +75,16 @@ class GroupHarm:
         self._restored.pop(member, None)
         if backup is not None:
             self._restored[member] = _Restored(None)
+            if self._world.chance(0.4):
+                self._leave_alone(member)
         self._world.after(self._world.spread(0.005, 2.0), member.start)
         return True
+
+    def _leave_alone(self, member: MemberMachine) -> None:
+        """The others are silent for longer than it waits for them, so only nodes can stop it."""
+        for other in self._cluster.members:
+            if other is not member and other.process is not None:
+                other.process.pause(self._world.random.uniform(4, 8))
 
     def _can_spare(self, member: MemberMachine) -> bool:
         listed = self._listed_ids()
@@ -127,23 +133,15 @@ class GroupHarm:
         if self._cluster.leader is None or self._restored or not has_joined:
             return False
         self._world.counts["wiped etcds"] += 1
-        self._lost_roll = self._etcd.roll
+        self._led_last = self._cluster.leader
         self._etcd.lose_data()
         return True
 
     def _promote_if_stranded(self) -> None:
         """The operator's part, if the leader or a listed standby died before the roll was back."""
-        roll = self._lost_roll
-        if self._etcd.roll is not None or roll is None or roll.leader is None:
-            return
-        for member in self._cluster.members:
-            member.kill()
-        self._world.counts["promotions"] += 1
-        promoted = msgspec.structs.replace(
-            roll, epoch=roll.epoch + 1, leader=None, in_sync=(roll.leader,)
-        )
-        self._etcd.put(msgspec.json.encode(promoted))
-        self._cluster.start()
+        if self._etcd.roll is None and self._led_last is not None:
+            self._world.counts["promotions"] += 1
+            self._led_last.promote()
 
 
 def _ends_a_call(event: Event) -> bool:

@@ -33,7 +33,10 @@ def _bid_as_if_listed(election: Election, roll: Roll | None, *rest: Any) -> Roll
 
 def _bid_unwarned(election: Election, *arguments: Any) -> Roll | None:
     election._beats = {node: replace(beat, seen=None) for node, beat in election._beats.items()}
-    election._rivals.clear()
+    election._rivals = {
+        seat: (replace(canvass, epoch=0), heard)
+        for seat, (canvass, heard) in election._rivals.items()
+    }
     return _bid(election, *arguments)
 
 
@@ -44,7 +47,7 @@ RULES: dict[str, tuple[type, str, object]] = {
     "wait out a failed swap": (Leader, "_awaited", _listed_or_keeping_up),
     "only the listed lead": (Election, "bid", _bid_as_if_listed),
     "trust no restored master": (Election, "bid", _bid_unwarned),
-    "hear the nodes": (Election, "on_heartbeat", lambda *_: None),
-    "hear the other masters": (Election, "on_canvass", lambda *_: None),
+    "hear the nodes": (Election, "bid", _bid_unwarned),
+    "hear the other masters": (Election, "bid", _bid_unwarned),
     "nodes follow one history": (Membership, "_follows", lambda *_: True),
 }

@@ -175,6 +175,31 @@ def test_restored_master_does_not_lead_once_warned(witness):
         stage.require_nothing_lost()
 
 
+def test_restored_master_that_hears_nobody_waits_and_overwrites_no_standby():
+    with staged_group() as stage:
+        leader, standby = stage.roles()
+        backup = leader.back_up()
+        stage.fill(3)
+        for machine in stage.cluster.machines:
+            machine.cut_power()
+        leader.swap(backup)
+        leader.start()
+        assert stage.stays_leaderless(60)
+        standby.start()
+        stage.world.run_for(5)
+        stage.require_nothing_lost()
+
+
+def test_copy_of_the_leaders_directory_is_refused_as_a_standby():
+    with staged_group() as stage:
+        leader, standby = stage.roles()
+        standby.swap(leader.back_up())
+        standby.start()
+        stage.until(lambda: stage.exits, within=5)
+        [(machine, error)] = stage.exits
+        assert machine is standby and "is a copy of the directory of the leader" in str(error)
+
+
 def test_lease_that_has_run_out_is_not_trusted_while_etcd_still_shows_it():
     with staged_group() as stage:
         leader, _ = stage.roles()

@@ -38,10 +38,7 @@ FAULTS = {
     "wait until etcd has dropped": lambda faults: [faults.unseat_leader],
     "wait before listing": lambda faults: [faults.stop_master],
     "only the listed lead": lambda faults: [faults.cut_off_master, faults.crash_master],
-    "trust no restored master": lambda faults: [
-        faults._group_harm.restore_member,
-        faults.black_out,
-    ],
+    "trust no restored master": lambda faults: [faults._group_harm.restore_member],
 }
 
 
@@ -49,5 +46,5 @@ FAULTS = {
 def test_some_seed_fails_without_the_rule(rule, monkeypatch):
     monkeypatch.setattr(*sabotage.RULES[rule])
     monkeypatch.setattr(GroupFaults, "kinds", lambda faults: dict.fromkeys(FAULTS[rule](faults), 1))
-    found = (each.kind for seed in range(200) for each in simulate(seed, failover=True).violations)
+    found = (each.kind for seed in range(60) for each in simulate(seed, failover=True).violations)
     assert next(found) in ("listed but behind", "split brain")

@@ -141,10 +141,18 @@ def test_leader_serves_while_etcd_is_down_and_its_standby_answers():
         stage.require_nothing_lost()
 
 
-def test_leader_writes_the_roll_again_when_etcd_loses_its_data():
+@pytest.mark.parametrize("has_backup", [False, True])
+def test_leader_writes_the_roll_again_when_etcd_loses_its_data(has_backup):
     with staged_group(3) as stage:
-        leader, *_ = stage.roles()
+        first, backup = stage.cluster.leader, stage.etcd.text
+        first.stop()
+        stage.until_succeeded(first)
+        first.start()
+        stage.until_in_sync()
+        leader = stage.cluster.leader
         stage.etcd.lose_data()
+        if has_backup:
+            stage.etcd.put(backup)
         stage.fill(5, pause=0.2)
         stage.until_in_sync()
         assert stage.cluster.leader is leader
@@ -153,7 +161,7 @@ def test_leader_writes_the_roll_again_when_etcd_loses_its_data():
         stage.require_nothing_lost()
 
 
-def test_nobody_leads_when_the_roll_is_lost_together_with_the_leader():
+def test_it_takes_a_promotion_when_the_roll_is_lost_together_with_the_leader():
     with staged_group() as stage:
         leader, standby = stage.roles()
         stage.separate(standby.name, [leader.name, ETCD])
@@ -162,8 +170,10 @@ def test_nobody_leads_when_the_roll_is_lost_together_with_the_leader():
         stage.etcd.lose_data()
         standby.kill()
         stage.network.mend()
-        standby.start()
+        stage.cluster.start()
         assert stage.stays_leaderless()
+        leader.promote()
+        stage.require_nothing_lost()
 
 
 def test_single_master_becomes_the_first_of_a_group_with_its_data():
