@@ -8,6 +8,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from blizzard.actors.gateway.sqs.exchange import TARGET_PREFIX
+from blizzard.actors.gateway.sqs.service import OPERATIONS
+
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NODE_STATES = ("up", "suspect", "dead", "retiring")
 MESSAGE_STATES = ("ready", "leased", "delayed", "dead")
@@ -47,7 +50,6 @@ class Metrics(Collector):
     def __init__(self) -> None:
         self._sqs_calls: Counter[tuple[str, int]] = Counter()
         self._pages: Counter[int] = Counter()
-        self._real_targets: set[str] = set()
         self._status: Mapping[str, Any] | None = None
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -55,9 +57,8 @@ class Metrics(Collector):
 
     def count_sqs_call(self, target: str, status: int) -> None:
         # Callers choose the target, and must not be able to make series without end.
-        if status == 200:
-            self._real_targets.add(target)
-        self._sqs_calls[target if target in self._real_targets else "other", status] += 1
+        operation = target.removeprefix(TARGET_PREFIX)
+        self._sqs_calls[operation if operation in OPERATIONS else "other", status] += 1
 
     def count_page(self, status: int) -> None:
         self._pages[status] += 1
@@ -69,8 +70,8 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         calls = _family("gateway_sqs_requests_total", "SQS calls answered.", "operation", "status")
-        for (target, status), count in self._sqs_calls.items():
-            calls.add_metric([target.removeprefix("AmazonSQS."), str(status)], count)
+        for (operation, status), count in self._sqs_calls.items():
+            calls.add_metric([operation, str(status)], count)
         pages = _family("gateway_page_requests_total", "Other requests answered.", "status")
         for status, count in self._pages.items():
             pages.add_metric([str(status)], count)

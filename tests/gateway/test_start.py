@@ -9,7 +9,7 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, local_cluster, run_blizzard
+from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 from blizzard import CannotStart, InvalidArgument
 from blizzard.actors.gateway.keys import read_keys
@@ -78,18 +78,6 @@ def test_boto3_works_over_tls_and_plain_http_is_dropped(shared_cluster, queue, k
         sqs = sqs_client(gateway.url, KEY, SECRET, verify=str(certificate))
         assert gateway.url.startswith("https://")
         assert f"{gateway.url}/123456789012/{queue.name}" in sqs.list_queues()["QueueUrls"]
-
-
-def test_a_gateway_that_the_master_refuses_says_so(tmp_path):
-    assert run_blizzard("keys", "init", "--dir", tmp_path).returncode == 0
-    with (
-        local_cluster(tmp_path / "cluster", 1, key_file=tmp_path / "member.key") as cluster,
-        Gateway(cluster.address) as gateway,
-    ):
-        status, health = fetch(gateway.url, "/api/status"), fetch(gateway.url, "/healthz")
-    assert (status.status, health.status) == (403, 503)
-    assert "give the gateway an administrator's --key-file" in status.text
-    assert "refuses this gateway" in health.text
 
 
 def test_files_that_will_not_do_for_tls_are_explained(tmp_path):

@@ -5,38 +5,55 @@ import signal
 import socket
 import subprocess
 
+import pytest
 from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, is_running, run_blizzard, wait_until
 
 from tests.gateway.calls import fetch
+from tests.gateway.running import Gateway
 
 
-def test_up_runs_a_gateway_and_restarts_it_on_the_same_port_with_the_same_options(tmp_path):
-    command = [*BLIZZARD, "up", "--dir", tmp_path, "--nodes", "1", "--listen", "127.0.0.1:0"]
-    assert run_blizzard("keys", "init", "--dir", tmp_path / "keys").returncode == 0
-    command += ["--allow-host", "queues.example", "--key-file", tmp_path / "keys/member.key"]
-    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as up:
-
-        def gateway_pid():
-            find = ["pgrep", "-P", str(up.pid), "-f", "blizzard gateway"]
-            return int(subprocess.check_output(find))
-
-        def masters():
-            try:
-                return fetch(url, "/api/status", headers={"Host": "queues.example"}).json["masters"]
-            except ConnectionError:
-                return None
-
+@pytest.fixture(scope="module")
+def up(tmp_path_factory):
+    """A cluster with keys. Yields the pid of `up`, the master's address and the gateway's URL."""
+    home = tmp_path_factory.mktemp("up")
+    assert run_blizzard("keys", "init", "--dir", home / "keys").returncode == 0
+    command = [*BLIZZARD, "up", "--dir", home, "--nodes", "1", "--listen", "127.0.0.1:0"]
+    command += ["--allow-host", "queues.example", "--key-file", home / "keys/member.key"]
+    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as process:
         try:
-            address, url = up.stdout.readline().strip(), up.stdout.readline().strip()
-            assert wait_until(masters)[0]["address"] == address
-            os.kill(first := gateway_pid(), signal.SIGKILL)
-            wait_until(lambda: not is_running(first))
-            assert wait_until(masters)[0]["address"] == address
-            second = gateway_pid()
+            yield process.pid, process.stdout.readline().strip(), process.stdout.readline().strip()
+            last = gateway_pid(process.pid)
         finally:
-            up.terminate()
-        assert up.wait(PATIENCE_SECONDS) == 0
-    assert not is_running(second)
+            process.terminate()
+        assert process.wait(PATIENCE_SECONDS) == 0
+    assert not is_running(last)
+
+
+def gateway_pid(parent):
+    return int(subprocess.check_output(["pgrep", "-P", str(parent), "-f", "blizzard gateway"]))
+
+
+def test_up_restarts_its_gateway_on_the_same_port_with_the_same_options(up):
+    pid, address, url = up
+
+    def masters():
+        try:
+            return fetch(url, "/api/status", headers={"Host": "queues.example"}).json["masters"]
+        except ConnectionError:
+            return None
+
+    assert masters()[0]["address"] == address
+    os.kill(first := gateway_pid(pid), signal.SIGKILL)
+    wait_until(lambda: not is_running(first))
+    assert wait_until(masters)[0]["address"] == address
+
+
+def test_a_gateway_without_the_clusters_key_says_that_it_is_refused(up):
+    with Gateway(up[1]) as keyless:
+        status, health = fetch(keyless.url, "/api/status"), fetch(keyless.url, "/healthz")
+    assert (status.status, health.status) == (403, 503)
+    assert "give the gateway an administrator's --key-file" in status.text
+    assert "refuses this gateway" in health.text
 
 
 def test_up_says_what_to_do_when_the_gateways_port_is_taken(tmp_path):
