@@ -11,6 +11,9 @@ from typing import Annotated
 import typer
 
 from blizzard.cli.options import parse_duration
+from tests.chaos.group_run import GroupRun
+from tests.chaos.hosts import missing_needs
+from tests.chaos.network import confine_processes
 from tests.chaos.run import Run
 
 _VIOLATIONS_SHOWN = 20
@@ -29,12 +32,22 @@ def chaos(
     tolerate: Annotated[
         int, typer.Option(min=1, max=3, help="Nodes that may be wiped before repair ends.")
     ] = 1,
+    failover: Annotated[
+        bool,
+        typer.Option(
+            "--failover", help="Three masters on etcd, with partitions. Needs root, ip and etcd."
+        ),
+    ] = False,
     parent: Annotated[
         Path | None,
         typer.Option("--dir", exists=True, file_okay=False, help="Where to put the cluster."),
     ] = None,
 ) -> None:
     """Kill, pause, wipe, add and retire real processes under load, then check every call."""
+    if failover:
+        if missing := missing_needs():
+            sys.exit(f"chaos: --failover needs {', '.join(missing)}")
+        confine_processes()
     seed = random.randrange(10**6) if seed is None else seed
     directory = Path(tempfile.mkdtemp(prefix="blizzard-chaos-", dir=parent))
     started = time.monotonic()
@@ -46,7 +59,7 @@ def chaos(
             print(time.strftime("%H:%M:%S", time.gmtime()), line, file=log)
 
     report(f"seed {seed}, in {directory}")
-    run = Run(directory, seed, tolerate, report)
+    run = (GroupRun if failover else Run)(directory, seed, tolerate, report)
     violations = run.go(duration)
     print(run.summary(), *violations[:_VIOLATIONS_SHOWN], sep="\n")
     print(f"seed {seed}: {len(violations):,} violations in {time.monotonic() - started:.0f} s")

@@ -11,12 +11,15 @@ from random import Random
 
 from blizzard import Client, NotDone, OutcomeUnknown, Unreachable
 from blizzard.actors.runtime.directory import IDENTITY_FILE
-from blizzard.supervisor import MASTER, Supervisor
+from blizzard.supervisor import MASTER, NODE_NAME, Supervisor
 from blizzard.wire.commands import Retire
 
 # On both sides of the master's --dead-after, and of the hasty clients' timeout.
 _OUTAGE_SECONDS = (0.0, 0.3, 0.8, 1.5, 4.0)
 _EXTRA_NODES_MAX = 2
+
+Fault = Callable[[], str | None]
+"""Returns its victims, or nothing if it could not strike."""
 
 
 class Crashed(Exception):
@@ -43,22 +46,20 @@ class Faults:
         self._wiped: set[str] = set()
         self._unrepaired_wipes = 0
         self._retiring: set[str] = set()
-        self._deck: list[Callable[[], str | None]] = []
+        self._deck: list[Fault] = []
         self.counts: Counter[str] = Counter()
 
     @property
     def nodes(self) -> list[str]:
-        names = self._processes.names
-        return [name for name in names if name != MASTER and not self._processes.is_retired(name)]
+        return [name for name in self._servers() if NODE_NAME.fullmatch(name)]
 
-    def node_id(self, name: str) -> str:
+    def id_of(self, name: str) -> str:
         return json.loads((self._processes.directory / name / IDENTITY_FILE).read_text())["id"]
 
     def strike(self) -> None:
         """Kinds are dealt from a shuffled deck, so that even a short run meets most of them."""
         if not self._deck:
-            self._deck = [self._kill_node, self._pause_node, self._wipe, self._wipe, self._join]
-            self._deck += [self._kill_master, self._pause_master, self._kill_several, self._retire]
+            self._deck = self._new_deck()
             self._random.shuffle(self._deck)
         fault = self._deck.pop()
         if victims := fault():
@@ -75,10 +76,22 @@ class Faults:
         self._processes.start(*(name for name in due if not self._processes.is_retired(name)))
         for name in due:
             del self._killed_until[name]
-        for name in self._untouched([MASTER, *self.nodes]):
+        for name in self._untouched(self._servers()):
             status = self._processes.exit_status(name)
             if status is not None and not self._processes.is_retired(name):
-                raise Crashed(f"{name} ended by itself with status {status}")
+                self._on_exit(name, status)
+
+    def _on_exit(self, name: str, status: int) -> None:
+        raise Crashed(f"{name} ended by itself with status {status}")
+
+    def _new_deck(self) -> list[Fault]:
+        return [
+            *(self._kill_node, self._pause_node, self._wipe, self._wipe, self._join),
+            *(self._kill_master, self._pause_master, self._kill_several, self._retire),
+        ]
+
+    def _servers(self) -> list[str]:
+        return [name for name in self._processes.names if not self._processes.is_retired(name)]
 
     def _untouched(self, names: list[str]) -> list[str]:
         return [name for name in names if name not in self._killed_until | self._paused_until]
@@ -108,7 +121,7 @@ class Faults:
         return self._kill(self._pick([MASTER]))
 
     def _kill_several(self) -> str:
-        names = [MASTER, *self.nodes]
+        names = self._servers()
         return self._kill(self._pick(names, self._random.randint(2, len(names))))
 
     def _pause_node(self) -> str:
@@ -123,7 +136,7 @@ class Faults:
         names = self._pick(self._staying(), self._tolerate - self._unrepaired_wipes)
         self._kill(names)
         for name in names:
-            self._wiped.add(self.node_id(name))
+            self._wiped.add(self.id_of(name))
             self._unrepaired_wipes += 1
             shutil.rmtree(self._processes.directory / name)
         return " ".join(names)
@@ -153,7 +166,7 @@ class Faults:
         for name in self._pick(self._staying()):
             with suppress(NotDone):
                 with suppress(OutcomeUnknown):
-                    self._admin._command(Retire(self.node_id(name))).future.result()
+                    self._admin._command(Retire(self.id_of(name))).future.result()
                 self._retiring.add(name)
                 return name
         return None

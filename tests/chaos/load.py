@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from random import Random
 
 from blizzard import NotEnoughNodes, Unreachable
@@ -28,8 +29,9 @@ def tolerances(tolerate: int) -> dict[str, int]:
 
 
 class Load:
-    def __init__(self, address: str, history: History, seed: int) -> None:
+    def __init__(self, address: str, history: History, seed: int, key: Path | None) -> None:
         self._address = address
+        self._key = key
         self._history = history
         self._seed = seed
         self._stopping = threading.Event()
@@ -66,7 +68,8 @@ class Load:
     def _add(
         self, work: Callable[[Recorder, str, Random], None], queue: str, timeout: float
     ) -> None:
-        recorder = Recorder(self._address, self._history, f"c{len(self._recorders)}", timeout)
+        name = f"c{len(self._recorders)}"
+        recorder = Recorder(self._address, self._history, name, timeout, self._key)
         self._recorders.append(recorder)
         random = Random(f"{self._seed} {recorder.name}")
         self._workers.append(self._pool.submit(work, recorder, queue, random))

@@ -1,6 +1,7 @@
 """A real client that writes each call and its outcome into a history."""
 
 import time
+from pathlib import Path
 
 import xxhash
 
@@ -27,10 +28,12 @@ def outcome_of(error: BlizzardError | None) -> Outcome:
 class Recorder:
     """For one thread at a time, since the checker takes a client's calls to be in order."""
 
-    def __init__(self, address: str, history: History, name: str, timeout: float) -> None:
+    def __init__(
+        self, address: str, history: History, name: str, timeout: float, key: Path | None
+    ) -> None:
         self.name = name
         self._history = history
-        self._client = Client(address, timeout)
+        self._client = Client(address, timeout, key=key)
 
     def enqueue(self, queue: str, bodies: list[bytes]) -> None:
         start, error = time.monotonic(), None

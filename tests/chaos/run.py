@@ -18,8 +18,7 @@ from tests.chaos.recorder import Recorder
 from tests.history.calls import PLAIN_SETTINGS, History, Outcome
 from tests.history.checker import Violation, check
 
-_MASTER_FLAGS = ("--dead-after", "1s")
-_SECONDS_BETWEEN_FAULTS_MAX = 2.0
+MASTER_FLAGS = ("--dead-after", "1s")
 _POLL_SECONDS = 0.05
 _REST_SECONDS_MAX = 120
 
@@ -29,10 +28,13 @@ class Stuck(Exception):
 
 
 class Run:
+    _SECONDS_BETWEEN_FAULTS_MAX = 2.0
+
     def __init__(
         self, directory: Path, seed: int, tolerate: int, report: Callable[[str], None]
     ) -> None:
-        self._processes = Supervisor(directory, "tcp://127.0.0.1:0", _MASTER_FLAGS)
+        self._processes = Supervisor(directory, "tcp://127.0.0.1:0", MASTER_FLAGS)
+        self._key: Path | None = None
         self._seed = seed
         self._random = Random(seed)
         self._tolerate = tolerate
@@ -44,7 +46,7 @@ class Run:
         try:
             with closing(self._processes):
                 self._processes.start_cluster(self._tolerate + 3)
-                with Client(self._processes.address) as client:
+                with Client(self._processes.address, key=self._key) as client:
                     for queue, tolerate in tolerances(self._tolerate).items():
                         client.create_queue(queue, tolerate=tolerate, **PLAIN_SETTINGS)
                     self._drain(client, self._disturb(seconds))
@@ -69,10 +71,10 @@ class Run:
         """Returns the nodes that are left, once the cluster is healed and at rest."""
         address = self._processes.address
         with (
-            Client(address, timeout=0.5) as admin,
-            closing(Load(address, self.history, self._seed)) as load,
+            Client(address, timeout=0.5, key=self._key) as admin,
+            closing(Load(address, self.history, self._seed, self._key)) as load,
         ):
-            faults = Faults(self._processes, admin, self._random, self._tolerate, self._report)
+            faults = self._make_faults(admin)
             self.faults = faults.counts
             load.start()
             next_fault, end = time.monotonic() + 0.5, time.monotonic() + seconds
@@ -80,12 +82,15 @@ class Run:
                 faults.end_outages(now)
                 if now >= next_fault:
                     faults.strike()
-                    next_fault = now + self._random.uniform(0, _SECONDS_BETWEEN_FAULTS_MAX)
+                    next_fault = now + self._random.uniform(0, self._SECONDS_BETWEEN_FAULTS_MAX)
                 time.sleep(_POLL_SECONDS)
             self._report("healing")
             load.stop()
             self._come_to_rest(admin, load, faults)
             return faults.nodes
+
+    def _make_faults(self, admin: Client) -> Faults:
+        return Faults(self._processes, admin, self._random, self._tolerate, self._report)
 
     def _come_to_rest(self, admin: Client, load: Load, faults: Faults) -> None:
         deadline = time.monotonic() + _REST_SECONDS_MAX
@@ -98,7 +103,7 @@ class Run:
                 status = admin.status()
             except Unreachable:
                 continue
-            if idle and _is_at_rest(status, set(map(faults.node_id, faults.nodes))):
+            if idle and self._is_at_rest(status, faults):
                 return
         raise Stuck(f"not at rest {_REST_SECONDS_MAX} s after healing: {status}")
 
@@ -108,7 +113,8 @@ class Run:
         self._report(f"draining without {' '.join(doomed)}")
         self._processes.kill(*doomed)
         self.history.calm_from = time.monotonic()
-        with closing(Recorder(self._processes.address, self.history, "drain", 30)) as recorder:
+        recorder = Recorder(self._processes.address, self.history, "drain", 30, self._key)
+        with closing(recorder):
             for queue in tolerances(self._tolerate):
                 while held := recorder.take(queue, 1000, wait=0):
                     if not recorder.settle(held, Verdict.ACK):
@@ -117,8 +123,8 @@ class Run:
         if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in queues):
             raise Stuck(f"the queues give nothing more but are not empty: {queues}")
 
-
-def _is_at_rest(status: dict[str, Any], running: set[str]) -> bool:
-    living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
-    busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
-    return living == dict.fromkeys(running, "up") and status["safe"] and not busy
+    def _is_at_rest(self, status: dict[str, Any], faults: Faults) -> bool:
+        running = dict.fromkeys(map(faults.id_of, faults.nodes), "up")
+        living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
+        busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
+        return living == running and status["safe"] and not busy

@@ -1,4 +1,4 @@
-"""A real etcd of one member, on loopback."""
+"""A real etcd of one member, by default on loopback."""
 
 import itertools
 import os
@@ -23,9 +23,15 @@ def free_port() -> int:
 
 
 class EtcdServer:
-    def __init__(self, directory: Path, scheme: str = "http", flags: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self,
+        directory: Path,
+        scheme: str = "http",
+        flags: tuple[str, ...] = (),
+        host: str = "127.0.0.1",
+    ) -> None:
         self._data = directory / "etcd"
-        self.url = f"{scheme}://127.0.0.1:{free_port()}"
+        self.url = f"{scheme}://{host}:{free_port()}"
         peer = f"http://127.0.0.1:{free_port()}"
         self._command = [
             *("etcd", "--data-dir", str(self._data), "--initial-cluster", f"default={peer}"),

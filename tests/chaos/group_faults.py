@@ -1,0 +1,171 @@
+"""What is done to a group of masters, its etcd and its network, on top of the nodes' faults."""
+
+import itertools
+import shutil
+import signal
+import time
+from collections.abc import Callable
+from random import Random
+
+from blizzard import Client
+from tests.chaos.faults import Crashed, Fault, Faults
+from tests.chaos.hosts import CLIENTS, ETCD, MASTERS, Hosts
+
+# On both sides of the leader's patience with a standby, and of its lease.
+_CUT_SECONDS = (0.5, 1.8, 3.0, 6.0)
+_STOP_SECONDS_MAX = 30
+_LAST_SWAP_SECONDS = 0.3
+
+
+class GroupFaults(Faults):
+    def __init__(
+        self,
+        hosts: Hosts,
+        admin: Client,
+        random: Random,
+        tolerate: int,
+        report: Callable[[str], None],
+    ) -> None:
+        super().__init__(hosts, admin, random, tolerate, report)
+        self._hosts = hosts
+        self._cut_until: dict[tuple[str, str], float] = {}
+        self._last_leader = MASTERS[0]
+
+    def end_outages(self, now: float) -> None:
+        for link in [link for link, until in self._cut_until.items() if until <= now]:
+            del self._cut_until[link]
+            self._hosts.network.mend(*link)
+        super().end_outages(now)
+
+    def _on_exit(self, name: str, status: int) -> None:
+        if not self._hosts.was_deposed(name):
+            super()._on_exit(name, status)
+        self._report(f"{name} was deposed")
+        self._killed_until[name] = time.monotonic()
+
+    def _new_deck(self) -> list[Fault]:
+        return [
+            *(self._kill_node, self._pause_node, self._wipe, self._join, self._retire),
+            *(self._kill_leader, self._pause_leader, self._stop_leader, self._wipe_leader),
+            *(self._kill_standby, self._pause_standby, self._stop_standby, self._wipe_standby),
+            *(self._isolate_leader, self._cut_leader_from_some, self._cut_one_way, self._split),
+            *(self._kill_etcd, self._isolate_etcd, self._kill_several, self._kill_everything),
+        ]
+
+    def _leader(self) -> str:
+        """The latest to have led, as far as etcd can be asked."""
+        if (roll := self._hosts.roll()) and roll.leader:
+            names = {self._hosts.address_of(name): name for name in MASTERS}
+            self._last_leader = names[roll.leader.address]
+        return self._last_leader
+
+    def _standbys(self) -> list[str]:
+        leader = self._leader()
+        return [name for name in MASTERS if name != leader]
+
+    def _kill_leader(self) -> str:
+        return self._kill(self._pick([self._leader()]))
+
+    def _kill_standby(self) -> str:
+        return self._kill(self._pick(self._standbys(), self._random.randint(1, 2)))
+
+    def _pause_leader(self) -> str:
+        return self._pause(self._pick([self._leader()]))
+
+    def _pause_standby(self) -> str:
+        return self._pause(self._pick(self._standbys(), self._random.randint(1, 2)))
+
+    def _stop_leader(self) -> str:
+        return self._stop(self._pick([self._leader()]))
+
+    def _stop_standby(self) -> str:
+        return self._stop(self._pick(self._standbys()))
+
+    def _wipe_leader(self) -> str:
+        return self._wipe_master(self._pick([self._leader()]))
+
+    def _wipe_standby(self) -> str:
+        return self._wipe_master(self._pick(self._standbys()))
+
+    def _kill_etcd(self) -> str:
+        return self._kill(self._pick([ETCD]))
+
+    def _kill_everything(self) -> str:
+        self._paused_until.clear()
+        return self._kill([ETCD, *MASTERS, *self.nodes])
+
+    def _stop(self, names: list[str]) -> str:
+        for name in names:
+            self._hosts.signal(name, signal.SIGTERM)
+            deadline = time.monotonic() + _STOP_SECONDS_MAX
+            while (status := self._hosts.exit_status(name)) is None:
+                if time.monotonic() > deadline:
+                    raise Crashed(f"{name} still runs {_STOP_SECONDS_MAX} s after SIGTERM")
+                time.sleep(0.01)
+            if status and not self._hosts.was_deposed(name):
+                raise Crashed(f"{name} ended with status {status} on SIGTERM")
+            self._killed_until[name] = self._outage_end()
+        return " ".join(names)
+
+    def _wipe_master(self, names: list[str]) -> str:
+        for name in names:
+            # Behind a cut, its last swap could reach etcd long after its death.
+            is_cut = any(set(link) == {name, ETCD} for link in self._cut_until)
+            if is_cut or not self._another_is_listed(name):
+                return ""
+            self._kill([name])
+            # It may have dropped its standbys just before it died.
+            time.sleep(_LAST_SWAP_SECONDS)
+            if not self._another_is_listed(name):
+                self._report(f"{name} was killed, but is the last in sync and is not wiped")
+                return ""
+            shutil.rmtree(self._hosts.directory / name)
+            self._hosts.start(name)
+            del self._killed_until[name]
+        return " ".join(names)
+
+    def _another_is_listed(self, name: str) -> bool:
+        # By id, since the roll may still list a directory that has been wiped.
+        others = {self.id_of(other) for other in MASTERS if other != name}
+        roll = self._hosts.roll()
+        return roll is not None and any(seat.id in others for seat in roll.in_sync)
+
+    def _hosts_but(self, *names: str) -> list[str]:
+        return [host for host in (*MASTERS, ETCD, CLIENTS, *self.nodes) if host not in names]
+
+    def _some(self, hosts: list[str]) -> list[str]:
+        return self._random.sample(hosts, self._random.randint(1, len(hosts) - 1))
+
+    def _isolate_leader(self) -> str:
+        leader = self._leader()
+        # With the clients and nodes on its side, it has every chance to confirm what it must not.
+        side = self._random.choice([[leader], [leader, CLIENTS, *self.nodes]])
+        return self._cut(side, self._hosts_but(*side))
+
+    def _cut_leader_from_some(self) -> str:
+        leader = self._leader()
+        return self._cut([leader], self._some([*self._standbys(), ETCD, CLIENTS]))
+
+    def _cut_one_way(self) -> str:
+        host = self._random.choice([self._leader(), *MASTERS, *self._pick(self.nodes)])
+        sides = [[host], self._some(self._hosts_but(host))]
+        self._random.shuffle(sides)
+        return self._cut(sides[0], sides[1], both_ways=False)
+
+    def _split(self) -> str:
+        side = self._some(self._hosts_but())
+        return self._cut(side, self._hosts_but(*side))
+
+    def _isolate_etcd(self) -> str:
+        return self._cut([ETCD], MASTERS)
+
+    def _cut(self, sources: list[str], targets: list[str], both_ways: bool = True) -> str:
+        links = list(itertools.product(sources, targets))
+        if both_ways:
+            links += itertools.product(targets, sources)
+        for link in links:
+            self._hosts.network.cut(*link)
+        seconds = self._random.choice(_CUT_SECONDS)
+        self._cut_until |= dict.fromkeys(links, time.monotonic() + seconds)
+        arrow = "<->" if both_ways else "->"
+        return f"{' '.join(sources)} {arrow} {' '.join(targets)}, for {seconds} s"
