@@ -10,6 +10,7 @@ import typer
 from bench import report
 from bench.churn import commands as churn
 from bench.decode import decode
+from bench.failover import failover
 from bench.fairness import fairness
 from bench.gateway import gateway
 from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
@@ -29,6 +30,7 @@ app.command()(churn.stall)
 app.command()(churn.repair)
 app.command()(churn.disk)
 app.command()(decode)
+app.command()(failover)
 app.command()(fairness)
 app.command()(gateway)
 app.command()(peers)
