@@ -1,20 +1,30 @@
 """What is done to a group of masters, its etcd and its network, on top of the nodes' faults."""
 
 import itertools
+import math
 import shutil
 import signal
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from random import Random
+from typing import Any
 
-from blizzard import Client
+from blizzard import Client, Unreachable
 from tests.chaos.faults import Crashed, Fault, Faults
 from tests.chaos.hosts import CLIENTS, ETCD, MASTERS, Hosts
 
 # On both sides of the leader's patience with a standby, and of its lease.
 _CUT_SECONDS = (0.5, 1.8, 3.0, 6.0)
+_STRANDED_SECONDS = 5.0
+_SYNC_SECONDS_MAX = 20
 _STOP_SECONDS_MAX = 30
 _LAST_SWAP_SECONDS = 0.3
+
+
+def are_in_sync(status: dict[str, Any], faults: Faults) -> bool:
+    in_sync = {master["id"] for master in status["masters"] if master["in_sync"]}
+    return in_sync == set(map(faults.id_of, MASTERS))
 
 
 class GroupFaults(Faults):
@@ -30,6 +40,8 @@ class GroupFaults(Faults):
         self._hosts = hosts
         self._cut_until: dict[tuple[str, str], float] = {}
         self._last_leader = MASTERS[0]
+        # Even the shortest run meets the two that matter most.
+        self._deck = [self._wipe_leader, self._strand_leader]
 
     def end_outages(self, now: float) -> None:
         for link in [link for link, until in self._cut_until.items() if until <= now]:
@@ -50,6 +62,7 @@ class GroupFaults(Faults):
             *(self._kill_standby, self._pause_standby, self._stop_standby, self._wipe_standby),
             *(self._isolate_leader, self._cut_leader_from_some, self._cut_one_way, self._split),
             *(self._kill_etcd, self._isolate_etcd, self._kill_several, self._kill_everything),
+            self._strand_leader,
         ]
 
     def _leader(self) -> str:
@@ -138,9 +151,31 @@ class GroupFaults(Faults):
 
     def _isolate_leader(self) -> str:
         leader = self._leader()
-        # With the clients and nodes on its side, it has every chance to confirm what it must not.
-        side = self._random.choice([[leader], [leader, CLIENTS, *self.nodes]])
-        return self._cut(side, self._hosts_but(*side))
+        return self._cut([leader], self._hosts_but(leader))
+
+    def _strand_leader(self) -> str:
+        """It keeps the clients and nodes, and so every chance to confirm what its successor lacks.
+
+        No other fault runs meanwhile, since most would spoil that chance.
+        """
+        self.end_outages(math.inf)
+        deadline = time.monotonic() + _SYNC_SECONDS_MAX
+        while not self._all_are_in_sync():
+            if time.monotonic() > deadline:
+                return ""
+            time.sleep(0.1)
+            self.end_outages(math.inf)
+        leader = self._leader()
+        side = [leader, CLIENTS, *self.nodes]
+        self._cut(side, self._hosts_but(*side))
+        time.sleep(_STRANDED_SECONDS)
+        self.end_outages(math.inf)
+        return f"{leader}, for the last {_STRANDED_SECONDS} s"
+
+    def _all_are_in_sync(self) -> bool:
+        with suppress(Unreachable):
+            return are_in_sync(self._admin.status(), self)
+        return False
 
     def _cut_leader_from_some(self) -> str:
         leader = self._leader()

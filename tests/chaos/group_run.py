@@ -6,7 +6,7 @@ from typing import Any
 
 from blizzard import Client
 from tests.chaos.faults import Faults
-from tests.chaos.group_faults import GroupFaults
+from tests.chaos.group_faults import GroupFaults, are_in_sync
 from tests.chaos.hosts import CLIENTS, MASTERS, Hosts
 from tests.chaos.run import MASTER_FLAGS, Run
 from tests.history.checker import Violation
@@ -31,8 +31,7 @@ class GroupRun(Run):
         return GroupFaults(self._hosts, admin, self._random, self._tolerate, self._report)
 
     def _is_at_rest(self, status: dict[str, Any], faults: Faults) -> bool:
-        in_sync = {master["id"] for master in status["masters"] if master["in_sync"]}
-        return in_sync == set(map(faults.id_of, MASTERS)) and super()._is_at_rest(status, faults)
+        return are_in_sync(status, faults) and super()._is_at_rest(status, faults)
 
     def _drain(self, client: Client, nodes: list[str]) -> None:
         # If the standbys that status called in sync really are, the leader can be spared.
