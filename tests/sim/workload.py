@@ -32,6 +32,7 @@ class Workload:
         self.loose_receipts: list[Held] = []
         self.violations: list[Violation] = []
         self.programs: list[Program] = []
+        self._ended: list[Program] = []
         self.may_be_finished: set[Sent] = set()
         self.stopping = False
         self.wall_skew = 0.0
@@ -49,6 +50,7 @@ class Workload:
     def replace(self, program: "Program", politely: bool) -> None:
         """End a program, with whatever calls and messages it has, and start another."""
         self.programs.remove(program)
+        self._ended.append(program)
         program.end(politely)
         self.launch()
 
@@ -59,6 +61,9 @@ class Workload:
             program.settle_all()
 
     def is_idle(self) -> bool:
+        # A client that is closing still commits the writes that it has under way.
+        if any(each.client.process.alive for each in self._ended):
+            return False
         return self.stopping and not any(each.client.unfinished for each in self.programs)
 
 
