@@ -91,6 +91,11 @@ class State:
         """Queues, each with a time at which to look at a position and count."""
 
     @property
+    def is_empty(self) -> bool:
+        """What `recover` has built is not, though no master has run on it yet."""
+        return not self.root.index
+
+    @property
     def stamp(self) -> Stamp:
         return Stamp(self.root.history[-1].incarnation, self.root.index)
 

@@ -117,7 +117,7 @@ class Election:
                     f"node {beat.node} has seen a later state, as if this one were restored from "
                     "a backup. Start another master, or run `blizzard recover`"
                 )
-            if roll is None and beat.cluster and not state.root.history:
+            if roll is None and beat.cluster and state.is_empty:
                 return (
                     f"it is empty, and node {beat.node} belongs to a cluster already. "
                     "Start that cluster's master with --etcd"
@@ -128,7 +128,7 @@ class Election:
         if self._seat in roll.in_sync:
             return _LISTED_WAIT_SECONDS if any(seat != roll.leader for seat in unheard) else 0.0
         members = state.root.members
-        if not state.root.history:
+        if state.is_empty:
             return _RESTARTED_WAIT_SECONDS if unheard else _FOUNDER_WAIT_SECONDS
         if self._hears_no_node(state, identity):
             return _NO_NODES_WAIT_SECONDS

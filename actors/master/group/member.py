@@ -58,6 +58,7 @@ class Member:
         self._errands = Errands(registry, outbox)
         self._election = Election(self.seat, contact.publisher, outbox)
         self._latest_age = 0, 0
+        self._refusals: set[str] = set()
         self.standby = Standby(volume, self.seat, outbox, wall, now)
         self.leader: Leader | None = None
 
@@ -69,6 +70,10 @@ class Member:
         elif type(event) is Received and type(event.message) is Canvass:
             self._election.on_canvass(event.message, now)
             self._election.answer(event.peer, event.message, self.standby.journal.state)
+        elif type(event) is Rejected:
+            self._on_refusal(event.reason)
+        elif type(event) is Received and type(event.message) is Denied:
+            self._on_refusal(event.message.text)
         elif self.leader is not None:
             self.leader.handle(event, now)
         else:
@@ -80,6 +85,11 @@ class Member:
 
     def tick_interval(self) -> float:
         return _TICK_SECONDS if self.leader is None else self.leader.tick_interval()
+
+    def _on_refusal(self, reason: str) -> None:
+        if reason not in self._refusals:
+            self._refusals.add(reason)
+            logger.error("refused by another master; still trying", reason=reason)
 
     def _stand_by(self, event: Event, now: float) -> None:
         match event:
@@ -131,7 +141,7 @@ class Member:
 
     def _join(self, roll: Roll) -> None:
         identity = self._volume.identity
-        if roll.cluster != identity.cluster and self.standby.journal.state.root.history:
+        if roll.cluster != identity.cluster and not self.standby.journal.state.is_empty:
             raise CannotStart(
                 f"{self._volume.where} belongs to another cluster than the group {self._group!r} "
                 "in etcd; its data is untouched. Choose another --group, or give this master an "

@@ -19,15 +19,15 @@ def promote(directory: Path, etcd: EtcdSettings | None) -> None:
     if not (directory / IDENTITY_FILE).exists():
         raise CannotStart(f"{directory} is not a master's directory; check --dir")
     with open_volume(directory, "master") as volume:
-        root = Journal(volume, 0.0, 0.0).state.root
-        if not root.history:
+        state = Journal(volume, 0.0, 0.0).state
+        if state.is_empty:
             raise CannotStart(f"{directory} has never had the queues; promote another master")
         if etcd is None:
             save_identity(volume.disk, msgspec.structs.replace(volume.identity, group=""))
             return
         with closing(Etcd(etcd)) as registry:
             try:
-                list_alone(registry, volume.identity, root.epoch)
+                list_alone(registry, volume.identity, state.root.epoch)
             except OSError as error:
                 raise BlizzardError(f"{error}; check --etcd, and run this again") from None
 
