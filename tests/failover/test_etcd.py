@@ -71,6 +71,11 @@ def test_a_group_with_keys_fails_over_on_an_etcd_with_tls(tmp_path, etcd_server)
         group.children[leader].process.terminate()
         assert group.settle(masters=1) != leader
 
+        group.children[leader].process.wait(30)
+        member.clear()
+        group.start(leader)
+        wait_until(lambda: "refused by another master" in group.log(leader))
+
 
 @pytest.mark.parametrize(
     ("flags", "cause"),

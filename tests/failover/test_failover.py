@@ -161,3 +161,21 @@ def test_only_promote_lets_a_group_go_on_after_it_and_etcd_were_lost_together(gr
     group.start(leader)
     with Client(group.address) as client:
         assert drain(client.queue("kept")) == [b"still here"]
+
+
+def test_a_group_that_lost_every_disk_goes_on_from_what_recover_builds(group, etcd):
+    group.start_all()
+    with Client(group.address) as client:
+        client.create_queue("kept").enqueue(b"on the nodes")
+    group.close()
+    for name in group.masters:
+        group.wipe(name)
+    rebuilt, nodes = group.directory / "master-1", [group.directory / name for name in NODES]
+    assert run_blizzard("recover", "--dir", rebuilt, *nodes).returncode == 0
+    promote = ["promote", "--dir", rebuilt, "--etcd", etcd.url, "--yes"]
+    # It is refused until the lost leader's lease has run out.
+    wait_until(lambda: run_blizzard(*promote).returncode == 0)
+    group.start_all()
+    group.wipe("master-1")
+    with Client(group.address) as client:
+        assert drain(client.queue("kept")) == [b"on the nodes"]

@@ -20,13 +20,14 @@ from blizzard.actors.runtime.contract import (
     Finished,
     Outbox,
     Received,
+    Rejected,
     Tick,
 )
 from blizzard.actors.runtime.directory import save_identity
 from blizzard.actors.runtime.storage import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.group import Canvass, Seat, Shipment, SnapshotPart
-from blizzard.wire.messages import Contact, FindLeader, Heartbeat, LeaderAt, Request
+from blizzard.wire.messages import Contact, Denied, FindLeader, Heartbeat, LeaderAt, Request
 
 _TICK_SECONDS = 0.05
 _CALM_READ_SECONDS = 0.5
