@@ -1,5 +1,6 @@
 """An actor's sockets: frames in become events, and effects become frames out."""
 
+import select
 from collections.abc import Callable
 from functools import partial
 
@@ -51,11 +52,9 @@ class Network:
         # A descriptor signals only on an edge, which any use of its socket can swallow. These
         # channels were signalled or used, and must be asked whether they have input.
         self._unchecked: dict[Channel, None] = {}
+        self._watched: dict[int, Channel] = {}
+        self._poller = select.poll()
         self._bounced: list[Event] = []
-
-    @property
-    def has_publisher(self) -> bool:
-        return self._publisher is not None
 
     def dial_with(self, key: Key | None) -> None:
         self._factory.key = key
@@ -103,6 +102,8 @@ class Network:
         if channel is not None:
             self._ignore_handshakes(channel)
             self._loop.remove_handler(channel.descriptor)
+            self._poller.unregister(channel.descriptor)
+            del self._watched[channel.descriptor]
             self._unchecked.pop(channel, None)
             channel.is_open = False
             channel.socket.close()
@@ -130,12 +131,19 @@ class Network:
         write(self._publisher, effect.topic, encode_message(effect.message), effect.payload)
 
     def has_input(self) -> bool:
-        self._unchecked = {channel: None for channel in self._unchecked if channel.readable()}
-        return bool(self._unchecked or self._bounced)
+        for channel in self._unchecked:
+            if channel.readable():
+                return True
+        self._unchecked.clear()
+        return bool(self._bounced)
 
     def receive(self) -> list[Event]:
         """A bounded amount from each socket, so that none can starve another."""
         events, self._bounced = self._bounced, []
+        if len(self._watched) > 1:
+            # The loop tells of one socket at a time, but all that have input should share a sync.
+            for descriptor, _ in self._poller.poll(0):
+                self._unchecked[self._watched[descriptor]] = None
         for channel in list(self._unchecked):
             size, guard = 0, self._guard if channel is self._router else None
             for _ in range(_TURN_MESSAGES_MAX):
@@ -229,5 +237,7 @@ class Network:
                 self._on_input()
 
         self._loop.add_handler(channel.descriptor, on_signal, IOLoop.READ)
+        self._poller.register(channel.descriptor, select.POLLIN)
+        self._watched[channel.descriptor] = channel
         self._unchecked[channel] = None
         return channel

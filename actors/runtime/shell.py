@@ -35,11 +35,12 @@ class Shell:
         self._ioloop = AsyncIOLoop(make_current=False)
         # Timers go straight to asyncio, since tornado's own follow the wall clock.
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
-        self.network = Network(self._ioloop, self._on_input)
+        self.network = Network(self._ioloop, self._turn)
         self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-offload")
         self._posted: deque[Event] = deque()
         self._woken = self._turn_scheduled = False
-        self._last_tick = self._timer_due = float("-inf")
+        self._last_tick = self._tick_due = float("-inf")
+        self._timer_due = float("inf")
         self._timer: asyncio.TimerHandle | None = None
         self._failure: BaseException | None = None
 
@@ -65,51 +66,46 @@ class Shell:
         self.network.close()
         self._ioloop.close()
 
-    def _on_input(self) -> None:
-        # A node's sockets wait for each other, to share one sync. Nobody else gains by waiting.
-        if self.network.has_publisher:
-            self._schedule_turn()
-        elif not self._turn_scheduled:
-            self._turn()
-
     def _schedule_turn(self) -> None:
         if not self._turn_scheduled:
             self._turn_scheduled = True
-            self.loop.call_soon(self._turn)
+            self.loop.call_soon(self._on_scheduled)
+
+    def _on_scheduled(self) -> None:
+        self._turn_scheduled = False
+        self._turn()
 
     def _turn(self) -> None:
-        self._woken = self._turn_scheduled = False
         if self._failure is not None:
             return
         try:
             now = time.monotonic()
-            events = self._gather(now)
+            events = self.network.receive()
+            if self._posted or self._woken:
+                self._woken = False
+                events += [self._posted.popleft() for _ in range(len(self._posted))]
+            # After the input, so that nobody is judged silent while their message waits unread.
+            if now >= self._tick_due:
+                self._last_tick = now
+                events.append(Tick())
             if events:
                 run_turn(self._actor, events, now, self._perform)
-            self._set_timer()
+                self._tick_due = self._last_tick + self._actor.tick_interval()
+            if self._tick_due < self._timer_due:
+                self._set_timer()
             if self.network.has_input():
                 self._schedule_turn()
         except Exception as error:
             self._fail(error)
 
-    def _gather(self, now: float) -> list[Event]:
-        events = self.network.receive()
-        events += [self._posted.popleft() for _ in range(len(self._posted))]
-        # After the input, so that nobody is judged silent while their message waits unread.
-        if now >= self._last_tick + self._actor.tick_interval():
-            self._last_tick = now
-            events.append(Tick())
-        return events
-
     def _set_timer(self) -> None:
-        due = self._last_tick + self._actor.tick_interval()
-        if self._timer is None or due < self._timer_due:
-            if self._timer is not None:
-                self._timer.cancel()
-            self._timer, self._timer_due = self.loop.call_at(due, self._on_timer), due
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer_due = self._tick_due
+        self._timer = self.loop.call_at(self._tick_due, self._on_timer)
 
     def _on_timer(self) -> None:
-        self._timer = None
+        self._timer, self._timer_due = None, float("inf")
         self._turn()
 
     def _perform(self, effect: Effect) -> None:
