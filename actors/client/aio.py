@@ -25,6 +25,8 @@ from blizzard.wire.values import Verdict
 class AsyncClient(BaseClient):
     """Like `Client`. Tasks that share one share its batches and syncs."""
 
+    _is_async = True
+
     async def create_queue(self, name: str, **settings: Any) -> "AsyncQueue":
         await _result(self._create_queue(name, settings))
         return AsyncQueue(self, name)

@@ -25,6 +25,8 @@ Then = Iterable[tuple["BaseQueue | str", Sendable]]
 
 
 class BaseClient:
+    _is_async = False
+
     def __init__(
         self,
         address: str | None = None,
@@ -33,7 +35,7 @@ class BaseClient:
     ) -> None:
         masters = parse_addresses(address or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER)
         self._thread = ClientThread(
-            masters, as_seconds("timeout", timeout, positive=True), as_key(key)
+            masters, as_seconds("timeout", timeout, positive=True), as_key(key), self._is_async
         )
         # A client that is dropped hands back what it holds.
         weakref.finalize(self, self._thread.close).atexit = False

@@ -72,4 +72,5 @@ class Stream:
             count = min(2 * count, limits.BATCH_MESSAGES_MAX)
 
     def _submit(self, draft: Draft) -> None:
-        self._writes.append(self._thread.submit(Write((draft,), chain=self._chain)))
+        write = Write((draft,), chain=self._chain)
+        self._writes.append(self._thread.submit(write, at_once=True))

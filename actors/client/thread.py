@@ -1,5 +1,6 @@
 """The one thread that owns a client's sockets and logic. Programs hand it whole calls."""
 
+import asyncio
 import atexit
 import os
 import socket
@@ -24,7 +25,8 @@ _EXIT_SECONDS_MAX = 1.5
 class ClientThread:
     """Starts on first use, and again in a forked child, where it is a new client."""
 
-    def __init__(self, masters: list[str], timeout: float, key: Key | None) -> None:
+    def __init__(self, masters: list[str], timeout: float, key: Key | None, is_async: bool) -> None:
+        self._is_async = is_async
         self._masters = masters
         self._timeout = timeout
         self._key = key
@@ -36,12 +38,17 @@ class ClientThread:
         self._unfinished: set[Future] = set()
         _every_thread.add(self)
 
-    def submit(self, call: C) -> C:
+    def submit(self, call: C, at_once: bool = False) -> C:
         with self._lock:
             if self._closed:
                 raise NotDone(CLOSED)
             self._watch(call.future)
-            (self._shell or self._start()).post(Called(call))
+            shell = self._shell or self._start()
+            shell.post(Called(call), wake=at_once or not self._is_async)
+        if self._is_async and not at_once:
+            # After the other tasks that are ready, so that their calls share one turn. Woken for
+            # each, the two threads would spend their time passing the GIL to and fro.
+            asyncio.get_running_loop().call_soon(self._wake)
         return call
 
     def may_wait(self) -> bool:
@@ -64,6 +71,11 @@ class ClientThread:
             self._watch(call.future)
             shell.post(Called(call))
             return call
+
+    def _wake(self) -> None:
+        with self._lock:
+            if self._shell is not None and not self._closed:
+                self._shell.wake()
 
     def _watch(self, future: Future) -> None:
         self._unfinished.add(future)

@@ -27,7 +27,7 @@ from blizzard.actors.runtime.turn import run_turn
 
 
 class Shell:
-    """`post` and `stop` may be called from any thread; the rest belongs to the one that runs it."""
+    """Any thread may call `post`, `wake` and `stop`; the rest belongs to the one that runs it."""
 
     _actor: Actor
 
@@ -52,9 +52,13 @@ class Shell:
         if self._failure is not None:
             raise self._failure
 
-    def post(self, event: Event) -> None:
+    def post(self, event: Event, wake: bool = True) -> None:
         self._posted.append(event)
-        if not self._woken:
+        if wake:
+            self.wake()
+
+    def wake(self) -> None:
+        if self._posted and not self._woken:
             self._woken = True
             self.loop.call_soon_threadsafe(self._turn)
 
