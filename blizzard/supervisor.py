@@ -156,7 +156,7 @@ class Supervisor:
         # A reopened master remembers its nodes, so only their new addresses prove they are back.
         waiting = {node.wait_for_address(): node for node in nodes}
         deadline = time.monotonic() + START_SECONDS_MAX
-        with Client(self.address, timeout=1, key=self._key_file) as client:
+        with Client(self.address, timeout=1, key_file=self._key_file) as client:
             while waiting:
                 for child in (*waiting.values(), self._children[MASTER]):
                     child.check_starting(deadline)

@@ -63,7 +63,7 @@ def test_malformed_json(refusal, shared_client, queue_name, tmp_path):
 
 def test_an_unreachable_master(monkeypatch):
     # In this process, so that the client can give up sooner than its default half minute.
-    monkeypatch.setattr(status, "Client", lambda address, key: Client(address, timeout=0.2))
+    monkeypatch.setattr(status, "Client", lambda address, key_file: Client(address, timeout=0.2))
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{not_listening.getsockname()[1]}"

@@ -58,5 +58,5 @@ def as_key(path: object) -> Key | None:
     # Not $BLIZZARD_KEY: `blizzard work` sets that to a message's key, which its producer chose.
     path = os.environ.get("BLIZZARD_KEY_FILE", "") if path is None else path
     if not isinstance(path, str | os.PathLike):
-        raise InvalidArgument(f"key is the path of a key file, not {type(path).__name__}")
+        raise InvalidArgument(f"key_file is the path of a key file, not {type(path).__name__}")
     return read_key(Path(path)) if path else None

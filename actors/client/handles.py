@@ -31,11 +31,11 @@ class BaseClient:
         self,
         address: str | None = None,
         timeout: float = 30,
-        key: str | os.PathLike[str] | None = None,
+        key_file: str | os.PathLike[str] | None = None,
     ) -> None:
         masters = parse_addresses(address or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER)
         self._thread = ClientThread(
-            masters, as_seconds("timeout", timeout, positive=True), as_key(key), self._is_async
+            masters, as_seconds("timeout", timeout, positive=True), as_key(key_file), self._is_async
         )
         # A client that is dropped hands back what it holds.
         weakref.finalize(self, self._thread.close).atexit = False

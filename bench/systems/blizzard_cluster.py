@@ -32,7 +32,7 @@ class BlizzardConnection:
                 await queue.enqueue(body)
 
         async def share_a_client() -> None:
-            async with AsyncClient(self._address, key=self._key) as client:
+            async with AsyncClient(self._address, key_file=self._key) as client:
                 await asyncio.gather(*(produce(client) for _ in range(width)))
 
         asyncio.run(share_a_client())
@@ -41,7 +41,7 @@ class BlizzardConnection:
         # As with Redis, a batch's ack shares a round trip, and so a sync, with the next read.
         async def take_all() -> list[list[bytes]]:
             batches = []
-            async with AsyncClient(self._address, key=self._key) as client:
+            async with AsyncClient(self._address, key_file=self._key) as client:
                 queue = client.queue(self._queue.name)
                 messages = await queue.dequeue_many(batch_size)
                 while messages:
@@ -63,7 +63,7 @@ class BlizzardConnection:
 def connector(address: str, copies: int = 3, key: str = "") -> Connect:
     @contextmanager
     def connect(queue: str) -> Iterator[Connection]:
-        with Client(address, key=key) as client:
+        with Client(address, key_file=key) as client:
             yield BlizzardConnection(address, client.create_queue(queue, tolerate=copies - 1), key)
 
     return connect

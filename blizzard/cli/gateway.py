@@ -55,4 +55,4 @@ def gateway(
         allowed_hosts=allow_host or (),
         insecure=insecure,
     )
-    serve_gateway(AsyncClient(master, key=key_file), options)
+    serve_gateway(AsyncClient(master, key_file=key_file), options)

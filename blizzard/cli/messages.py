@@ -63,7 +63,7 @@ def enqueue(
     for path in paths:
         path.stat()  # A mistyped name should stop the command before anything is sent.
     bodies = read_lines(paths) if input_format is Format.LINES else read_change_records(paths)
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         count = send(client.queue(name), (with_options(body, *options) for body in bodies))
     print(f"enqueued {count_of_messages(count)}", flush=True)
 
@@ -124,7 +124,7 @@ def dequeue(
     """Print messages, one a line, acknowledging each after it is printed."""
     # Not sys.stdout.buffer: under PYTHONUNBUFFERED it may take only a part of a write.
     with (
-        Client(master, key=key_file) as client,
+        Client(master, key_file=key_file) as client,
         open(sys.stdout.fileno(), "wb", closefd=False) as output,
     ):
         queue = client.queue(name)

@@ -36,7 +36,7 @@ def create(
     """Create a queue, unless it already exists."""
     # Only a setting that was asked for can conflict with an existing queue's.
     given = settings.parse_settings(context.params)
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         try:
             client.create_queue(name, **given)
         except QueueConflict as conflict:
@@ -65,14 +65,14 @@ def configure(
     given = settings.parse_settings(context.params)
     if not given:
         context.fail("Give a setting to change, such as --max-attempts 5.")
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         client.queue(name).configure(**given)
 
 
 @app.command("list")
 def list_queues(master: MasterOption = None, key_file: KeyFileOption = None) -> None:
     """List the queues and what they hold."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         print_queues(client.status()["queues"])
 
 
@@ -84,14 +84,14 @@ def peek(
     key_file: KeyFileOption = None,
 ) -> None:
     """Show the oldest unfinished messages, without taking them. QUEUE.dead has the dead letters."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         print_messages(client.queue(name).peek(count))
 
 
 @app.command()
 def pause(name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None) -> None:
     """Hand nothing out until `resume`. Enqueues and acknowledgements go on."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         client.queue(name).pause()
 
 
@@ -100,7 +100,7 @@ def resume(
     name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None
 ) -> None:
     """Hand messages out again."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         client.queue(name).resume()
 
 
@@ -109,7 +109,7 @@ def redrive(
     name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None
 ) -> None:
     """Move a queue's dead letters back to its tail, with their attempts reset."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         print(f"redrove {count_of_messages(client.queue(name).redrive())}", flush=True)
 
 
@@ -121,7 +121,7 @@ def purge(
     key_file: KeyFileOption = None,
 ) -> None:
     """Cancel every message in a queue, held ones too. Its dead letters stay."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
         if _should_ask(yes):
             _confirm(f"Purge {name} of its {count_of_messages(_unfinished(queue.stats()))}?")
@@ -136,7 +136,7 @@ def delete(
     key_file: KeyFileOption = None,
 ) -> None:
     """Delete a queue with its messages, dead letters and history."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
         if _should_ask(yes):
             stats = queue.stats()

@@ -27,7 +27,7 @@ def retire(
     """Move a node's data to the others, and wait until it has left the cluster."""
     from rich.filesize import decimal
 
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         node = client._command(Retire(node[:256])).future.result()
         reported = time.monotonic()
         while True:
@@ -57,7 +57,7 @@ def abandon(
             "abandoned messages are lost for good, even if their nodes return; add --yes to confirm"
         )
     total, name = 0, check_queue_name(queue).removesuffix(DEAD_SUFFIX)
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         # Dead letters stay in their first queue's batches, and are lost with them.
         for step in chain(client._sweep(Abandon, name), client._sweep(Abandon, name + DEAD_SUFFIX)):
             for first_queue, position, count in step.future.result()["messages"]:

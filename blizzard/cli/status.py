@@ -16,7 +16,7 @@ def status(
     key_file: KeyFileOption = None,
 ) -> None:
     """Show the master, the nodes and the queues."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         report = client.status()
     if as_json:
         print(json.dumps(report, indent=2), flush=True)

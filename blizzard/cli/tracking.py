@@ -30,7 +30,7 @@ def track(
     key_file: KeyFileOption = None,
 ) -> None:
     """Show where a message is, or what became of it."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         if message_id is not None and queue is None and dedup_id is None:
             tracking = client.track(message_id)
         elif message_id is None and queue is not None and dedup_id is not None:
@@ -50,7 +50,7 @@ def cancel(
     message_id: IdArgument, master: MasterOption = None, key_file: KeyFileOption = None
 ) -> None:
     """Withdraw a message that is waiting."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         if not client.cancel(message_id):
             state = client.track(message_id).state
             advice = "`blizzard revoke` takes it back" if state == "leased" else "it is too late"
@@ -61,7 +61,7 @@ def revoke(
     message_id: IdArgument, master: MasterOption = None, key_file: KeyFileOption = None
 ) -> None:
     """Take a message back from its holder, to be handed out again."""
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         if not client.revoke(message_id):
             state = client.track(message_id).state
             raise NotDone(f"message {message_id} is {state}; only a leased one can be revoked")

@@ -46,7 +46,7 @@ def work(
             "for a line of shell, use sh -c '...'"
         )
     configure_logging("work")
-    with Client(master, key=key_file) as client:
+    with Client(master, key_file=key_file) as client:
         worker = Worker(client.queue(name), command, timeout)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: worker.interrupt())

@@ -33,7 +33,7 @@ class Recorder:
     ) -> None:
         self.name = name
         self._history = history
-        self._client = Client(address, timeout, key=key)
+        self._client = Client(address, timeout, key_file=key)
 
     def enqueue(self, queue: str, bodies: list[bytes]) -> None:
         start, error = time.monotonic(), None

@@ -46,7 +46,7 @@ class Run:
         try:
             with closing(self._processes):
                 self._processes.start_cluster(self._tolerate + 3)
-                with Client(self._processes.address, key=self._key) as client:
+                with Client(self._processes.address, key_file=self._key) as client:
                     for queue, tolerate in tolerances(self._tolerate).items():
                         client.create_queue(queue, tolerate=tolerate, **PLAIN_SETTINGS)
                     self._drain(client, self._disturb(seconds))
@@ -71,7 +71,7 @@ class Run:
         """Returns the nodes that are left, once the cluster is healed and at rest."""
         address = self._processes.address
         with (
-            Client(address, timeout=0.5, key=self._key) as admin,
+            Client(address, timeout=0.5, key_file=self._key) as admin,
             closing(Load(address, self.history, self._seed, self._key)) as load,
         ):
             faults = self._make_faults(admin)

@@ -60,7 +60,7 @@ class Group:
         """Waits until the nodes are up and that many masters are in sync. Returns the leader."""
         names = {address: name for name, address in self.masters.items()}
         deadline, status = time.monotonic() + _PATIENCE_SECONDS, None
-        with Client(self.address, timeout=2, key=self.key) as client:
+        with Client(self.address, timeout=2, key_file=self.key) as client:
             while time.monotonic() < deadline:
                 with suppress(Unreachable):
                     status = client.status()

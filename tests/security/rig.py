@@ -32,7 +32,7 @@ class Rig:
 
     def client(self, key):
         # So long that only a prompt refusal can end a call with `NotAllowed`.
-        return blizzard.Client(self.address, timeout=PATIENCE_SECONDS, key=key)
+        return blizzard.Client(self.address, timeout=PATIENCE_SECONDS, key_file=key)
 
     def nodes(self):
         return {node["id"]: node["address"] for node in self.admin.status()["nodes"]}

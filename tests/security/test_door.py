@@ -63,7 +63,7 @@ def test_a_node_is_told_why(rig, bad_keys, bad, tmp_path):
 def test_a_cluster_without_keys_says_so(shared_cluster, rig):
     for _ in range(10):
         with (
-            blizzard.Client(shared_cluster.address, key=rig.admin_key) as client,
+            blizzard.Client(shared_cluster.address, key_file=rig.admin_key) as client,
             pytest.raises(blizzard.NotAllowed, match="runs without keys"),
         ):
             client.status()
@@ -116,7 +116,7 @@ def test_a_revoked_worker_is_stopped_and_its_message_returns(rig):
     queue.enqueue(b"held")
 
     async def work():
-        async with blizzard.AsyncClient(rig.address, key=key) as client:
+        async with blizzard.AsyncClient(rig.address, key_file=key) as client:
             own = client.queue(queue.name)
             held = await own.dequeue()
             waiting = asyncio.create_task(own.dequeue(wait=PATIENCE_SECONDS))

@@ -83,7 +83,7 @@ def test_files_saved_on_windows_read_the_same(keys, directory, encoding):
 def test_a_bad_key_file_is_refused_with_the_remedy(keys, directory, harm, advice):
     harm(directory / "admin.key")
     with pytest.raises(InvalidArgument, match=advice):
-        Client(key=directory / "admin.key")
+        Client(key_file=directory / "admin.key")
 
 
 def test_a_misspelt_revocation_is_not_overlooked(keys, directory):

@@ -107,7 +107,7 @@ def forwarding(port):
 def test_a_forwarded_port_with_nothing_behind_it_is_no_refusal(keyring):
     with forwarding(free_port()) as nat:
         address = f"127.0.0.1:{nat.server_address[1]}"
-        with blizzard.Client(address, key=keyring.path_of("admin")) as client:
+        with blizzard.Client(address, key_file=keyring.path_of("admin")) as client:
             waiting = client._take(["any"], 1, 0).future
             wait_until(lambda: nat.accepted > 10 or waiting.done())
             assert not waiting.done()
