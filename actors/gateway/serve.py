@@ -1,7 +1,6 @@
 """The gateway's process, from its options to the clean exit."""
 
 import asyncio
-import gc
 import logging
 import signal
 import socket
@@ -25,7 +24,7 @@ from blizzard.actors.gateway.site import Site
 from blizzard.actors.gateway.sqs import Sqs
 from blizzard.actors.gateway.sqs_service import SqsService
 from blizzard.actors.runtime.logs import configure_logging
-from blizzard.actors.runtime.process import raise_descriptor_limit
+from blizzard.actors.runtime.process import calm_garbage_collector, raise_descriptor_limit
 from blizzard.wire.address import is_loopback
 from blizzard.wire.errors import BlizzardError, CannotStart
 
@@ -84,8 +83,7 @@ async def _serve(
     # Each service has its own limit on size, and refuses in its own words.
     server = HTTPServer(router, ssl_options=tls, max_body_size=sys.maxsize)
     server.add_sockets(sockets)
-    # What start-up made lives for ever, so the collector need not keep walking it.
-    gc.freeze()
+    calm_garbage_collector()
     url = f"{scheme}://{host}:{sockets[0].getsockname()[1]}"
     logger.info("listening", url=url)
     print(url, flush=True)
