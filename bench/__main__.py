@@ -13,7 +13,7 @@ from bench.decode import decode
 from bench.failover import failover
 from bench.fairness import fairness
 from bench.gateway import gateway
-from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
+from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
 from bench.runner import alternate
 from bench.scale.command import scale
@@ -22,7 +22,7 @@ from bench.system import BenchError
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.redis_streams import REDIS
 from bench.systems.redis_streams import version as redis_version
-from bench.workloads import CYCLE, batched_cycle, distinct_bodies
+from bench.workloads import CYCLE, DEPTH, batched_cycle, distinct_bodies
 from blizzard import BlizzardError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -45,6 +45,7 @@ def bench(
     messages: Annotated[int, typer.Option(min=1, help="Messages in each repeat.")] = 200_000,
     size: SizeOption = 256,
     batch: BatchOption = 500,
+    depth: DepthOption = DEPTH,
     repeats: RepeatsOption = 5,
     directory: DirectoryOption = Path("."),
 ) -> None:
@@ -54,11 +55,11 @@ def bench(
             context.fail(f"options go after the command: bin/bench {command} --help")
         return
     bodies = distinct_bodies(messages, size)
-    workload = functools.partial(batched_cycle, bodies=bodies, batch_size=batch)
+    workload = functools.partial(batched_cycle, bodies=bodies, batch_size=batch, depth=depth)
     results = alternate([REDIS, BLIZZARD], workload, repeats, directory)
     print(
-        f"{messages:,} messages of {size} bytes in batches of {batch}, from one client; "
-        f"{report.machine()}, {redis_version()}.\n"
+        f"{messages:,} messages of {size} bytes in batches of {batch}, {depth} under way, "
+        f"from one client; {report.machine()}, {redis_version()}.\n"
         f"Messages a second: the median of {repeats} repeats (slowest to fastest).\n"
     )
     print(report.table(results), end="\n\n")

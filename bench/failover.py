@@ -15,12 +15,12 @@ from typing import Annotated
 import typer
 
 from bench import targets
-from bench.options import BatchOption, DirectoryOption, RepeatsOption, SizeOption
+from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.results import Results
 from bench.system import BenchError
 from bench.systems.blizzard_cluster import connector
 from bench.timed import ticks
-from bench.workloads import CYCLE, batched_cycle, distinct_bodies
+from bench.workloads import CYCLE, DEPTH, batched_cycle, distinct_bodies
 from blizzard import Client, Queue
 from blizzard.actors.runtime.security.keyring import Keyring
 from blizzard.wire.permits import Role
@@ -39,6 +39,7 @@ def failover(
     messages: Annotated[int, typer.Option(min=1, help="Messages in each cycle.")] = 200_000,
     size: SizeOption = 256,
     batch: BatchOption = 500,
+    depth: DepthOption = DEPTH,
     seconds: Annotated[float, typer.Option(min=0.01, help="How long single enqueues go on.")] = 1,
     repeats: RepeatsOption = 3,
     directory: DirectoryOption = Path("."),
@@ -52,15 +53,15 @@ def failover(
     for repeat in range(repeats):
         for setup in reversed(setups) if repeat % 2 else setups:
             with _cluster(setup, directory) as group:
-                costs.add(setup, _rates_and_latency(group, bodies, batch, seconds))
+                costs.add(setup, _rates_and_latency(group, bodies, batch, depth, seconds))
     with _cluster(STANDBYS, directory) as group:
         for _ in range(repeats):
             for name, remove in ((WIPED, Group.wipe), (STOPPED, _stop)):
                 waits.add(name, {WAIT: _longest_enqueue(group, remove, size)})
 
     print(
-        f"{messages:,} messages of {size} bytes in batches of {batch}, three synced copies, "
-        f"one client; {costs.machine}.\n"
+        f"{messages:,} messages of {size} bytes in batches of {batch}, {depth} under way, "
+        f"three synced copies, one client; {costs.machine}.\n"
         f"Messages a second, and latency: the median of {repeats} repeats (least to most).\n"
     )
     print(costs.table("masters"), end="\n\n")
@@ -96,10 +97,10 @@ def _cluster(setup: str, parent: Path) -> Iterator[Group]:
 
 
 def _rates_and_latency(
-    group: Group, bodies: list[bytes], batch: int, seconds: float
+    group: Group, bodies: list[bytes], batch: int, depth: int, seconds: float
 ) -> dict[str, float]:
     with connector(group.address, key=str(group.key or ""))("bench") as connection:
-        rates = batched_cycle(connection, bodies, batch)
+        rates = batched_cycle(connection, bodies, batch, depth)
         times = [time.perf_counter()]
         for _ in ticks(seconds):
             connection.enqueue_one(bodies[0])

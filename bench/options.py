@@ -17,3 +17,4 @@ OutOption = Annotated[
     Path, typer.Option("--out", file_okay=False, help="Where samples and plots are kept.")
 ]
 PLOTS = Path(__file__).resolve().parent.parent / "docs" / "plots"
+DepthOption = Annotated[int, typer.Option(min=1, help="Batches under way at once.")]

@@ -17,14 +17,17 @@ class Connection(Protocol):
     def enqueue(self, bodies: Sequence[bytes]) -> None:
         """Return once all the bodies are synced."""
 
+    def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        """Enqueue the batches in order, with up to `depth` of them unconfirmed at a time."""
+
     def enqueue_one(self, body: bytes) -> None:
         """Return once the body is synced."""
 
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
         """Enqueue each body by itself, with up to `width` unconfirmed at a time."""
 
-    def drain(self, batch_size: int) -> Iterator[list[bytes]]:
-        """Dequeue and acknowledge batches until the queue is empty."""
+    def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
+        """Dequeue and acknowledge until the queue is empty, asking for `depth` batches ahead."""
 
     def unfinished(self) -> int:
         """After `drain`, how many messages the server does not count as acknowledged."""

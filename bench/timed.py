@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from bench.crowd import Rendezvous, together
 from bench.system import BenchError, Connect, Connection
-from bench.workloads import distinct_bodies
+from bench.workloads import distinct_bodies, fill
 
 SIZE = 256
 BATCH = 500
@@ -62,15 +62,16 @@ def fresh_queue(connect: Connect) -> Iterator[tuple[str, Connection]]:
         connection.delete()
 
 
-def cycle(connect: Connect, seconds: float, size: int = SIZE, batch: int = BATCH) -> Cycle:
+def cycle(
+    connect: Connect, seconds: float, size: int = SIZE, batch: int = BATCH, depth: int = 1
+) -> Cycle:
     """Enqueue confirmed batches for half the time, then dequeue and acknowledge them all."""
     bodies = Sequenced(size)
     with fresh_queue(connect) as (_, connection):
         started = time.monotonic()
-        for _ in ticks(seconds / 2):
-            connection.enqueue(bodies.take(batch))
+        fill(connection, (bodies.take(batch) for _ in ticks(seconds / 2)), depth)
         filled = time.monotonic()
-        for received in connection.drain(batch):
+        for received in connection.drain(batch, depth):
             bodies.check(received)
         drained = time.monotonic()
     bodies.check_complete()

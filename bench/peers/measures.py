@@ -5,8 +5,8 @@ from functools import partial
 
 from bench import timed
 from bench.system import Connect
+from bench.workloads import CYCLE, DEPTH
 
-CYCLE = f"batches of {timed.BATCH}: full cycle /s"
 MEDIAN_LATENCY = "one enqueue: median ms"
 TAIL_LATENCY = "one enqueue: p99 ms"
 TASKS = "32 unbatched tasks on one connection /s"
@@ -19,12 +19,16 @@ def producer_rate(count: int) -> str:
     return f"unbatched producers: {count} /s"
 
 
-def _batched(connect: Connect, seconds: float) -> dict[str, float]:
-    cycle = timed.cycle(connect, seconds)
+def batched_rate(depth: int, phase: str = CYCLE) -> str:
+    return f"batches of {timed.BATCH}, {depth} under way: {phase} /s"
+
+
+def _batched(connect: Connect, seconds: float, depth: int) -> dict[str, float]:
+    cycle = timed.cycle(connect, seconds, depth=depth)
     return {
-        f"batches of {timed.BATCH}: enqueue /s": cycle.messages / cycle.enqueue_seconds,
-        f"batches of {timed.BATCH}: dequeue + ack /s": cycle.messages / cycle.drain_seconds,
-        CYCLE: cycle.rate,
+        batched_rate(depth, "enqueue"): cycle.messages / cycle.enqueue_seconds,
+        batched_rate(depth, "dequeue + ack"): cycle.messages / cycle.drain_seconds,
+        batched_rate(depth): cycle.rate,
     }
 
 
@@ -44,7 +48,7 @@ def _large(connect: Connect, seconds: float) -> dict[str, float]:
 
 
 WORK: dict[str, Callable[[Connect, float], dict[str, float]]] = {
-    "batched": _batched,
+    **{f"batched-{depth}": partial(_batched, depth=depth) for depth in (DEPTH, 1)},
     **{f"producers-{count}": partial(_producers, count=count) for count in (1, 8, 32)},
     "tasks": _tasks,
     "large": _large,

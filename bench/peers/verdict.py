@@ -2,13 +2,21 @@
 
 from statistics import median
 
-from bench.peers.measures import CYCLE, LARGE, MEDIAN_LATENCY, TAIL_LATENCY, TASKS, producer_rate
+from bench.peers.measures import (
+    LARGE,
+    MEDIAN_LATENCY,
+    TAIL_LATENCY,
+    TASKS,
+    batched_rate,
+    producer_rate,
+)
 from bench.results import Results
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.nats_jetstream import NATS
 from bench.systems.rabbitmq_quorum import RABBITMQ
 from bench.systems.redis_streams import REDIS
 from bench.targets import Target
+from bench.workloads import DEPTH
 
 
 def against_targets(results: Results) -> list[Target]:
@@ -28,9 +36,19 @@ def against_targets(results: Results) -> list[Target]:
     if replicated:
         rival = ("the faster of " if len(replicated) > 1 else "") + " and ".join(replicated)
     one, eight, many = map(producer_rate, (1, 8, 32))
+    piped, single = batched_rate(DEPTH), batched_rate(1)
+    # A peer that pipelining slows down is compared at its better rate.
+    cycles = {
+        f"{DEPTH} batches under way": (piped, (piped, single)),
+        "1 batch under way": (single, (single,)),
+    }
+    rivals = (rival, replicated, 10, 25), (REDIS.name, [REDIS.name], 3, 7)
     return [
-        Target(f"batched cycle, against {rival}", 10, 25, ratio(CYCLE, replicated)),
-        Target(f"batched cycle, against {REDIS.name}", 3, 7, ratio(CYCLE, [REDIS.name])),
+        *(
+            Target(f"cycle, {way}, against {name}", must, aim, ratio(ours, systems, *theirs))
+            for name, systems, must, aim in rivals
+            for way, (ours, theirs) in cycles.items()
+        ),
         Target(
             f"one enqueue's median latency, against {RABBITMQ.name}",
             must=1.25,

@@ -1,14 +1,17 @@
 """Blizzard with a master and three nodes, each of which syncs a copy."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from asyncio import create_task
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from bench.system import Connect, Connection, System
-from blizzard import AsyncClient, Client, LocalCluster, Queue
-from blizzard.actors.runtime.security.keyring import Keyring
-from blizzard.supervisor import Supervisor
+from blizzard import AsyncClient, AsyncQueue, Client, LocalCluster, Queue
+
+T = TypeVar("T")
 
 
 class BlizzardConnection:
@@ -20,34 +23,28 @@ class BlizzardConnection:
     def enqueue(self, bodies: Sequence[bytes]) -> None:
         self._queue.enqueue_many(bodies)
 
+    def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        self._share_a_client(AsyncQueue.enqueue_many, batches, depth)
+
     def enqueue_one(self, body: bytes) -> None:
         self._queue.enqueue(body)
 
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
-        remaining = iter(bodies)
+        self._share_a_client(AsyncQueue.enqueue, bodies, width)
 
-        async def produce(client: AsyncClient) -> None:
-            queue = client.queue(self._queue.name)
-            for body in remaining:
-                await queue.enqueue(body)
-
-        async def share_a_client() -> None:
-            async with AsyncClient(self._address, key_file=self._key) as client:
-                await asyncio.gather(*(produce(client) for _ in range(width)))
-
-        asyncio.run(share_a_client())
-
-    def drain(self, batch_size: int) -> Iterator[list[bytes]]:
+    def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         # As with Redis, a batch's ack shares a round trip, and so a sync, with the next read.
         async def take_all() -> list[list[bytes]]:
-            batches = []
             async with AsyncClient(self._address, key_file=self._key) as client:
                 queue = client.queue(self._queue.name)
-                messages = await queue.dequeue_many(batch_size)
-                while messages:
-                    batches.append([message.body for message in messages])
-                    both = queue.ack_many(messages), queue.dequeue_many(batch_size)
-                    _, messages = await asyncio.gather(*both)
+                batches, acks = [], []
+                reads = deque(create_task(queue.dequeue_many(batch_size)) for _ in range(depth))
+                while reads:
+                    if messages := await reads.popleft():
+                        batches.append([message.body for message in messages])
+                        acks.append(create_task(queue.ack_many(messages)))
+                        reads.append(create_task(queue.dequeue_many(batch_size)))
+                await asyncio.gather(*acks)
             return batches
 
         return iter(asyncio.run(take_all()))
@@ -58,6 +55,22 @@ class BlizzardConnection:
 
     def delete(self) -> None:
         self._queue.delete()
+
+    def _share_a_client(
+        self, call: Callable[[AsyncQueue, T], Awaitable[object]], arguments: Iterable[T], tasks: int
+    ) -> None:
+        remaining = iter(arguments)
+
+        async def produce(queue: AsyncQueue) -> None:
+            for argument in remaining:
+                await call(queue, argument)
+
+        async def run_all() -> None:
+            async with AsyncClient(self._address, key_file=self._key) as client:
+                queue = client.queue(self._queue.name)
+                await asyncio.gather(*(produce(queue) for _ in range(tasks)))
+
+        asyncio.run(run_all())
 
 
 def connector(address: str, copies: int = 3, key: str = "") -> Connect:
@@ -75,15 +88,4 @@ def start(directory: Path) -> Iterator[Connect]:
         yield connector(cluster.address)
 
 
-@contextmanager
-def start_with_keys(directory: Path) -> Iterator[Connect]:
-    keyring = Keyring(directory / "keys")
-    keyring.create()
-    member, admin = str(keyring.path_of("member")), str(keyring.path_of("admin"))
-    with closing(Supervisor(directory, "tcp://127.0.0.1:0", key_file=member)) as processes:
-        processes.start_cluster(3)
-        yield connector(processes.address, key=admin)
-
-
 BLIZZARD = System("Blizzard", "3 synced copies", start)
-BLIZZARD_WITH_KEYS = System("Blizzard with CURVE", "3 synced copies", start_with_keys)

@@ -5,7 +5,8 @@ import json
 import re
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -35,10 +36,18 @@ class NatsConnection:
         self._puller = self._run(self._jetstream.pull_subscribe(stream, CONSUMER, stream, consumer))
 
     def enqueue(self, bodies: Sequence[bytes]) -> None:
+        self.enqueue_pipelined((bodies,), 1)
+
+    def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
         async def pipeline() -> None:
             publish = self._jetstream.publish_async
-            confirms = [await publish(self._stream, body) for body in bodies]
-            await asyncio.wait_for(asyncio.gather(*confirms), _PATIENCE_SECONDS)
+            unconfirmed: deque[Awaitable[object]] = deque()
+            for bodies in batches:
+                confirms = [await publish(self._stream, body) for body in bodies]
+                unconfirmed.append(asyncio.gather(*confirms))
+                if len(unconfirmed) == depth:
+                    await asyncio.wait_for(unconfirmed.popleft(), _PATIENCE_SECONDS)
+            await asyncio.wait_for(asyncio.gather(*unconfirmed), _PATIENCE_SECONDS)
 
         self._run(pipeline())
 
@@ -57,10 +66,11 @@ class NatsConnection:
 
         self._run(share_the_client())
 
-    def drain(self, batch_size: int) -> Iterator[list[bytes]]:
+    def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         left = self._run(self._jetstream.stream_info(self._stream)).state.messages
         while left > 0:
-            messages = self._run(self._puller.fetch(min(batch_size, left), _PATIENCE_SECONDS))
+            count = min(batch_size * depth, left)
+            messages = self._run(self._puller.fetch(count, _PATIENCE_SECONDS))
             yield [message.data for message in messages]
             left -= len(messages)
             last = messages[-1]

@@ -11,7 +11,7 @@ from bench.systems.servers import LOOPBACK
 
 _PERSISTENT = pika.BasicProperties(delivery_mode=2)
 _QUORUM = {"x-queue-type": "quorum", "x-quorum-initial-group-size": 3}
-_PREFETCH_BATCHES = 4
+_PREFETCH_BATCHES_MIN = 4
 _PREFETCH_MAX = 2000  # A quorum queue gives no more.
 _PATIENCE_SECONDS = 60
 
@@ -37,9 +37,14 @@ class RabbitConnection:
         self._ready()
 
     def enqueue(self, bodies: Sequence[bytes]) -> None:
-        for body in bodies:
-            self._publish(body)
-        self._run_until(lambda: not self._unconfirmed)
+        self.enqueue_pipelined((bodies,), 1)
+
+    def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        for bodies in batches:
+            for body in bodies:
+                self._publish(body)
+            self._await_confirms(left=(depth - 1) * len(bodies))
+        self._await_confirms()
 
     def enqueue_one(self, body: bytes) -> None:
         self.enqueue((body,))
@@ -47,14 +52,14 @@ class RabbitConnection:
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
         for body in bodies:
             self._publish(body)
-            self._run_until(lambda: len(self._unconfirmed) < width)
-        self._run_until(lambda: not self._unconfirmed)
+            self._await_confirms(left=width - 1)
+        self._await_confirms()
 
-    def drain(self, batch_size: int) -> Iterator[list[bytes]]:
+    def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         left, tag = self._ready(), 0
         arrived: list[bytes] = []
         channel = self._open_channel()
-        prefetch = min(_PREFETCH_BATCHES * batch_size, _PREFETCH_MAX)
+        prefetch = min(max(depth, _PREFETCH_BATCHES_MIN) * batch_size, _PREFETCH_MAX)
         self._ask(channel.basic_qos, prefetch_count=prefetch)
         channel.basic_consume(self._queue, lambda *delivery: arrived.append(delivery[-1]))
         while left > 0:
@@ -89,6 +94,9 @@ class RabbitConnection:
         self._channel.basic_publish("", self._queue, body, _PERSISTENT)
         self._published += 1
         self._unconfirmed.add(self._published)
+
+    def _await_confirms(self, left: int = 0) -> None:
+        self._run_until(lambda: len(self._unconfirmed) <= left)
 
     def _on_confirm(self, frame: Any) -> None:
         tag = frame.method.delivery_tag

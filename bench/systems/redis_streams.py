@@ -4,7 +4,7 @@ import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 
 import redis
@@ -37,20 +37,23 @@ class RedisConnection:
             pipeline.xadd(self._stream, {FIELD: body})
         pipeline.execute()
 
+    def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        # A pipeline is the cheapest way that redis-py has to overlap commands.
+        remaining = iter(batches)
+        while some := list(chain.from_iterable(islice(remaining, depth))):
+            self.enqueue(some)
+
     def enqueue_one(self, body: bytes) -> None:
         self._client.xadd(self._stream, {FIELD: body})
 
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
-        # A pipeline is the cheapest way that redis-py has to overlap commands.
-        remaining = iter(bodies)
-        while some := list(islice(remaining, width)):
-            self.enqueue(some)
+        self.enqueue_pipelined(((body,) for body in bodies), width)
 
-    def drain(self, batch_size: int) -> Iterator[list[bytes]]:
+    def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         # A batch's acknowledgement shares a round trip, and so a sync, with the next read.
         pipeline = self._client.pipeline(transaction=False)
         while True:
-            pipeline.xreadgroup(GROUP, CONSUMER, {self._stream: ">"}, count=batch_size)
+            pipeline.xreadgroup(GROUP, CONSUMER, {self._stream: ">"}, count=batch_size * depth)
             streams = pipeline.execute()[-1]
             if not streams:
                 return
