@@ -8,8 +8,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from blizzard.actors.gateway.sqs.exchange import TARGET_PREFIX
-from blizzard.actors.gateway.sqs.service import OPERATIONS
+from blizzard.actors.gateway.sqs.calls import TARGET_PREFIX
+from blizzard.actors.gateway.sqs.operations import OPERATIONS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 NODE_STATES = ("up", "suspect", "dead", "retiring")

@@ -16,13 +16,12 @@ from tornado.httpserver import HTTPServer
 
 from blizzard.actors.client.aio import AsyncClient
 from blizzard.actors.gateway.access import Access
-from blizzard.actors.gateway.keys import read_keys
+from blizzard.actors.gateway.access_keys import read_keys
 from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
 from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
-from blizzard.actors.gateway.sqs import Sqs
-from blizzard.actors.gateway.sqs_service import SqsService
+from blizzard.actors.gateway.sqs.service import SqsService
 from blizzard.actors.runtime.logs import configure_logging
 from blizzard.actors.runtime.process import calm_garbage_collector, raise_descriptor_limit
 from blizzard.wire.address import is_loopback
@@ -78,7 +77,7 @@ async def _serve(
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     scheme, metrics = "http" if tls is None else "https", Metrics()
-    sqs = SqsService(Sqs(client), access, scheme)
+    sqs = SqsService(client, access, scheme)
     router = Router(sqs, Site(client, access, metrics), metrics)
     # Each service has its own limit on size, and refuses in its own words.
     server = HTTPServer(router, ssl_options=tls, max_body_size=sys.maxsize)

@@ -6,7 +6,7 @@ import pytest
 from botocore.exceptions import ClientError
 from support import wait_until
 
-from blizzard.actors.gateway.sqs import REQUEST_BYTES_MAX
+from blizzard.wire.sqs.limits import REQUEST_BYTES_MAX
 from tests.gateway.calls import JSON, fetch, list_queues, read_answer, send_raw, sqs_client
 from tests.gateway.running import Gateway
 

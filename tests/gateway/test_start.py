@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 from blizzard import CannotStart, InvalidArgument
-from blizzard.actors.gateway.keys import read_keys
+from blizzard.actors.gateway.access_keys import read_keys
 from blizzard.actors.gateway.listener import load_tls, parse_listen
 from tests.gateway.calls import KEY, SECRET, fetch, sqs_client
 from tests.gateway.running import Gateway

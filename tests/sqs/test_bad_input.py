@@ -7,7 +7,9 @@ from random import Random
 import pytest
 
 from blizzard import AsyncClient
-from blizzard.actors.gateway.sqs import Sqs, SqsCall
+from blizzard.actors.gateway.sqs.calls import SqsCall
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.operations import perform
 from tests.gateway.calls import JSON, fetch
 from tests.sqs.queues import INVALID
 
@@ -92,12 +94,13 @@ def test_no_request_is_a_fault_of_the_gateways(sqs, shared_cluster, standard, fi
 
     async def statuses():
         async with AsyncClient(shared_cluster.address) as client:
-            service, found = Sqs(client), set()
+            cluster, found = Cluster(client), set()
             for name in sorted(set(model.operation_names) - {"DeleteQueue"}):
                 shape = model.operation_model(name).input_shape
                 bodies = [json.dumps(draw(random, shape, known)).encode() for _ in range(100)]
                 calls = [SqsCall(f"AmazonSQS.{name}", JSON, b, "", "r", "", "") for b in bodies]
-                found |= {each.status for each in await asyncio.gather(*map(service.answer, calls))}
+                replies = await asyncio.gather(*(perform(cluster, call) for call in calls))
+                found |= {reply.status for reply in replies}
             return found
 
     assert asyncio.run(statuses()) == {200, 400, 404}

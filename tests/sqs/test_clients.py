@@ -14,7 +14,9 @@ import pytest
 from support import ENVIRONMENT, PATIENCE_SECONDS, local_cluster, wait_until
 
 import blizzard
-from blizzard.actors.gateway.sqs import Sqs, SqsCall
+from blizzard.actors.gateway.sqs.calls import SqsCall
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.operations import perform
 from tests.gateway.calls import JSON, sqs_client
 from tests.gateway.running import Gateway
 from tests.sqs import celery_app
@@ -104,8 +106,9 @@ def test_without_a_master_a_poll_is_held_and_empty_and_a_send_can_be_retried(tmp
         async def call(operation, **request):
             async with blizzard.AsyncClient(cluster.address, timeout=0.1) as client:
                 body = json.dumps({"QueueUrl": "q", **request}).encode()
-                return await Sqs(client).answer(
-                    SqsCall(f"AmazonSQS.{operation}", JSON, body, "", "us-east-1", "", "")
+                return await perform(
+                    Cluster(client),
+                    SqsCall(f"AmazonSQS.{operation}", JSON, body, "", "us-east-1", "", ""),
                 )
 
         started = time.monotonic()

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from support import wait_until
 
-from blizzard.actors.gateway.sqs.service import OPERATIONS
+from blizzard.actors.gateway.sqs.operations import OPERATIONS
 from tests.sqs.queues import INVALID, PREFIX, SqsQueue, bodies, refused
 
 RANGES = {

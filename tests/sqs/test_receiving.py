@@ -9,7 +9,9 @@ import pytest
 from support import wait_until
 
 from blizzard import AsyncClient
-from blizzard.actors.gateway.sqs import Sqs, SqsCall
+from blizzard.actors.gateway.sqs.calls import SqsCall
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.operations import perform
 from tests.gateway.calls import JSON, send_raw
 from tests.sqs.queues import INVALID, PREFIX, bodies, refused
 
@@ -191,8 +193,8 @@ def test_concurrent_sends_share_batches(standard, shared_cluster):
 
     async def send_and_peek():
         async with AsyncClient(shared_cluster.address) as client:
-            sqs = Sqs(client)
-            await asyncio.gather(*(sqs.answer(call) for _ in range(200)))
+            cluster = Cluster(client)
+            await asyncio.gather(*(perform(cluster, call) for _ in range(200)))
             return await client.queue(standard.name).peek(200)
 
     messages = asyncio.run(send_and_peek())

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.exchange import SqsCall
 from blizzard.wire import commands
 from blizzard.wire.errors import QueueConflict, QueueNotFound
 from blizzard.wire.settings import DEAD_SUFFIX

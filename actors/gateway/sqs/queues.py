@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.exchange import SqsCall
 from blizzard.wire import commands
 from blizzard.wire.errors import QueueConflict, QueueNotFound
 from blizzard.wire.sqs import limits, names, shapes

@@ -3,8 +3,8 @@
 import asyncio
 
 from blizzard.actors.client.calls import Delivery, Take
+from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.exchange import SqsCall
 from blizzard.actors.gateway.sqs.settling import for_visibility
 from blizzard.wire import commands
 from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable

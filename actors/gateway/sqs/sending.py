@@ -3,8 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 
+from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.exchange import SqsCall
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_result
 from blizzard.wire.sqs.errors import SqsError, invalid

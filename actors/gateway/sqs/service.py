@@ -1,83 +1,58 @@
-"""Routes each SQS request to its operation, and turns whatever goes wrong into SQS's error."""
+"""SQS calls as HTTP requests: checks who sent one, and hands it to its operation."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+import asyncio
+import time
 
 from blizzard.actors.client.aio import AsyncClient
-from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
+from blizzard.actors.gateway.access import Access, check_origin
+from blizzard.actors.gateway.exchange import Refusal, Reply, Request
+from blizzard.actors.gateway.signature import check_claim, check_signature, read_claim
+from blizzard.actors.gateway.sqs.calls import CONTENT_TYPE, SqsCall, error_reply
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.exchange import (
-    TARGET_PREFIX,
-    UPGRADE_REPLY,
-    SqsCall,
-    SqsReply,
-    error_reply,
-    result_reply,
-)
-from blizzard.wire import errors
-from blizzard.wire.sqs import shapes
-from blizzard.wire.sqs.batches import Result
-from blizzard.wire.sqs.errors import SqsError
+from blizzard.actors.gateway.sqs.operations import perform
+from blizzard.wire.sqs.limits import REQUEST_BYTES_MAX
 
-Operation = Callable[[Cluster, SqsCall, Any], Awaitable[Result]]
-
-OPERATIONS: dict[str, tuple[type[shapes.Shape], Operation]] = {
-    "CreateQueue": (shapes.CreateQueue, queues.create),
-    "GetQueueUrl": (shapes.GetQueueUrl, queues.get_url),
-    "ListQueues": (shapes.ListQueues, queues.list_all),
-    "ListDeadLetterSourceQueues": (shapes.ListDeadLetterSourceQueues, queues.list_sources),
-    "GetQueueAttributes": (shapes.GetQueueAttributes, queues.get_attributes),
-    "SetQueueAttributes": (shapes.SetQueueAttributes, queues.set_attributes),
-    "PurgeQueue": (shapes.OnQueue, queues.purge),
-    "DeleteQueue": (shapes.OnQueue, queues.delete),
-    "TagQueue": (shapes.TagQueue, queues.tag),
-    "UntagQueue": (shapes.UntagQueue, queues.untag),
-    "ListQueueTags": (shapes.OnQueue, queues.list_tags),
-    "AddPermission": (shapes.Shape, queues.refuse_permissions),
-    "RemovePermission": (shapes.Shape, queues.refuse_permissions),
-    "SendMessage": (shapes.SendMessage, sending.send),
-    "SendMessageBatch": (shapes.SendMessageBatch, sending.send_batch),
-    "ReceiveMessage": (shapes.ReceiveMessage, receiving.receive),
-    "DeleteMessage": (shapes.OnMessage, settling.delete),
-    "DeleteMessageBatch": (shapes.OnMessages, settling.delete_batch),
-    "ChangeMessageVisibility": (shapes.OnMessage, settling.change),
-    "ChangeMessageVisibilityBatch": (shapes.OnMessages, settling.change_batch),
-    "StartMessageMoveTask": (shapes.StartMessageMoveTask, moving.start),
-    "ListMessageMoveTasks": (shapes.ListMessageMoveTasks, moving.list_tasks),
-    "CancelMessageMoveTask": (shapes.CancelMessageMoveTask, moving.cancel),
-}
-
-# Any other is an outage, for which SDKs try again.
-_CODES: dict[type[errors.BlizzardError], str] = {
-    errors.QueueNotFound: "QueueDoesNotExist",
-    errors.InvalidArgument: "InvalidParameterValue",
-    errors.QueueFull: "OverLimit",
-    errors.NotAllowed: "AccessDenied",
-}
+DEFAULT_REGION = "us-east-1"
 
 
-class Sqs:
-    def __init__(self, client: AsyncClient) -> None:
+class SqsService:
+    body_bytes_max = REQUEST_BYTES_MAX
+
+    def __init__(self, client: AsyncClient, access: Access, scheme: str) -> None:
+        self.stopping = False
         self._cluster = Cluster(client)
+        self._access = access
+        self._scheme = scheme
 
-    async def answer(self, call: SqsCall) -> SqsReply:
-        if not call.target and call.content_type.startswith("application/x-www-form-urlencoded"):
-            return UPGRADE_REPLY
-        try:
-            shape, operation = _find(call)
-            request = shapes.decode(call.body, shape)
-            return result_reply(await operation(self._cluster, call, request))
-        except SqsError as error:
-            refusal = error
-        except errors.BlizzardError as error:
-            refusal = SqsError(_CODES.get(type(error), "ServiceUnavailable"), str(error))
-        return error_reply(refusal.status, refusal.code, refusal.text)
+    def admit(self, request: Request) -> None:
+        self._access.check_host(request)
+        check_origin(request)
+        if self._access.keys is not None:
+            check_claim(request, self._access.keys, time.time())
 
-
-def _find(call: SqsCall) -> tuple[type[shapes.Shape], Operation]:
-    if not call.target.startswith(TARGET_PREFIX) or call.operation not in OPERATIONS:
-        raise SqsError(
-            "InvalidAction",
-            f"X-Amz-Target is {call.target!r:.80}, not an operation like AmazonSQS.SendMessage.",
+    async def answer(self, request: Request, body: bytes) -> Reply:
+        claim, headers = read_claim(request), request.headers
+        if self._access.keys is not None:
+            assert claim is not None, "admit has checked it"
+            check_signature(request, body, claim, self._access.keys[claim.access_key])
+        # Behind a proxy that ends TLS, queue URLs must still lead to the proxy.
+        scheme = "https" if headers.get("X-Forwarded-Proto") == "https" else self._scheme
+        call = SqsCall(
+            target=headers.get("X-Amz-Target", ""),
+            content_type=headers.get("Content-Type", ""),
+            body=body,
+            endpoint=f"{scheme}://{headers['Host']}",
+            region=claim.region if claim else DEFAULT_REGION,
+            access_key=claim.access_key if claim else "",
+            invocation_id=headers.get("Amz-Sdk-Invocation-Id", ""),
         )
-    return OPERATIONS[call.operation]
+        try:
+            return await perform(self._cluster, call)
+        except asyncio.CancelledError:
+            # A broken poll can end a Celery worker, but after an empty one it just asks again.
+            if self.stopping and call.target == "AmazonSQS.ReceiveMessage":
+                return Reply(200, {"Content-Type": CONTENT_TYPE, "Connection": "close"}, b"{}")
+            raise
+
+    def word(self, refusal: Refusal) -> Reply:
+        return error_reply(refusal.status, refusal.code, str(refusal))

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.exchange import SqsCall
 from blizzard.wire import commands
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_result

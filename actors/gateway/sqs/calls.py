@@ -1,9 +1,10 @@
-"""A request and its reply, as the HTTP server hands them over and takes them back."""
+"""An SQS call as the operations see it, and the forms of its reply."""
 
 from typing import NamedTuple
 
 import msgspec
 
+from blizzard.actors.gateway.exchange import Reply
 from blizzard.wire.sqs.errors import legacy_code
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
@@ -27,14 +28,8 @@ class SqsCall(NamedTuple):
         return self.target.removeprefix(TARGET_PREFIX)
 
 
-class SqsReply(NamedTuple):
-    status: int
-    headers: dict[str, str]
-    body: bytes
-
-
 # In XML, since a client that speaks the Query protocol can read nothing else.
-UPGRADE_REPLY = SqsReply(
+UPGRADE_REPLY = Reply(
     400,
     {"Content-Type": "text/xml"},
     b"<ErrorResponse><Error><Type>Sender</Type><Code>InvalidAction</Code><Message>"
@@ -44,13 +39,13 @@ UPGRADE_REPLY = SqsReply(
 )
 
 
-def result_reply(result: object) -> SqsReply:
-    return SqsReply(200, {"Content-Type": CONTENT_TYPE}, msgspec.json.encode(result))
+def result_reply(result: object) -> Reply:
+    return Reply(200, {"Content-Type": CONTENT_TYPE}, msgspec.json.encode(result))
 
 
-def error_reply(status: int, code: str, text: str) -> SqsReply:
+def error_reply(status: int, code: str, text: str) -> Reply:
     fault = "Sender" if status < 500 else "Receiver"
     headers = {"Content-Type": CONTENT_TYPE, "x-amzn-query-error": f"{legacy_code(code)};{fault}"}
     message = text.encode(errors="backslashreplace").decode()
     body = msgspec.json.encode({"__type": f"com.amazonaws.sqs#{code}", "message": message})
-    return SqsReply(status, headers, body)
+    return Reply(status, headers, body)

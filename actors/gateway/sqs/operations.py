@@ -1,0 +1,78 @@
+"""Routes each SQS request to its operation, and turns whatever goes wrong into SQS's error."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from blizzard.actors.gateway.exchange import Reply
+from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
+from blizzard.actors.gateway.sqs.calls import (
+    TARGET_PREFIX,
+    UPGRADE_REPLY,
+    SqsCall,
+    error_reply,
+    result_reply,
+)
+from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.wire import errors
+from blizzard.wire.sqs import shapes
+from blizzard.wire.sqs.batches import Result
+from blizzard.wire.sqs.errors import SqsError
+
+Operation = Callable[[Cluster, SqsCall, Any], Awaitable[Result]]
+
+OPERATIONS: dict[str, tuple[type[shapes.Shape], Operation]] = {
+    "CreateQueue": (shapes.CreateQueue, queues.create),
+    "GetQueueUrl": (shapes.GetQueueUrl, queues.get_url),
+    "ListQueues": (shapes.ListQueues, queues.list_all),
+    "ListDeadLetterSourceQueues": (shapes.ListDeadLetterSourceQueues, queues.list_sources),
+    "GetQueueAttributes": (shapes.GetQueueAttributes, queues.get_attributes),
+    "SetQueueAttributes": (shapes.SetQueueAttributes, queues.set_attributes),
+    "PurgeQueue": (shapes.OnQueue, queues.purge),
+    "DeleteQueue": (shapes.OnQueue, queues.delete),
+    "TagQueue": (shapes.TagQueue, queues.tag),
+    "UntagQueue": (shapes.UntagQueue, queues.untag),
+    "ListQueueTags": (shapes.OnQueue, queues.list_tags),
+    "AddPermission": (shapes.Shape, queues.refuse_permissions),
+    "RemovePermission": (shapes.Shape, queues.refuse_permissions),
+    "SendMessage": (shapes.SendMessage, sending.send),
+    "SendMessageBatch": (shapes.SendMessageBatch, sending.send_batch),
+    "ReceiveMessage": (shapes.ReceiveMessage, receiving.receive),
+    "DeleteMessage": (shapes.OnMessage, settling.delete),
+    "DeleteMessageBatch": (shapes.OnMessages, settling.delete_batch),
+    "ChangeMessageVisibility": (shapes.OnMessage, settling.change),
+    "ChangeMessageVisibilityBatch": (shapes.OnMessages, settling.change_batch),
+    "StartMessageMoveTask": (shapes.StartMessageMoveTask, moving.start),
+    "ListMessageMoveTasks": (shapes.ListMessageMoveTasks, moving.list_tasks),
+    "CancelMessageMoveTask": (shapes.CancelMessageMoveTask, moving.cancel),
+}
+
+# Any other is an outage, for which SDKs try again.
+_CODES: dict[type[errors.BlizzardError], str] = {
+    errors.QueueNotFound: "QueueDoesNotExist",
+    errors.InvalidArgument: "InvalidParameterValue",
+    errors.QueueFull: "OverLimit",
+    errors.NotAllowed: "AccessDenied",
+}
+
+
+async def perform(cluster: Cluster, call: SqsCall) -> Reply:
+    if not call.target and call.content_type.startswith("application/x-www-form-urlencoded"):
+        return UPGRADE_REPLY
+    try:
+        shape, operation = _find(call)
+        request = shapes.decode(call.body, shape)
+        return result_reply(await operation(cluster, call, request))
+    except SqsError as error:
+        refusal = error
+    except errors.BlizzardError as error:
+        refusal = SqsError(_CODES.get(type(error), "ServiceUnavailable"), str(error))
+    return error_reply(refusal.status, refusal.code, refusal.text)
+
+
+def _find(call: SqsCall) -> tuple[type[shapes.Shape], Operation]:
+    if not call.target.startswith(TARGET_PREFIX) or call.operation not in OPERATIONS:
+        raise SqsError(
+            "InvalidAction",
+            f"X-Amz-Target is {call.target!r:.80}, not an operation like AmazonSQS.SendMessage.",
+        )
+    return OPERATIONS[call.operation]
