@@ -18,7 +18,7 @@ from support import (
 )
 
 from blizzard import Client
-from blizzard.cli.command import Run
+from blizzard.cli.work_run import Run
 from blizzard.cli.worker import Worker
 
 # Says that it has started, then runs until the test lets it end.

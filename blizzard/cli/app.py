@@ -4,7 +4,7 @@ import typer
 
 from blizzard.cli import (
     decode,
-    decoding,
+    decoder,
     gateway,
     group,
     keys,
@@ -42,5 +42,5 @@ app.command()(repair.recover)
 app.command()(group.promote)
 app.add_typer(keys.app, name="keys")
 app.command()(decode.decode)
-app.command()(decoding.decoder)
+app.command()(decoder.decoder)
 app.command()(gateway.gateway)

@@ -6,20 +6,17 @@ from typing import Annotated
 import typer
 
 from blizzard import AsyncClient
-from blizzard.cli.options import KeyFileOption, MasterOption
-from blizzard.cli.servers import InsecureOption, SupervisorOption
+from blizzard.cli.options import (
+    AccessKeysOption,
+    AllowHostOption,
+    InsecureOption,
+    KeyFileOption,
+    MasterOption,
+    SupervisorOption,
+)
 from blizzard.supervisor import stop_with_parent
 
 DEFAULT_GATEWAY = "127.0.0.1:9324"
-
-AccessKeysOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="The keys that the gateway admits: one ID:SECRET a line."),
-]
-AllowHostOption = Annotated[
-    list[str] | None,
-    typer.Option(metavar="NAME", help="A name that a gateway without keys answers to. Repeatable."),
-]
 
 
 def gateway(

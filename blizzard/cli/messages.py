@@ -12,14 +12,17 @@ import typer
 from blizzard import BlizzardError, Client, Queue
 from blizzard.actors.client.item import Sendable, with_options
 from blizzard.cli.lines import read_lines
-from blizzard.cli.options import KeyFileOption, MasterOption, parse_duration
+from blizzard.cli.options import (
+    KeyFileOption,
+    MasterOption,
+    QueueArgument,
+    duration_option,
+)
 from blizzard.wire.values import Verdict
 
 # `enqueue_many` keeps every id until it returns, and a pipe may never end.
 ENQUEUE_CALL_MESSAGES_MAX = 100_000
 DEQUEUE_CALL_MESSAGES_MAX = 500
-
-QueueArgument = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")]
 
 
 class Format(enum.StrEnum):
@@ -39,14 +42,8 @@ def enqueue(
         str | None,
         typer.Option("--key", metavar="KEY", help="Have them worked on one at a time, in order."),
     ] = None,
-    delay: Annotated[
-        float | None,
-        typer.Option(parser=parse_duration, metavar="DURATION", help="Hold them back this long."),
-    ] = None,
-    ttl: Annotated[
-        float | None,
-        typer.Option(parser=parse_duration, metavar="DURATION", help="Expire them after this."),
-    ] = None,
+    delay: Annotated[float | None, duration_option("Hold them back this long.")] = None,
+    ttl: Annotated[float | None, duration_option("Expire them after this.")] = None,
     header: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given several times.")
     ] = None,
@@ -110,14 +107,7 @@ def count_of_messages(count: int) -> str:
 def dequeue(
     name: QueueArgument,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="The most to take.")] = 1,
-    wait: Annotated[
-        float,
-        typer.Option(
-            parser=parse_duration,
-            metavar="DURATION",
-            help="How long to wait each time the queue is empty.",
-        ),
-    ] = 0,
+    wait: Annotated[float, duration_option("How long to wait each time the queue is empty.")] = 0,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:

@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
 import re
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -14,6 +15,8 @@ BYTES_PER_UNIT = {"": 1, "b": 1} | {
 }
 SIZE = re.compile(r"(\d+(?:\.\d+)?) ?([a-z]*)")
 
+QueueArgument = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")]
 MasterOption = Annotated[
     str | None,
     typer.Option(
@@ -30,6 +33,33 @@ KeyFileOption = Annotated[
         help="Your key, if the cluster has keys. Default: $BLIZZARD_KEY_FILE.",
     ),
 ]
+
+DirectoryOption = Annotated[
+    Path, typer.Option("--dir", metavar="DIR", help="Where the data is kept; made if missing.")
+]
+ListenOption = Annotated[
+    str, typer.Option(metavar="ADDRESS", help="The master's address; port 0 takes a free port.")
+]
+MemberKeyOption = Annotated[
+    Path | None,
+    typer.Option("--key-file", metavar="FILE", help="A member's key, with allowed.json beside it."),
+]
+InsecureOption = Annotated[
+    bool, typer.Option("--insecure", help="Allow an address other than loopback without keys.")
+]
+SupervisorOption = Annotated[int | None, typer.Option(hidden=True)]
+AccessKeysOption = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="The keys that the gateway admits: one ID:SECRET a line."),
+]
+AllowHostOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="A name that a gateway without keys answers to. Repeatable."),
+]
+
+
+def duration_option(meaning: str) -> Any:
+    return typer.Option(parser=parse_duration, metavar="DURATION", help=meaning)
 
 
 def parse_duration(text: str | float) -> float:

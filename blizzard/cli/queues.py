@@ -6,9 +6,13 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument, QueueConflict
-from blizzard.cli import settings
-from blizzard.cli.messages import QueueArgument, count_of_messages
-from blizzard.cli.options import KeyFileOption, MasterOption
+from blizzard.cli.messages import count_of_messages
+from blizzard.cli.options import (
+    KeyFileOption,
+    MasterOption,
+    QueueArgument,
+)
+from blizzard.cli.settings import with_settings
 from blizzard.cli.tables import print_messages, print_queues
 
 app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
@@ -17,56 +21,36 @@ YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmat
 
 
 @app.command()
+@with_settings
 def create(
-    context: typer.Context,
     name: Annotated[str, typer.Argument(help="Up to 200 letters, digits, '_', '-' and '.'.")],
-    tolerate: settings.Tolerate = None,
-    window: settings.Window = None,
-    max_attempts: settings.MaxAttempts = None,
-    backoff: settings.Backoff = None,
-    max_hold: settings.MaxHold = None,
-    max_bytes: settings.MaxBytes = None,
-    history: settings.History = None,
-    dedup_window: settings.DedupWindow = None,
-    dead_queue: settings.DeadQueue = None,
-    retention: settings.Retention = None,
+    settings: dict[str, object],
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
     """Create a queue, unless it already exists."""
-    # Only a setting that was asked for can conflict with an existing queue's.
-    given = settings.parse_settings(context.params)
     with Client(master, key_file=key_file) as client:
         try:
-            client.create_queue(name, **given)
+            client.create_queue(name, **settings)
         except QueueConflict as conflict:
             conflict.add_note("the command for that is `blizzard queue set`")
             raise
 
 
 @app.command("set")
+@with_settings
 def configure(
     context: typer.Context,
     name: QueueArgument,
-    tolerate: settings.Tolerate = None,
-    window: settings.Window = None,
-    max_attempts: settings.MaxAttempts = None,
-    backoff: settings.Backoff = None,
-    max_hold: settings.MaxHold = None,
-    max_bytes: settings.MaxBytes = None,
-    history: settings.History = None,
-    dedup_window: settings.DedupWindow = None,
-    dead_queue: settings.DeadQueue = None,
-    retention: settings.Retention = None,
+    settings: dict[str, object],
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
     """Change a queue's settings, for its waiting messages too. `none` lifts a limit."""
-    given = settings.parse_settings(context.params)
-    if not given:
+    if not settings:
         context.fail("Give a setting to change, such as --max-attempts 5.")
     with Client(master, key_file=key_file) as client:
-        client.queue(name).configure(**given)
+        client.queue(name).configure(**settings)
 
 
 @app.command("list")

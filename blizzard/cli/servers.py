@@ -1,24 +1,26 @@
 """The commands that run a master or a node."""
 
 import os
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from blizzard.cli import group as groups
-from blizzard.cli.options import MasterOption, parse_duration, parse_size
+from blizzard.cli.options import (
+    DirectoryOption,
+    InsecureOption,
+    ListenOption,
+    MasterOption,
+    MemberKeyOption,
+    SupervisorOption,
+    duration_option,
+    parse_size,
+)
 from blizzard.supervisor import stop_with_parent
 from blizzard.wire.address import DEFAULT_MASTER
 
 _DEAD_AFTER_MIN = 0.2
 
-DirectoryOption = Annotated[
-    Path, typer.Option("--dir", metavar="DIR", help="Where the data is kept; made if missing.")
-]
-ListenOption = Annotated[
-    str, typer.Option(metavar="ADDRESS", help="The master's address; port 0 takes a free port.")
-]
 AdvertiseOption = Annotated[
     str | None,
     typer.Option(metavar="HOST[:PORT]", help="Where others dial this server, if not at --listen."),
@@ -29,26 +31,13 @@ PublishPortOption = Annotated[
         min=0, max=65535, metavar="PORT", help="The port that members subscribe to; 0 is any."
     ),
 ]
-MemberKeyOption = Annotated[
-    Path | None,
-    typer.Option("--key-file", metavar="FILE", help="A member's key, with allowed.json beside it."),
-]
-InsecureOption = Annotated[
-    bool, typer.Option("--insecure", help="Allow an address other than loopback without keys.")
-]
-SupervisorOption = Annotated[int | None, typer.Option(hidden=True)]
 
 
 def master(
     directory: DirectoryOption,
     listen: ListenOption = DEFAULT_MASTER,
     dead_after: Annotated[
-        float,
-        typer.Option(
-            parser=parse_duration,
-            metavar="DURATION",
-            help="How long a node may be silent before it counts as dead.",
-        ),
+        float, duration_option("How long a node may be silent before it counts as dead.")
     ] = 5,
     etcd: groups.EtcdOption = None,
     group: groups.GroupOption = None,

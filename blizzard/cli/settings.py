@@ -1,53 +1,23 @@
 """A queue's settings as command-line options, for `queue create` and `queue set`."""
 
-from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from blizzard.cli.options import parse_duration, parse_size
 
 
-def _option(metavar: str, meaning: str) -> Any:
-    return typer.Option(metavar=metavar, help=meaning)
+class _Setting(NamedTuple):
+    parse: Callable[[str], object]
+    metavar: str
+    meaning: str
 
-
-# All are text, because `none` has to be told from an option that was left out.
-Tolerate = Annotated[str | None, _option("F", "How many node losses to survive. Default: 1.")]
-Window = Annotated[
-    str | None, _option("N|none", "Hand out only the N oldest unfinished; 1 is strict FIFO.")
-]
-MaxAttempts = Annotated[
-    str | None, _option("N|none", "Deliveries before the dead queue. Default: 10.")
-]
-Backoff = Annotated[
-    str | None, _option("FIRST[,LONGEST]", "The retry delay, which doubles. Default: 1s,5m.")
-]
-MaxHold = Annotated[str | None, _option("DURATION|none", "The longest that a worker may hold.")]
-MaxBytes = Annotated[str | None, _option("SIZE|none", "Refuse enqueues beyond this size.")]
-History = Annotated[
-    str | None, _option("DURATION", "How long finished messages can be tracked. Default: 1d.")
-]
-DedupWindow = Annotated[
-    str | None, _option("DURATION", "How long a dedup id repels duplicates. Default: 5m.")
-]
-DeadQueue = Annotated[
-    str | None, _option("QUEUE|none", "Where dead letters go, in place of NAME.dead.")
-]
-Retention = Annotated[str | None, _option("DURATION|none", "Remove messages that wait this long.")]
-
-
-def parse_settings(options: Mapping[str, Any]) -> dict[str, object]:
-    """The settings among a command's options that were given. The client checks their ranges."""
-    settings = {}
-    for name, parse in _PARSERS.items():
-        if (text := options[name]) is not None:
-            try:
-                settings[name] = None if name in _OPTIONAL and text == "none" else parse(text)
-            except typer.BadParameter as error:
-                advice = error.message + (", or none" if name in _OPTIONAL else "")
-                raise typer.BadParameter(advice, param_hint=f"--{name.replace('_', '-')}") from None
-    return settings
+    @property
+    def may_be_none(self) -> bool:
+        return self.metavar.endswith("|none")
 
 
 def _parse_count(text: str) -> int:
@@ -62,16 +32,62 @@ def _parse_backoff(text: str) -> tuple[float, float]:
     return parse_duration(first), parse_duration(longest if comma else first)
 
 
-_PARSERS: dict[str, Callable[[str], object]] = {
-    "tolerate": _parse_count,
-    "window": _parse_count,
-    "max_attempts": _parse_count,
-    "backoff": _parse_backoff,
-    "max_hold": parse_duration,
-    "max_bytes": parse_size,
-    "history": parse_duration,
-    "dedup_window": parse_duration,
-    "dead_queue": str,
-    "retention": parse_duration,
+_SETTINGS = {
+    "tolerate": _Setting(_parse_count, "F", "How many node losses to survive. Default: 1."),
+    "window": _Setting(
+        _parse_count, "N|none", "Hand out only the N oldest unfinished; 1 is strict FIFO."
+    ),
+    "max_attempts": _Setting(
+        _parse_count, "N|none", "Deliveries before the dead queue. Default: 10."
+    ),
+    "backoff": _Setting(
+        _parse_backoff, "FIRST[,LONGEST]", "The retry delay, which doubles. Default: 1s,5m."
+    ),
+    "max_hold": _Setting(parse_duration, "DURATION|none", "The longest that a worker may hold."),
+    "max_bytes": _Setting(parse_size, "SIZE|none", "Refuse enqueues beyond this size."),
+    "history": _Setting(
+        parse_duration, "DURATION", "How long finished messages can be tracked. Default: 1d."
+    ),
+    "dedup_window": _Setting(
+        parse_duration, "DURATION", "How long a dedup id repels duplicates. Default: 5m."
+    ),
+    "dead_queue": _Setting(str, "QUEUE|none", "Where dead letters go, in place of NAME.dead."),
+    "retention": _Setting(parse_duration, "DURATION|none", "Remove messages that wait this long."),
 }
-_OPTIONAL = {"window", "max_attempts", "max_hold", "max_bytes", "dead_queue", "retention"}
+
+
+def with_settings(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer an option for each setting, in place of the command's `settings` parameter.
+
+    The command gets only the settings that were given. The client checks their ranges.
+    """
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        texts = {name: options.pop(name) for name in _SETTINGS}
+        given = {name: _parse(name, text) for name, text in texts.items() if text is not None}
+        command(settings=given, **options)
+
+    parameters: list[inspect.Parameter] = []
+    for each in inspect.signature(command).parameters.values():
+        parameters += map(_parameter, _SETTINGS) if each.name == "settings" else [each]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return run
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    option = typer.Option(metavar=_SETTINGS[name].metavar, help=_SETTINGS[name].meaning)
+    # Text, because `none` has to be told from an option that was left out.
+    annotation = Annotated[str | None, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None, annotation=annotation
+    )
+
+
+def _parse(name: str, text: str) -> object:
+    setting = _SETTINGS[name]
+    try:
+        return None if setting.may_be_none and text == "none" else setting.parse(text)
+    except typer.BadParameter as error:
+        advice = error.message + (", or none" if setting.may_be_none else "")
+        raise typer.BadParameter(advice, param_hint=f"--{name.replace('_', '-')}") from None

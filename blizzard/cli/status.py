@@ -1,17 +1,19 @@
 """The `status` command."""
 
 import json
-from typing import Annotated, Any
-
-import typer
+from typing import Any
 
 from blizzard import Client
-from blizzard.cli.options import KeyFileOption, MasterOption
+from blizzard.cli.options import (
+    JsonOption,
+    KeyFileOption,
+    MasterOption,
+)
 from blizzard.cli.tables import print_nodes, print_queues
 
 
 def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+    as_json: JsonOption = False,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:

@@ -8,7 +8,11 @@ from typing import Annotated, Any
 import typer
 
 from blizzard import Client, NotDone
-from blizzard.cli.options import KeyFileOption, MasterOption
+from blizzard.cli.options import (
+    JsonOption,
+    KeyFileOption,
+    MasterOption,
+)
 from blizzard.cli.tables import printable
 
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The message's id.")]
@@ -25,7 +29,7 @@ def track(
     dedup_id: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The dedup id that it was enqueued with.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, for programs.")] = False,
+    as_json: JsonOption = False,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:

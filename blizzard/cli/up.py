@@ -7,8 +7,15 @@ from typing import Annotated
 
 import typer
 
-from blizzard.cli.gateway import DEFAULT_GATEWAY, AccessKeysOption, AllowHostOption
-from blizzard.cli.servers import DirectoryOption, InsecureOption, ListenOption, MemberKeyOption
+from blizzard.cli.gateway import DEFAULT_GATEWAY
+from blizzard.cli.options import (
+    AccessKeysOption,
+    AllowHostOption,
+    DirectoryOption,
+    InsecureOption,
+    ListenOption,
+    MemberKeyOption,
+)
 from blizzard.supervisor import Supervisor
 from blizzard.wire.address import DEFAULT_MASTER, split_address
 from blizzard.wire.errors import CannotStart

@@ -7,8 +7,12 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument
-from blizzard.cli.messages import QueueArgument
-from blizzard.cli.options import KeyFileOption, MasterOption, parse_duration
+from blizzard.cli.options import (
+    KeyFileOption,
+    MasterOption,
+    QueueArgument,
+    duration_option,
+)
 
 # Each slot has three descriptors open, and a process often may have only 1024.
 CONCURRENCY_MAX = 256
@@ -23,10 +27,7 @@ def work(
         int, typer.Option(min=1, max=CONCURRENCY_MAX, metavar="N", help="How many to run at once.")
     ] = 1,
     timeout: Annotated[
-        float | None,
-        typer.Option(
-            parser=parse_duration, metavar="DURATION", help="Kill and nack a run that takes longer."
-        ),
+        float | None, duration_option("Kill and nack a run that takes longer.")
     ] = None,
     master: MasterOption = None,
     key_file: KeyFileOption = None,

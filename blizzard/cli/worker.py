@@ -16,7 +16,7 @@ from blizzard import (
     Queue,
     Unreachable,
 )
-from blizzard.cli.command import Run
+from blizzard.cli.work_run import Run
 
 _OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
 _RETRY_SECONDS = 0.2
