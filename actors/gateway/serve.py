@@ -22,7 +22,7 @@ from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
 from blizzard.actors.gateway.sqs.service import SqsService
-from blizzard.actors.runtime.logs import configure_logging
+from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.actors.runtime.process import calm_garbage_collector, raise_descriptor_limit
 from blizzard.wire.address import is_loopback
 from blizzard.wire.errors import BlizzardError, CannotStart

@@ -11,7 +11,7 @@ from blizzard.actors.master.placement import Placer
 from blizzard.actors.master.records import Committed, Declined, IdsReserved
 from blizzard.actors.master.state import Session
 from blizzard.actors.master.validation import check_entries, check_settlements
-from blizzard.actors.master.waiting import WaitingCommits
+from blizzard.actors.master.waiting_commits import WaitingCommits
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import Commit, Decided, Reply, Reserve, Reserved, StoreAgain

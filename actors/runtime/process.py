@@ -11,9 +11,9 @@ from random import SystemRandom
 
 import structlog
 
+from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.actors.runtime.directory import locked, open_identity
 from blizzard.actors.runtime.disk import FileDisk
-from blizzard.actors.runtime.logs import configure_logging
 from blizzard.actors.runtime.shell import Shell
 from blizzard.actors.runtime.storage import Tuning, Volume
 from blizzard.actors.runtime.store import SqliteStore

@@ -52,7 +52,7 @@ def decoder(
 ) -> None:
     """Move DynamoDB change records from a queue, Kafka or AWS to a sink, as flat rows."""
     from blizzard.actors.decoder.config import load_config
-    from blizzard.actors.decoder.service import Options, run_decoder
+    from blizzard.actors.decoder.serve import Options, serve_decoder
 
     if sum(map(bool, (sqlite, jsonl, to_queue, to_topic))) != 1:
         raise typer.BadParameter("give exactly one of --sqlite, --jsonl, --to-queue and --to-topic")
@@ -75,4 +75,4 @@ def decoder(
         key_file=key_file,
         until_idle=until_idle,
     )
-    run_decoder(load_config(config, schema, key_names), options)
+    serve_decoder(load_config(config, schema, key_names), options)

@@ -77,7 +77,7 @@ def recover(
 ) -> None:
     """Rebuild a lost master from what the nodes hold. Finished messages may come again."""
     from blizzard import recovery
-    from blizzard.actors.runtime.logs import configure_logging
+    from blizzard.actors.runtime.diagnostics import configure_logging
 
     configure_logging("recover")
     queues = recovery.recover(

@@ -42,7 +42,7 @@ def up(
     """Run a local cluster and its gateway in the foreground, restarting whatever dies."""
     import structlog
 
-    from blizzard.actors.runtime.logs import configure_logging
+    from blizzard.actors.runtime.diagnostics import configure_logging
 
     gateway_flags = [f"--allow-host={name}" for name in allow_host or ()]
     if access_keys is not None:

@@ -36,7 +36,7 @@ def work(
 
     The body is on standard input. $BLIZZARD_ID, $BLIZZARD_KEY and $BLIZZARD_ATTEMPTS are set.
     """
-    from blizzard.actors.runtime.logs import configure_logging
+    from blizzard.actors.runtime.diagnostics import configure_logging
     from blizzard.cli.worker import Worker
 
     if timeout == 0:

@@ -28,7 +28,7 @@ from blizzard.actors.decoder.sources.positions import Positions, forget_dropped_
 from blizzard.actors.decoder.sources.queue import QueueSource
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.shards import ShardedStream, ShardSource
-from blizzard.actors.runtime.logs import configure_logging
+from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.wire.errors import BlizzardError
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -56,7 +56,7 @@ class Options:
     until_idle: bool = False
 
 
-def run_decoder(config: StreamConfig, options: Options) -> None:
+def serve_decoder(config: StreamConfig, options: Options) -> None:
     """Move the configured stream's rows to a sink. SIGTERM and SIGINT let the batch in hand end."""
     configure_logging("decoder")
     stop = _stop_on_signals()
