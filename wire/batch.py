@@ -26,6 +26,9 @@ class Options(Value, frozen=True):
     """Each value is text or bytes."""
 
 
+NO_OPTIONS = Options()
+
+
 class Batch(Value, frozen=True):
     """The origin fields let the queues be rebuilt from the nodes alone."""
 

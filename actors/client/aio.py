@@ -68,6 +68,8 @@ class AsyncClient(BaseClient):
 
 
 class AsyncQueue(BaseQueue):
+    """Like `Queue`, from an `AsyncClient`."""
+
     async def enqueue(
         self,
         body: Sendable,
@@ -141,20 +143,10 @@ class AsyncQueue(BaseQueue):
         await _result(self._client._command(commands.Pause(self.name, paused=False)))
 
     async def redrive(self) -> int:
-        return sum(
-            [
-                count_swept(await _result(step))
-                for step in self._client._sweep(commands.Redrive, self.name)
-            ]
-        )
+        return sum([count_swept(await _result(step)) for step in self._sweep(commands.Redrive)])
 
     async def purge(self) -> int:
-        return sum(
-            [
-                count_swept(await _result(step))
-                for step in self._client._sweep(commands.Purge, self.name)
-            ]
-        )
+        return sum([count_swept(await _result(step)) for step in self._sweep(commands.Purge)])
 
     async def delete(self) -> None:
         await _result(self._client._command(commands.DeleteQueue(self.name)))

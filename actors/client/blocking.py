@@ -25,8 +25,8 @@ class Client(BaseClient):
     """A connection to a cluster. It is thread-safe, and usable after a fork.
 
     `address` defaults to `$BLIZZARD_MASTER`, else `tcp://127.0.0.1:7700`. A call keeps trying,
-    through restarts of the master and the nodes, for `timeout` seconds. `key` is the path of a key
-    file, for a cluster that has keys, and defaults to `$BLIZZARD_KEY_FILE`.
+    through restarts of the master and the nodes, for `timeout` seconds. `key_file` is the path of a
+    key file, for a cluster that has keys, and defaults to `$BLIZZARD_KEY_FILE`.
     """
 
     def create_queue(self, name: str, **settings: Any) -> "Queue":
@@ -46,7 +46,7 @@ class Client(BaseClient):
 
     def message(self, receipt: str) -> "Message":
         """The held message that a receipt names. Raises `LeaseLost` if it is no longer held."""
-        return (_receive(self, self._reopen(receipt)))[0]
+        return _receive(self, self._reopen(receipt))[0]
 
     def track(self, id: str) -> Tracking:
         """Where a message is, or what became of it. Raises `MessageNotFound`."""
@@ -79,6 +79,8 @@ class Client(BaseClient):
 
 
 class Queue(BaseQueue):
+    """A handle on one queue, from `Client.create_queue` or `Client.queue`."""
+
     def enqueue(
         self,
         body: Sendable,
@@ -162,18 +164,11 @@ class Queue(BaseQueue):
 
     def redrive(self) -> int:
         """Move the dead letters that nobody holds back to the tail, and return how many."""
-        return sum(
-            [
-                count_swept(_result(step))
-                for step in self._client._sweep(commands.Redrive, self.name)
-            ]
-        )
+        return sum(count_swept(_result(step)) for step in self._sweep(commands.Redrive))
 
     def purge(self) -> int:
         """Cancel every message, held ones too, and return how many. Dead letters stay."""
-        return sum(
-            [count_swept(_result(step)) for step in self._client._sweep(commands.Purge, self.name)]
-        )
+        return sum(count_swept(_result(step)) for step in self._sweep(commands.Purge))
 
     def delete(self) -> None:
         """Delete the queue, its dead queue, and all of their messages and history."""

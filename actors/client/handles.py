@@ -12,8 +12,9 @@ from blizzard.actors.client.item import Sendable, unpack
 from blizzard.actors.client.message import BaseMessage, settlements_for
 from blizzard.actors.client.thread import ClientThread
 from blizzard.actors.client.tracking import Tracking
+from blizzard.actors.runtime.masters import master_or_default
 from blizzard.wire import commands, limits, messages
-from blizzard.wire.address import DEFAULT_MASTER, parse_addresses
+from blizzard.wire.address import parse_addresses
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 from blizzard.wire.ids import parse_message_id, parse_receipt
 from blizzard.wire.settings import Settings, check_queue_name
@@ -33,7 +34,7 @@ class BaseClient:
         timeout: float = 30,
         key_file: str | os.PathLike[str] | None = None,
     ) -> None:
-        masters = parse_addresses(address or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER)
+        masters = parse_addresses(master_or_default(address))
         self._thread = ClientThread(
             masters, as_seconds("timeout", timeout, positive=True), as_key(key_file), self._is_async
         )
@@ -111,6 +112,9 @@ class BaseQueue:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
+
+    def _sweep(self, kind: type[commands.Purge | commands.Redrive]) -> Iterator[Write]:
+        return self._client._sweep(kind, self.name)
 
     def _enqueue(self, message: Sendable) -> Write:
         return self._client._thread.submit(Write((Draft.of(self.name, *unpack(message)),)))

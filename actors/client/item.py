@@ -5,7 +5,7 @@ from typing import Any
 
 from blizzard.actors.client.arguments import Body, as_bytes, as_label, as_seconds
 from blizzard.wire import limits
-from blizzard.wire.batch import Options
+from blizzard.wire.batch import NO_OPTIONS, Options
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 
 Headers = Mapping[str, str | bytes]
@@ -43,14 +43,12 @@ class Item:
                 f"with a ttl of {ttl} s the message would expire before its delay of {delay} s "
                 "ends; ttl counts from the enqueue, so make it longer"
             )
-        self._options = None if options == _NO_OPTIONS else options
+        self._options = None if options == NO_OPTIONS else options
         self._size = len(self.body) + _size_of(options.headers or {})
 
     def __repr__(self) -> str:
         return f"<Item {self.body[:40]!r}>"
 
-
-_NO_OPTIONS = Options()
 
 Sendable = Body | Item
 

@@ -7,14 +7,12 @@ from msgspec import Struct
 
 from blizzard.actors.client.calls import Delivery
 from blizzard.wire import ids, limits
-from blizzard.wire.batch import Options
+from blizzard.wire.batch import NO_OPTIONS, Options
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.values import Settlement, Verdict
 
 if TYPE_CHECKING:
     from blizzard.actors.client.handles import BaseClient
-
-_NO_OPTIONS = Options()
 
 
 class BaseMessage(Struct, eq=False, gc=False):
@@ -62,7 +60,7 @@ class BaseMessage(Struct, eq=False, gc=False):
     @property
     def _options(self) -> Options:
         options = self._delivery.batch.options
-        return (options and options[self._delivery.span.offset + self._index]) or _NO_OPTIONS
+        return (options and options[self._delivery.span.offset + self._index]) or NO_OPTIONS
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} of {self.queue}: {self.body[:40]!r}>"

@@ -30,6 +30,7 @@ from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.shards import ShardedStream, ShardSource
 from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.wire.errors import BlizzardError
+from blizzard.wire.settings import DEAD_SUFFIX
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 # Supervisors such as honcho allow five seconds.
@@ -157,7 +158,7 @@ class _Parts:
         return client
 
     def _check_queue_options(self) -> None:
-        if self._options.to_queue in (self._topic, f"{self._topic}.dead"):
+        if self._options.to_queue in (self._topic, self._topic + DEAD_SUFFIX):
             raise BadConfig("--to-queue names the queue that is read, or its dead queue")
         if self._options.rejects or self._options.positions:
             raise BadConfig(

@@ -1,10 +1,16 @@
 """The masters that a client or a node may turn to."""
 
+import os
+
 from blizzard.actors.runtime.contract import Hangup, Outbox, Peer
-from blizzard.wire.address import parse_address
+from blizzard.wire.address import DEFAULT_MASTER, parse_address
 from blizzard.wire.errors import InvalidArgument
 
 _LEARNED_MAX = 16
+
+
+def master_or_default(given: str | None) -> str:
+    return given or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER
 
 
 class Masters:

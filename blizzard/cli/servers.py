@@ -1,6 +1,5 @@
 """The commands that run a master or a node."""
 
-import os
 from typing import Annotated
 
 import typer
@@ -89,9 +88,9 @@ def node(
     """Run a node, which keeps copies of messages."""
     from blizzard.actors.node.serve import serve_node
     from blizzard.actors.runtime.endpoints import Endpoints
+    from blizzard.actors.runtime.masters import master_or_default
 
     if parent_pid is not None:
         stop_with_parent(parent_pid)
-    master = master or os.environ.get("BLIZZARD_MASTER") or DEFAULT_MASTER
     endpoints = Endpoints(listen or "127.0.0.1:0", advertise, publish_port, key_file, insecure)
-    serve_node(directory, master, endpoints, zone, max_bytes)
+    serve_node(directory, master_or_default(master), endpoints, zone, max_bytes)

@@ -20,9 +20,9 @@ _REPEAT_CHANCE = 0.02
 _REMOVE_CHANCE = 0.08
 
 
-def order_history(change_count: int, order_count: int, seed: int = 0) -> Iterator[str]:
+def order_history(change_count: int, order_count: int) -> Iterator[str]:
     """Yield JSON records. A few are late repeats, as a retrying stream reader would send."""
-    rng = random.Random(seed)
+    rng = random.Random(0)
     orders: dict[int, Image] = {}
     recent: deque[str] = deque(maxlen=order_count)
     sequence = _FIRST_SEQUENCE

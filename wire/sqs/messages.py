@@ -5,7 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from blizzard.wire.batch import Batch, Options
+from blizzard.wire.batch import NO_OPTIONS, Batch, Options
 from blizzard.wire.ids import message_id, parse_message_id
 from blizzard.wire.sqs import limits, names
 from blizzard.wire.sqs import message_attributes as attributes
@@ -16,8 +16,6 @@ from blizzard.wire.sqs.shapes import Outgoing, ReceiveMessage, in_range
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Span
 
 ENCODING_ATTRIBUTE = "Blizzard.BodyEncoding"
-
-_NO_OPTIONS = Options()
 
 
 class Prepared(NamedTuple):
@@ -68,7 +66,7 @@ def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
             headers[attributes.GROUP_HEADER] = group
         dedup_id = retry_id and BRIEF_DEDUP_PREFIX + retry_id
         options = Options("", float(delay), 0.0, dedup_id, headers or None)
-    return Prepared(body, None if options == _NO_OPTIONS else options, size, digests)
+    return Prepared(body, None if options == NO_OPTIONS else options, size, digests)
 
 
 def present(
@@ -79,7 +77,7 @@ def present(
     first_queue, first_position = span.first_id
     for index in range(span.count):
         body = batch.bodies[span.offset + index]
-        options = (batch.options and batch.options[span.offset + index]) or _NO_OPTIONS
+        options = (batch.options and batch.options[span.offset + index]) or NO_OPTIONS
         own: attributes.Attributes = {}
         if options.headers and request.message_attribute_names:
             own = attributes.from_headers(options.headers, request.message_attribute_names)
