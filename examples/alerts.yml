@@ -73,10 +73,7 @@ groups:
           summary: "The oldest message of {{ $labels.queue }} has waited for over an hour."
 
       - alert: BlizzardDeadLetters
-        expr: >
-          max without (instance, state) (blizzard_queue_messages{state="dead"}
-          or blizzard_queue_messages{state="ready"}
-          and ignoring (state) blizzard_queue_takes_dead_letters == 1) > 0
+        expr: max without (instance, state) (blizzard_queue_messages{state="dead"}) > 0
         for: 5m
         labels: {severity: warning}
         annotations:

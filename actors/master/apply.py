@@ -158,19 +158,24 @@ def _review_copies(state: State, changed: Ledger) -> None:
 
 
 def _prune(state: State, record: records.Pruned) -> None:
-    history = state.queues[record.queue].history
+    history = state.forwarding.get(record.queue) or state.queues[record.queue].history
     for position in record.fates:
         history.fates.pop(position)
     for dedup_id in record.claims:
         history.claims.pop(dedup_id)
+    if record.queue in state.forwarding and not history.fates:
+        del state.forwarding[record.queue]
+        state.root.dropped.remove(record.queue)
 
 
 def _drop(state: State, record: records.Dropped) -> None:
     ledger = state.root.ledgers[record.queue]
     for number in (ledger.id, ledger.dead):
         history = state.queues.pop(number).history
-        history.fates.clear()
         history.claims.clear()
+        if history.fates:
+            state.forwarding[number] = history
+            state.root.dropped.append(number)
         del state.root.ledgers[number]
     if state.metadata.get(ledger.id) is not None:
         state.metadata.pop(ledger.id)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from blizzard.actors.master.history import History
@@ -97,6 +97,8 @@ class Ledger(Struct):
     configured_ms: int = 0
     moves: tuple[Move, ...] = ()
     """The latest first. Only that one can be running."""
+    letters: dict[int, int] = field(default_factory=dict)
+    """For each queue that has given up on messages that are now here, how many."""
 
 
 class Backlog:
@@ -114,6 +116,8 @@ class Backlog:
         ledger.unfinished += run.count
         ledger.delayed += run.count if run.due_ms else 0
         ledger.size += size
+        if run.dead_from:
+            self._count_letters(run.dead_from, run.count)
 
     def remove(self, position: int, size: int) -> None:
         ledger, run = self.ledger, self.runs.pop(position)
@@ -121,6 +125,8 @@ class Backlog:
         ledger.delayed -= run.count if run.due_ms and not run.lease else 0
         ledger.size -= size
         ledger.has_alarms = ledger.has_alarms and ledger.unfinished > 0
+        if run.dead_from:
+            self._count_letters(run.dead_from, -run.count)
 
     def has_outlived(self, run: Run, now_ms: int) -> bool:
         retention = self.ledger.settings.retention
@@ -166,6 +172,12 @@ class Backlog:
         self._split_at(start)
         self._split_at(start + count)
         return list(self.overlapping(start, start + count))
+
+    def _count_letters(self, source: int, change: int) -> None:
+        letters = self.ledger.letters
+        letters[source] = letters.get(source, 0) + change
+        if not letters[source]:
+            del letters[source]
 
     def _split_at(self, cut: int) -> None:
         found = self.runs.floor(cut)

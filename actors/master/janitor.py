@@ -5,7 +5,7 @@ from itertools import islice
 
 from blizzard.actors.master import records
 from blizzard.actors.master.backlog import Backlog
-from blizzard.actors.master.history import Claim, Fate
+from blizzard.actors.master.history import Claim, Fate, History
 from blizzard.actors.master.journal import Journal
 from blizzard.actors.master.moves import Moves
 from blizzard.actors.master.retention import Retention
@@ -47,50 +47,54 @@ class Janitor:
     def _prune_some(self) -> bool:
         """Returns whether it found so much that it should go on at once."""
         if not self._round:
-            self._round.extend(self._state.queues)
+            self._round.extend([*self._state.queues, *self._state.forwarding])
         seen = pruned = 0
         while self._round and seen < _ROWS_A_STEP:
             number = self._round.popleft()
             cursor = self._cursors.pop(number, (0, ""))
-            if number in self._state.queues:
-                looked_at, removed = self._prune(self._state.queues[number], *cursor)
+            if (history := self._state.history_of(number)) is not None:
+                looked_at, removed = self._prune(number, history, *cursor)
                 seen, pruned = seen + 1 + looked_at, pruned + removed
         return pruned > _ROWS_A_STEP // 4
 
-    def _prune(self, queue: Backlog, first_fate: int, first_claim: str) -> tuple[int, int]:
-        fates = list(islice(queue.history.fates.items(first_fate), _ROWS_A_STEP))
-        claims = list(islice(queue.history.claims.items(first_claim), _ROWS_A_STEP))
+    def _prune(
+        self, number: int, history: History, first_fate: int, first_claim: str
+    ) -> tuple[int, int]:
+        fates = list(islice(history.fates.items(first_fate), _ROWS_A_STEP))
+        claims = list(islice(history.claims.items(first_claim), _ROWS_A_STEP))
         if _ROWS_A_STEP in (len(fates), len(claims)):
-            self._cursors[queue.ledger.id] = (
+            self._cursors[number] = (
                 fates[-1][0] if len(fates) == _ROWS_A_STEP else 0,
                 claims[-1][0] if len(claims) == _ROWS_A_STEP else "",
             )
         record = records.Pruned(
-            queue.ledger.id,
-            tuple(position for position, fate in fates if self._is_spent_fate(queue, fate)),
-            tuple(name for name, claim in claims if self._is_spent_claim(queue, name, claim)),
+            number,
+            tuple(position for position, fate in fates if self._is_spent_fate(number, fate)),
+            tuple(name for name, claim in claims if self._is_spent_claim(number, name, claim)),
         )
         if record.fates or record.claims:
             self._journal.record(record)
         return len(fates) + len(claims), len(record.fates) + len(record.claims)
 
-    def _is_spent_fate(self, queue: Backlog, fate: Fate) -> bool:
-        if self._state.root.time_ms - fate.ended_ms <= 1000 * queue.ledger.settings.history:
+    def _is_spent_fate(self, number: int, fate: Fate) -> bool:
+        state = self._state
+        ledger = state.root.ledgers.get(number)
+        if ledger and state.root.time_ms - fate.ended_ms <= 1000 * ledger.settings.history:
             return False
         if fate.moved_to is None:
             return True
         # It points the way to messages that may still be tracked.
-        target, position = self._state.queues.get(fate.moved_to[0]), fate.moved_to[1]
-        if target is None:
-            return True
-        is_live = any(target.overlapping(position, position + fate.count))
-        return not is_live and not target.history.overlaps(position, fate.count)
+        target, position = fate.moved_to
+        queue, history = state.queues.get(target), state.history_of(target)
+        is_live = queue is not None and any(queue.overlapping(position, position + fate.count))
+        return not is_live and not (history and history.overlaps(position, fate.count))
 
-    def _is_spent_claim(self, queue: Backlog, dedup_id: str, claim: Claim) -> bool:
-        settings, age_ms = queue.ledger.settings, self._state.root.time_ms - claim.time_ms
+    def _is_spent_claim(self, number: int, dedup_id: str, claim: Claim) -> bool:
+        root = self._state.root
+        settings, age_ms = root.ledgers[number].settings, root.time_ms - claim.time_ms
         if dedup_id.startswith(BRIEF_DEDUP_PREFIX):
             return age_ms > 1000 * settings.dedup_window
         return (
             age_ms > 1000 * max(settings.dedup_window, settings.history)
-            and find(self._state, (queue.ledger.id, claim.position)) is None
+            and find(self._state, (number, claim.position)) is None
         )

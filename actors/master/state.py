@@ -5,6 +5,7 @@ from msgspec import Struct, field
 
 from blizzard.actors.master.backlog import Backlog, Ledger
 from blizzard.actors.master.catalog import Catalog, Shard
+from blizzard.actors.master.history import History
 from blizzard.actors.runtime.pages import PagedMap, PagePool
 from blizzard.wire.errors import LeaseLost, QueueNotFound
 from blizzard.wire.values import Outcome, Stamp, Value
@@ -64,6 +65,8 @@ class Root(Struct):
     sessions: dict[int, Session] = field(default_factory=dict)
     ledgers: dict[int, Ledger] = field(default_factory=dict)
     shards: dict[int, Shard] = field(default_factory=dict)
+    dropped: list[int] = field(default_factory=list)
+    """Queues that are gone, but whose history may still point to messages in others."""
 
 
 class State:
@@ -75,6 +78,7 @@ class State:
         self.named = {
             each.ledger.name: each for each in self.queues.values() if not each.ledger.deleted
         }
+        self.forwarding = {number: History(pool, number) for number in root.dropped}
         self.metadata = PagedMap(pool, "metadata", int, dict[str, str])
         self.leases = PagedMap(pool, "leases", int, Holding)
         self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}
@@ -111,6 +115,10 @@ class State:
         if name not in self.named:
             raise QueueNotFound(f"there is no queue named {name!r}; create it first")
         return self.named[name]
+
+    def history_of(self, number: int) -> History | None:
+        queue = self.queues.get(number)
+        return self.forwarding.get(number) if queue is None else queue.history
 
     def dead_queue_of(self, ledger: Ledger) -> Backlog:
         """Its own twin stands in for a chosen dead queue that has been deleted."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from blizzard.actors.master.backlog import Backlog, Run
+from blizzard.actors.master.backlog import Backlog, Ledger, Run
 from blizzard.actors.master.dequeue import Dequeue
 from blizzard.actors.master.grants import Grants
 from blizzard.actors.master.state import State
@@ -30,7 +30,7 @@ class Stats:
             "ready": ledger.unfinished - ledger.leased - ledger.delayed,
             "leased": ledger.leased,
             "delayed": ledger.delayed,
-            "dead": root.ledgers[ledger.dead].unfinished if ledger.dead else 0,
+            "dead": self._dead(ledger) if ledger.dead else 0,
             "bytes": ledger.size,
             "oldest_age": None if head is None else (root.time_ms - head[1].enqueued_ms) / 1000,
             "blocked_by": None if blocker is None else message_id(*queue.id_of(*blocker)),
@@ -49,6 +49,14 @@ class Stats:
             "metadata": self._state.metadata.get(ledger.id) or {},
             "moves": [msgspec.structs.asdict(move) for move in ledger.moves],
         }
+
+    def _dead(self, ledger: Ledger) -> int:
+        """All that its twin holds, and its own letters in a chosen dead queue."""
+        twin, chosen = (
+            self._state.root.ledgers[ledger.dead],
+            self._state.dead_queue_of(ledger).ledger,
+        )
+        return twin.unfinished + (0 if chosen is twin else chosen.letters.get(ledger.id, 0))
 
     def _blocker(self, queue: Backlog) -> tuple[int, Run] | None:
         """A held, delayed or unreadable message that others must wait for."""

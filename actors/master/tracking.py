@@ -18,19 +18,24 @@ class Trace(NamedTuple):
 
 
 def find(state: State, place: Place) -> Trace | None:
-    """Follows a message from the place in its id, through any dead-lettering and redrive."""
+    """Follows a message from the place in its id, through every move and deleted queue."""
     has_moved = False
-    while (queue := state.queues.get(place[0])) is not None and not queue.ledger.deleted:
-        position = place[1]
-        for _, run in queue.overlapping(position, position + 1):
-            return Trace(queue, position, run) if has_moved or not run.origin else None
-        found = queue.history.fates.floor(position)
+    while (history := state.history_of(place[0])) is not None:
+        queue, position = state.queues.get(place[0]), place[1]
+        if queue is not None and queue.ledger.deleted:
+            queue = None
+        if queue is not None:
+            for _, run in queue.overlapping(position, position + 1):
+                return Trace(queue, position, run) if has_moved or not run.origin else None
+        found = history.fates.floor(position)
         if found is None or found[0] + found[1].count <= position:
             return None
         start, fate = found
         if fate.is_visitor and not has_moved:
             return None
         if fate.moved_to is None:
+            if queue is None:
+                return None
             is_kept = state.root.time_ms - fate.ended_ms <= 1000 * queue.ledger.settings.history
             return Trace(queue, position, fate) if is_kept else None
         place, has_moved = (fate.moved_to[0], fate.moved_to[1] + position - start), True

@@ -14,6 +14,7 @@ from blizzard.cli.options import (
 )
 from blizzard.cli.settings import with_settings
 from blizzard.cli.tables import print_messages, print_queues
+from blizzard.wire.settings import DEAD_SUFFIX
 
 app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
 
@@ -123,8 +124,9 @@ def delete(
     with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
         if _should_ask(yes):
-            stats = queue.stats()
-            count = _unfinished(stats) + stats["dead"]
+            # Not `dead`: the letters in a chosen dead queue stay.
+            twin = client.queue(name.removesuffix(DEAD_SUFFIX) + DEAD_SUFFIX)
+            count = _unfinished(queue.stats()) + _unfinished(twin.stats())
             _confirm(f"Delete {name} and its {count_of_messages(count)}?")
         queue.delete()
 

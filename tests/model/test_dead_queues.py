@@ -3,7 +3,7 @@
 import pytest
 
 from blizzard.wire import commands, messages
-from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.errors import InvalidArgument, MessageNotFound
 from blizzard.wire.values import Traits, Verdict
 from tests.model.desk import Desk
 
@@ -62,7 +62,7 @@ def test_the_twin_stands_in_while_the_chosen_queue_is_missing():
     bury(desk)
     desk.command(commands.CreateQueue("failed", {}))
     bury(desk)
-    assert (desk.stats()["dead"], desk.stats("failed")["ready"]) == (1, 1)
+    assert (desk.stats()["dead"], desk.stats("failed")["ready"]) == (2, 1)
 
 
 def test_a_cycle_cannot_be_closed_by_making_a_queue_again():
@@ -125,3 +125,49 @@ def test_a_move_fails_when_its_target_is_deleted():
     desk.wait(1)
     failed = desk.stats("failed")
     assert (failed["moves"][0]["state"], failed["ready"]) == ("failed", 20)
+
+
+def test_a_letter_is_tracked_after_its_source_is_deleted_until_its_own_history_ends():
+    desk = with_dead_queue(target={"history": 5})
+    letter, left = bury(desk), desk.enqueue()
+    desk.command(commands.DeleteQueue("q"))
+    assert desk.track(letter) == "dead"
+    desk.wait(2)
+    desk.driver.restart()
+    assert desk.track(letter) == "dead"
+    with pytest.raises(MessageNotFound):
+        desk.track(left)
+    desk.settle(desk.take("failed"))
+    desk.wait(2)
+    assert desk.track(letter) == "done"
+    desk.wait(6)
+    assert not desk.state.root.dropped and not desk.state.forwarding
+
+
+def test_a_message_is_tracked_through_a_deleted_twin():
+    desk = Desk()
+    desk.command(commands.CreateQueue("other", {}))
+    id = bury(desk)
+    desk.command(commands.StartMove("q.dead", "other"))
+    desk.wait(1)
+    desk.command(commands.DeleteQueue("q"))
+    desk.wait(3)
+    assert desk.track(id) == "ready" and desk.command(commands.Cancel(id))
+
+
+def test_dead_counts_only_the_queues_own_letters_in_a_shared_dead_queue():
+    desk = with_dead_queue()
+    desk.command(commands.CreateQueue("other", {"dead_queue": "failed"}))
+
+    def counts():
+        return [desk.stats(queue)["dead"] for queue in ("q", "other", "failed")]
+
+    for queue in ("q", "q", "q", "other"):
+        bury(desk, queue)
+    desk.driver.restart()
+    assert counts() == [3, 1, 0]
+    desk.settle(desk.take("failed"))
+    desk.settle(desk.take("failed"), Verdict.REJECT)
+    assert counts() == [1, 1, 1]
+    desk.command(commands.Redrive("q"))
+    assert counts() == [0, 1, 1]

@@ -22,13 +22,13 @@ export function showDeadLetters(queue, { queues, time }) {
   }
   byId("dead").hidden = !queue;
   if (!queue) return;
-  // A chosen dead queue is an ordinary one. Others may share it, so its count may not be ours.
+  // A chosen dead queue is an ordinary one. Others may share it, and all of it is listed.
   const target = queues.find(({ name }) => name === queue.dead_queue);
   const inTarget = target ? target.ready + target.leased + target.delayed : 0;
-  const count = queue.dead + inTarget;
+  const count = Math.max(queue.dead, inTarget);
   setText(byId("dead-title"), `Dead letters of ${queue.name}`);
-  setText(byId("redrive"), inTarget ? "Redrive" : `Redrive ${format.counted(count, "message")}`);
-  byId("redrive").hidden = !count;
+  setText(byId("redrive"), `Redrive ${format.counted(queue.dead, "message")}`);
+  byId("redrive").hidden = !queue.dead;
   if (!isReading && (count !== shown.count || time > shown.time + REREAD_SECONDS)) {
     const sources = [queue.dead && `${queue.name}.dead`, inTarget && target.name].filter(Boolean);
     read(Object.assign(shown, { count, time }), sources, target ? about(queue, queues) : "");
