@@ -82,6 +82,7 @@ class Take:
     end: float = NEVER
     receipts: list[Receipt] = field(default_factory=list)
     term: float = 0.0
+    key_runs: bool = False
 
     def __str__(self) -> str:
         return f"{self.client}'s take at {self.start:.4f}"
@@ -89,13 +90,24 @@ class Take:
 
 @dataclass(eq=False)
 class Order:
-    """A cancel, revoke or redrive. `ids` are the messages that it did, or may have, applied to."""
+    """A cancel, revoke, redrive, purge, pause, resume, move or delete.
+
+    `ids` are the messages that it did, or may have, applied to, as far as they are known.
+    """
 
     kind: str
     start: float
     ids: list[str]
     end: float = NEVER
     outcome: Outcome = Outcome.UNKNOWN
+    queue: str = ""
+    is_whole: bool = True
+    """False for a sweep that stopped short of the queue's end."""
+
+    def may_fall_within(self, start: float, end: float) -> bool:
+        """Whether it may have taken effect in that period."""
+        is_over = self.outcome is Outcome.DONE and self.end < start
+        return self.outcome is not Outcome.NOT_DONE and self.start <= end and not is_over
 
     def __str__(self) -> str:
         return f"the {self.kind} at {self.start:.4f} ({self.outcome.value})"
@@ -116,6 +128,8 @@ class Sighting(NamedTuple):
 class History:
     """A whole run, which ends with every queue drained. Calls are listed in the order made.
 
+    A queue that is deleted is not made again, and gets no messages from other queues.
+
     At `calm_from` nothing is leased, and from then on every lease is seen and none is lost. Before
     it, a message that a take passed over may have been under a lease that nobody saw.
     """
@@ -129,3 +143,7 @@ class History:
     """Of the queues that do not have `PLAIN_SETTINGS`."""
     clock_steady_until: float = NEVER
     """A master that starts under a changed wall clock cannot know how long it was away."""
+    limits_until: float = NEVER
+    """Then every queue is resumed, and loses its `max_hold` and `retention`."""
+    lateness: float = NEVER
+    """How long the master may take to enforce those two."""

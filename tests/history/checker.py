@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from blizzard.wire.values import Verdict
-from tests.history import features
+from tests.history import features, queues
 from tests.history.calls import NEVER, History, Outcome, Sent, Take
 from tests.history.facts import Facts, Hold, Violation, name
 
@@ -16,7 +16,7 @@ __all__ = ["Violation", "check"]
 def check(history: History) -> list[Violation]:
     facts = Facts(history)
     rules = (_kept, _not_invented, _single, _in_call_order, _in_place, _oldest_first, _one_holder)
-    return [violation for rule in (*rules, *features.RULES) for violation in rule(facts)]
+    return [each for rule in (*rules, *features.RULES, *queues.RULES) for each in rule(facts)]
 
 
 def _kept(facts: Facts) -> Iterator[Violation]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from blizzard.wire.batch import Options
+from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
 from tests.history.calls import NEVER, History, Order, Outcome, Receipt, Sent, Take, Write
 
@@ -57,11 +58,17 @@ class Facts:
                     else:
                         self.hold_of[receipt].settlements.append((write, verdict))
         self.last_states = {each.id: each.state for each in history.sightings if each.is_last}
-        self.effective = self._effective_writes()
         self._orders: dict[str, list[Order]] = defaultdict(list)
+        self.orders_of_kind: dict[str, list[Order]] = defaultdict(list)
+        """Leaves out those that were refused."""
         for order in history.orders:
+            if order.outcome is not Outcome.NOT_DONE:
+                self.orders_of_kind[order.kind].append(order)
             for id in order.ids:
                 self._orders[id].append(order)
+        retentions = (each.retention for each in history.settings.values() if each.retention)
+        self.shortest_retention = min(retentions, default=NEVER)
+        self.effective = self._effective_writes()
 
     def options(self, message: Sent) -> Options:
         origin = self.origins.get(message)
@@ -85,13 +92,28 @@ class Facts:
         return [order for order in self._orders.get(id, ()) if order.kind == kind]
 
     def was_withdrawn(self, message: Sent) -> bool:
-        return self.last_states.get(self.ids.get(message, "")) in WITHDRAWN
+        state = self.last_states.get(self.ids.get(message, ""))
+        return state in WITHDRAWN or (state is None and self.deleted_from(message.queue) < NEVER)
+
+    def purges(self, id: str) -> list[Order]:
+        purges = self.orders_of_kind["purge"]
+        return [each for each in purges if each.outcome is Outcome.UNKNOWN or id in each.ids]
+
+    def deleted_from(self, queue: str) -> float:
+        """The earliest time at which the queue may have been deleted."""
+        queue, deletes = queue.removesuffix(DEAD_SUFFIX), self.orders_of_kind["delete"]
+        return min((each.start for each in deletes if each.queue == queue), default=NEVER)
+
+    def may_vanish(self, message: Sent) -> bool:
+        """Whether something could withdraw it though nobody knew its id."""
+        is_mortal = self.options(message).ttl or self.shortest_retention < NEVER
+        return bool(is_mortal or self.orders_of_kind["purge"])
 
     def may_never_come(self, message: Sent) -> bool:
         """Other rules ask whether a withdrawal had a cause, and whether a repeat had a first."""
-        options = self.options(message)
-        may_expire_untracked = bool(options.ttl) and message not in self.ids
-        return self.was_withdrawn(message) or bool(options.dedup_id) or may_expire_untracked
+        may_go_untracked = message not in self.ids and self.may_vanish(message)
+        may_be_repeat = bool(self.options(message).dedup_id)
+        return self.was_withdrawn(message) or may_be_repeat or may_go_untracked
 
     def is_clock_steady(self, until: float) -> bool:
         return until < self.history.clock_steady_until
@@ -105,9 +127,15 @@ class Facts:
         proven = max((write.start for write in writes if write in self.effective), default=-NEVER)
         if not hold.take.term:
             return proven
-        revoked = (order.start for order in self.orders("revoke", hold.receipt.id))
-        limits = (first_settled, self.history.clock_steady_until, *revoked)
+        limits = first_settled, self.history.clock_steady_until, self._safe_until(hold.receipt)
         return max(proven, min(_earliest_deadline(hold), *limits))
+
+    def _safe_until(self, receipt: Receipt) -> float:
+        """Until then nothing can have taken the message from its holder."""
+        origin = self.origins.get(receipt.message)
+        outlived = (origin.start if origin else NEVER) + self.shortest_retention - ROUNDING_SECONDS
+        orders = *self.orders("revoke", receipt.id), *self.purges(receipt.id)
+        return min(outlived, self.deleted_from(receipt.queue), *(each.start for each in orders))
 
     def _effective_writes(self) -> set[Write]:
         """Those confirmed, and those of unknown outcome that left a trace."""

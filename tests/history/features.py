@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
-from tests.history.calls import Outcome, Sent, Sighting
+from tests.history.calls import NEVER, Outcome, Sent, Sighting
 from tests.history.facts import ROUNDING_SECONDS, WITHDRAWN, Facts, Hold, Violation, name
 
 
@@ -39,8 +40,28 @@ def _in_turn(facts: Facts) -> Iterator[Violation]:
         if window and len(ahead) >= window:
             yield Violation("beyond window", f"{got} with {len(ahead)} unfinished before it")
         for message in ahead:
-            if key and facts.options(message).key == key:
+            if key and facts.options(message).key == key and not _leads_run(facts, message, hold):
                 yield Violation("key overtaken", f"{got} before {name(message)} was finished")
+
+
+def _leads_run(facts: Facts, message: Sent, hold: Hold) -> bool:
+    """Whether it may have been leased with the held message. A revoke can come before the grant."""
+    is_in_take = any(each.message == message for each in hold.take.receipts)
+    return hold.take.key_runs and (is_in_take or bool(facts.orders("revoke", facts.ids[message])))
+
+
+def _one_holder_of_a_key(facts: Facts) -> Iterator[Violation]:
+    """While any of a key's run is held, nobody gets those of it that came back."""
+    lines: dict[tuple[str, str], list[Hold]] = defaultdict(list)
+    for receipt, hold in facts.hold_of.items():
+        if key := facts.options(receipt.message).key:
+            lines[receipt.queue, key].append(hold)
+    for (_, key), holds in lines.items():
+        for hold in (each for each in holds if each.take.key_runs):
+            until = facts.valid_until(hold)
+            for take in (other.take for other in holds):
+                if hold.take.end < take.start and take.end < until:
+                    yield Violation("key shared", f"{take} got {key} while {hold.take} held it")
 
 
 def _on_time(facts: Facts) -> Iterator[Violation]:
@@ -48,9 +69,12 @@ def _on_time(facts: Facts) -> Iterator[Violation]:
         origin, options = facts.origins.get(receipt.message), facts.options(receipt.message)
         if origin is None or not facts.is_clock_steady(hold.take.end):
             continue
+        # A message that is moved leaves its delay and its ttl behind.
+        if receipt.moved:
+            continue
         if options.delay and hold.take.end < origin.start + options.delay - ROUNDING_SECONDS:
             yield Violation("early", f"{hold.take} got {name(receipt.message)} within its delay")
-        is_mortal = options.ttl and not receipt.moved and origin.outcome is Outcome.DONE
+        is_mortal = options.ttl and origin.outcome is Outcome.DONE
         if is_mortal and hold.take.start > origin.end + options.ttl + ROUNDING_SECONDS:
             yield Violation("late", f"{hold.take} got {name(receipt.message)} after its ttl")
 
@@ -89,22 +113,35 @@ def _later_in_place(facts: Facts, failed: Hold) -> Iterator[Hold]:
 
 
 def _moved_with_cause(facts: Facts) -> Iterator[Violation]:
-    redrives = [order for order in facts.history.orders if order.kind == "redrive"]
     for receipt, hold in facts.hold_of.items():
         if not receipt.moved:
             continue
         message = receipt.message
+        settings = facts.history.settings.get(message.queue)
+        chosen = settings and settings.dead_queue
+        reach = {
+            each + end for each in (message.queue, chosen) if each for end in ("", DEAD_SUFFIX)
+        }
+        moves = (order for order in facts.orders_of_kind["move"] if order.queue in reach)
+        if any(order.start < hold.take.end for order in moves):
+            continue
+        was_redriven = any(
+            order.start < hold.take.end
+            and (order.outcome is Outcome.UNKNOWN or receipt.id in order.ids)
+            for order in facts.orders_of_kind["redrive"]
+        )
+        limit = settings and settings.max_attempts
+        verdicts = (verdict for each in facts.holds[message] for _, verdict in each.settlements)
+        has_failed = bool(limit and receipt.attempts > limit) or Verdict.REJECT in verdicts
         if receipt.queue == message.queue:
-            has_cause = any(
-                order.start < hold.take.end
-                and (order.outcome is Outcome.UNKNOWN or receipt.id in order.ids)
-                for order in redrives
+            has_cause = was_redriven
+        elif chosen:
+            # There it may fail again and be redriven, which counts its attempts afresh.
+            has_cause = receipt.queue in (chosen, chosen + DEAD_SUFFIX) and (
+                has_failed or was_redriven
             )
         else:
-            settings = facts.history.settings.get(message.queue)
-            limit = settings and settings.max_attempts
-            verdicts = (verdict for each in facts.holds[message] for _, verdict in each.settlements)
-            has_cause = bool(limit and receipt.attempts > limit) or Verdict.REJECT in verdicts
+            has_cause = receipt.queue in reach and has_failed
         if not has_cause:
             yield Violation("moved", f"{name(message)} had no reason to be at {receipt.place}")
 
@@ -118,7 +155,7 @@ def _deduplicated(facts: Facts) -> Iterator[Violation]:
             text = f"{dedup_id} has the ids {ids}, and came as {list(map(name, delivered))}"
             yield Violation("not deduplicated", text)
         is_owed = any(facts.origins[each] in facts.effective for each in messages)
-        may_expire = not ids and any(facts.options(each).ttl for each in messages)
+        may_expire = not ids and any(map(facts.may_vanish, messages))
         if is_owed and not (delivered or may_expire or any(map(facts.was_withdrawn, messages))):
             yield Violation("lost", f"no message with the dedup id {dedup_id} came")
 
@@ -159,10 +196,19 @@ def _tracked(facts: Facts) -> Iterator[Violation]:
 def _objection(facts: Facts, seen: Sighting, messages: list[Sent]) -> str | None:
     state = seen.state
     acks = [write for message in messages for write in facts.acks(message)]
-    cancels = facts.orders("cancel", seen.id)
+    cancels = *facts.orders("cancel", seen.id), *facts.purges(seen.id)
     holds = [hold for message in messages for hold in facts.holds.get(message, ())]
+    came_again = any(hold.take.start > seen.end for hold in holds)
     if state is None:
-        return "it had been sent"
+        if not any(facts.deleted_from(each.queue) < seen.end for each in messages):
+            return "it had been sent"
+        ended_outside = any(
+            verdict is Verdict.ACK and write.outcome is Outcome.DONE
+            for hold in holds
+            if facts.deleted_from(hold.receipt.queue) == NEVER
+            for write, verdict in hold.settlements
+        )
+        return "it had left the deleted queue" if came_again or ended_outside else None
     if state != "done" and any(w.outcome is Outcome.DONE and w.end < seen.start for w in acks):
         return "it had been acknowledged"
     if state != "cancelled" and any(
@@ -175,7 +221,7 @@ def _objection(facts: Facts, seen: Sighting, messages: list[Sent]) -> str | None
         return "it was held"
     if state not in ("done", *WITHDRAWN):
         return "the queues were empty" if seen.is_last else None
-    if any(hold.take.start > seen.end for hold in holds):
+    if came_again:
         return "it came again"
     if state == "done":
         return None if any(ack.start < seen.end for ack in acks) else "nobody had acknowledged it"
@@ -183,9 +229,21 @@ def _objection(facts: Facts, seen: Sighting, messages: list[Sent]) -> str | None
         return "an ack of it took effect"
     if state == "cancelled":
         return None if any(each.start < seen.end for each in cancels) else "nobody had asked"
-    lives = [(facts.origins[each].start, facts.options(each).ttl) for each in messages]
-    now = seen.end + ROUNDING_SECONDS if facts.is_clock_steady(seen.end) else float("inf")
-    return None if any(ttl and start + ttl < now for start, ttl in lives) else "it had time left"
+    lives = [
+        (facts.origins[each].start, min(facts.options(each).ttl or NEVER, facts.shortest_retention))
+        for each in messages
+    ]
+    now = seen.end + ROUNDING_SECONDS if facts.is_clock_steady(seen.end) else NEVER
+    return None if any(start + ttl < now for start, ttl in lives) else "it had time left"
 
 
-RULES = (_in_turn, _on_time, _retried, _moved_with_cause, _deduplicated, _obeyed, _tracked)
+RULES = (
+    _in_turn,
+    _one_holder_of_a_key,
+    _on_time,
+    _retried,
+    _moved_with_cause,
+    _deduplicated,
+    _obeyed,
+    _tracked,
+)

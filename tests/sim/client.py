@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from blizzard.actors.client import calls
 from blizzard.actors.client.actor import ClientActor
 from blizzard.wire.batch import Options
-from blizzard.wire.commands import Cancel, Command, Redrive, Revoke
+from blizzard.wire.commands import Cancel, Command, Revoke, Sweep
 from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, OutcomeUnknown
 from blizzard.wire.ids import message_id, message_ids, parse_message_id
 from blizzard.wire.messages import Track
@@ -27,6 +27,7 @@ class Held(NamedTuple):
     lease: int
 
 
+OnAnswer = Callable[[Any, BlizzardError | None], None]
 OnTaken = Callable[[list[Held], BlizzardError | None], None]
 
 
@@ -56,7 +57,7 @@ class SimClient:
         self._world.note(self.name, "DIES")
         self.process.kill()
 
-    def call(self, call: calls.Call, then: Callable[[Any, BlizzardError | None], None]) -> None:
+    def call(self, call: calls.Call, then: OnAnswer) -> None:
         """`then` gets the result and the error."""
         world = self._world
         world.counts["calls"] += 1
@@ -97,23 +98,28 @@ class SimClient:
         self.call(call, partial(self._on_written, record, then))
 
     def take(
-        self, then: OnTaken, queues: tuple[str, ...], count: int, wait: float, term: float = 0.0
+        self,
+        then: OnTaken,
+        queues: tuple[str, ...],
+        count: int,
+        wait: float,
+        term: float = 0.0,
+        key_runs: bool = False,
     ) -> None:
-        record = Take(self.name, self._world.now, term=term)
+        record = Take(self.name, self._world.now, term=term, key_runs=key_runs)
         self._history.takes.append(record)
         self._world.note(self.name, f"TAKES {count} from {queues}")
-        self.call(calls.Take(queues, count, wait, term), partial(self._on_taken, record, then))
+        self.call(
+            calls.Take(queues, count, wait, term, key_runs), partial(self._on_taken, record, then)
+        )
 
-    def order(self, kind: str, target: str) -> None:
-        """Cancel or revoke the message with that id, or redrive that queue."""
-        command: Command = Redrive(target)
-        record = Order(kind, self._world.now, [])
-        if kind != "redrive":
-            command = (Cancel if kind == "cancel" else Revoke)(parse_message_id(target))
-            record.ids = [target]
+    def order(self, kind: str, command: Command, then: OnAnswer = lambda *_: None) -> None:
+        record = Order(kind, self._world.now, [], queue=getattr(command, "queue", ""))
+        if isinstance(command, Cancel | Revoke):
+            record.ids = [message_id(*command.message)]
         self._history.orders.append(record)
         self._world.note(self.name, f"ORDERS {command}")
-        self.call(calls.Write(command=command), partial(self._on_ordered, record))
+        self.call(calls.Write(command=command), partial(self._on_ordered, record, command, then))
 
     def track(self, id: str) -> None:
         start = self._world.now
@@ -143,18 +149,30 @@ class SimClient:
                 record.options[Sent(queue, body)] = each
         return calls.Draft(queue, bodies, sum(map(len, bodies)), options if any(options) else None)
 
-    def _on_ordered(self, record: Order, answer: Any, error: BlizzardError | None) -> None:
+    def _on_ordered(
+        self,
+        record: Order,
+        command: Command,
+        then: OnAnswer,
+        answer: Any,
+        error: BlizzardError | None,
+    ) -> None:
         record.end = self._world.now
         if isinstance(error, NotDone):
             record.outcome, record.ids = Outcome.NOT_DONE, []
         elif error is None:
             record.outcome = Outcome.DONE
-            if record.kind == "redrive":
+            if isinstance(command, Sweep):
+                record.is_whole = answer["next"] is None
                 record.ids = [id for each in answer["messages"] for id in message_ids(*each)]
             elif not answer:
                 record.ids = []
-            self._world.counts[f"{record.kind}s"] += len(record.ids)
-        self._world.note(self.name, f"ENDS {record}: {record.ids}")
+            if isinstance(command, Cancel | Revoke | Sweep):
+                self._world.counts[f"{record.kind}s"] += len(record.ids)
+            else:
+                self._world.counts[f"{record.kind} orders"] += 1
+        self._world.note(self.name, f"ENDS {record}: {error or record.ids!r}")
+        then(answer, error)
 
     def _check_ended(self, call: calls.Call, patience: float) -> None:
         if not self.process.alive or call.future.done():
@@ -166,7 +184,7 @@ class SimClient:
         else:
             raise AssertionError(f"a {type(call).__name__} of {self.name} outlived its deadline")
 
-    def _on_done(self, call: calls.Call, then: Callable[[Any, BlizzardError | None], None]) -> None:
+    def _on_done(self, call: calls.Call, then: OnAnswer) -> None:
         self.unfinished -= 1
         error = call.future.exception()
         if error is None:

@@ -17,6 +17,7 @@ from tests.sim.churn import Churn
 from tests.sim.client import Held, SimClient
 from tests.sim.cluster import Cluster
 from tests.sim.inspection import flaws, leftovers
+from tests.sim.steward import Steward
 from tests.sim.workload import PATIENT_SECONDS, Workload
 
 _REST_SECONDS_MAX = 30.0
@@ -31,8 +32,9 @@ class Stuck(Exception):
 
 
 class Ending:
-    def __init__(self, workload: Workload, churn: Churn) -> None:
-        self._churn = churn
+    def __init__(self, workload: Workload, churn: Churn, steward: Steward | None) -> None:
+        self._steward = steward
+        self._actors = [workload, churn, *([steward] if steward else [])]
         self._workload = workload
         self._cluster = workload.cluster
         self._world = workload.cluster.world
@@ -43,12 +45,12 @@ class Ending:
         world, workload = self._world, self._workload
         workload.stop()
         deadline = world.now + _REST_SECONDS_MAX
-        if not world.run_until(
-            lambda: workload.is_idle() and self._churn.is_idle(), _REST_SECONDS_MAX
-        ):
-            raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after the cluster was healed")
+        self._await_calls()
         # A straggler could otherwise still win a lease for a client that is gone.
         world.run_until(self._cluster.network.is_clear_of_stragglers, _REST_SECONDS_MAX)
+        if self._steward is not None:
+            self._steward.lift_limits()
+            self._await_calls()
         while not _is_at_rest(status := self._status(), self._cluster):
             if world.now > deadline:
                 raise Stuck(f"the cluster does not come to rest: {status}")
@@ -91,6 +93,13 @@ class Ending:
             except MessageNotFound:
                 found = None
             history.sightings.append(Sighting(id, now, now, found, is_last=True))
+
+    def _await_calls(self) -> None:
+        actors = self._actors
+        if not self._world.run_until(
+            lambda: all(each.is_idle() for each in actors), _REST_SECONDS_MAX
+        ):
+            raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after the cluster was healed")
 
     def _take(self, queue: str) -> list[Held]:
         held: list[Held] = []
@@ -142,4 +151,6 @@ def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
     counts = ("leased", "delayed", "waiting_consumers")
     busy = any(queue[count] for queue in status["queues"] for count in counts)
     living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
+    ledgers = cluster.master.actor.state.root.ledgers.values() if cluster.plan.chores else ()
+    busy |= any(move.state == "running" for ledger in ledgers for move in ledger.moves)
     return not busy and living == {node.id: "up" for node in cluster.nodes}

@@ -13,10 +13,12 @@ from blizzard.actors.master.group import shipping, snapshot, tail
 from blizzard.actors.node import upkeep
 from blizzard.actors.runtime import log, pages
 from blizzard.actors.runtime.storage import Tuning
+from tests.history.calls import PLAIN_SETTINGS
 from tests.sim.network import Weather
 
 # Longer than all of a run's clock jumps together.
 _YEAR_SECONDS = 365 * 86_400.0
+_LIMITS = {"max_hold": [0.3, 1.0, 2.5], "max_bytes": [400, 1500], "retention": [0.7, 2.0, 4.0]}
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,21 @@ class Plan:
     lease_grace_ms: int = 3000
     rich_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
     """For each queue, if the run uses every feature. Plain runs allow the checker fewer excuses."""
+    limits: dict[str, float] = field(default_factory=dict)
+    """Settings that every queue has besides."""
+    chores: int = 0
+    """How many pauses, purges and moves the steward orders."""
+    doomed: str = ""
+    """The queue that the steward deletes."""
     group: GroupPlan | None = None
+
+    def settings_of(self, queue: str) -> dict[str, Any]:
+        chosen = self.rich_settings.get(queue, PLAIN_SETTINGS)
+        return {"tolerate": self.tolerances[queue], **chosen, **self.limits}
+
+    @property
+    def has_steward(self) -> bool:
+        return bool(self.limits or self.chores or self.doomed)
 
     @property
     def sessions_expire(self) -> bool:
@@ -66,7 +82,22 @@ def draw_plan(random: Random) -> Plan:
     if random.random() < 0.5:
         return plan
     settings = {name: _draw_settings(random) for name in plan.tolerances}
-    return replace(plan, rich_settings=settings, lease_grace_ms=random.choice([100, 100, 3000]))
+    if "b" in settings and random.random() < 0.6:
+        settings["b"]["dead_queue"] = "a"
+    plan = replace(plan, rich_settings=settings, lease_grace_ms=random.choice([100, 100, 3000]))
+    return _with_steward(plan, random) if random.random() < 0.6 else plan
+
+
+def _with_steward(plan: Plan, random: Random) -> Plan:
+    limits = {
+        name: random.choice(values) for name, values in _LIMITS.items() if random.random() < 0.4
+    }
+    plan = replace(plan, limits=limits, chores=random.choice([0, 3, 6, 10]))
+    if "b" not in plan.tolerances or random.random() < 0.5:
+        return plan
+    # What outlasts it is kept only as well as the other queue asks, and harm must allow for that.
+    tolerances = plan.tolerances | {"b": min(plan.tolerances.values())}
+    return replace(plan, doomed="b", tolerances=tolerances)
 
 
 def draw_failover_plan(random: Random) -> Plan:

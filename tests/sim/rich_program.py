@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 from blizzard.wire.batch import Options
+from blizzard.wire.commands import Cancel, Redrive, Revoke
 from blizzard.wire.errors import BlizzardError
+from blizzard.wire.ids import parse_message_id
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
 from tests.history.calls import Write
@@ -49,16 +51,25 @@ class RichProgram(Program):
         return self._random.choice([None, None, 0.0, 0.4])
 
     def _take_for_a_term(self) -> None:
-        count, wait = self._random.choice([1, 3]), self._random.choice([0, 0.5])
-        term = self._world.spread(0.05, 2.0)
-        self.client.take(self._on_taken_for_a_term, self._some_queues(), count, wait, term)
+        count, wait = self._random.choice([1, 3, 5]), self._random.choice([0, 0.5])
+        term = min(self._world.spread(0.05, 2.0), self._plan.limits.get("max_hold", 2.0))
+        queues, key_runs = self._some_queues(), self._world.chance(0.5)
+        self.client.take(self._on_taken_for_a_term, queues, count, wait, term, key_runs)
 
     def _on_taken_for_a_term(self, held: list[Held], error: BlizzardError | None) -> None:
         if self._world.chance(0.3):
             # For any program to settle, or for none: then only the deadline brings them back.
             self._workload.loose_receipts += held
             held = []
+        elif len(held) > 1 and self._world.chance(0.5):
+            # If it leads a key's run, it must wait for the rest.
+            self._send_verdicts([(held.pop(0), Verdict.RELEASE)])
+            self._world.after(self._world.spread(0.01, 0.1), self._take_unless_stopping)
         self._on_taken(held, error)
+
+    def _take_unless_stopping(self) -> None:
+        if not self._ended and not self._workload.stopping:
+            self._take()
 
     def _pick_up_receipt(self) -> None:
         if self._workload.loose_receipts:
@@ -79,14 +90,15 @@ class RichProgram(Program):
         if known := self._workload.known[-30:]:
             message, id = self._random.choice(known)
             self._workload.may_be_finished.add(message)
-            self.client.order("cancel", id)
+            self.client.order("cancel", Cancel(parse_message_id(id)))
 
     def _revoke(self) -> None:
         if held := self._random.choice(self._workload.programs)._held:
-            self.client.order("revoke", self._random.choice(held).receipt.id)
+            id = self._random.choice(held).receipt.id
+            self.client.order("revoke", Revoke(parse_message_id(id)))
 
     def _redrive(self) -> None:
-        self.client.order("redrive", self._random.choice(self._queues))
+        self.client.order("redrive", Redrive(self._random.choice(self._queues)))
 
     def _track(self) -> None:
         if known := self._workload.known[-40:]:

@@ -19,10 +19,13 @@ from tests.sim.group.cluster import GroupCluster
 from tests.sim.group.faults import GroupFaults
 from tests.sim.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants
 from tests.sim.rich_program import RichProgram
+from tests.sim.steward import Steward
 from tests.sim.workload import Program, Workload
 from tests.sim.world import Tracer, World
 
 _VIOLATIONS_SHOWN = 5
+# The janitor's rest, and a tick or two.
+_LATENESS_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -91,11 +94,16 @@ def _play(cluster: Cluster, workload: Workload) -> None:
         if isinstance(cluster, GroupCluster)
         else Faults(cluster, workload)
     )
+    if cluster.plan.calm:
+        workload.history.lateness = cluster.plan.lease_grace_ms / 1000 + _LATENESS_SECONDS
     faults.start()
     workload.start()
+    steward = Steward(workload) if cluster.plan.has_steward else None
+    if steward is not None:
+        steward.start()
     cluster.world.run_for(cluster.plan.seconds)
     faults.heal()
-    ending = Ending(workload, faults.churn)
+    ending = Ending(workload, faults.churn, steward)
     ending.come_to_rest()
     ending.converge()
     ending.drain()

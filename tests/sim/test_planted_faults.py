@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from blizzard.actors.master import apply, lifecycle
+from blizzard.actors.master import apply, commits, lifecycle, records
 from blizzard.actors.master.backlog import Backlog, Run
 from blizzard.actors.master.delivery import Delivery
 from blizzard.actors.master.history import Ending
@@ -69,9 +69,25 @@ def call_it_expired(state, queue, position, row, _ending):
     return state, queue, position, row, Ending.EXPIRED
 
 
+def ignoring(kind, real=apply._act):
+    return apply, "_act", lambda state, action: isinstance(action, kind) or real(state, action)
+
+
+def lease_without_max_hold(state, record, real=lifecycle.lease):
+    ledger = state.root.ledgers[record.queue]
+    settings, ledger.settings = ledger.settings, structs.replace(ledger.settings, max_hold=None)
+    real(state, record)
+    ledger.settings = settings
+
+
 def enqueue_without_acking(state, record):
     released = tuple(structs.replace(each, verdict=Verdict.RELEASE) for each in record.settlements)
     return state, structs.replace(record, settlements=released) if record.entries else record
+
+
+def check_only_names(state, entries):
+    for entry in entries:
+        state.queue_named(entry.queue)
 
 
 def nothing(*_):
@@ -105,6 +121,22 @@ PLANTED = {
         altering(apply, "_commit", enqueue_without_acking),
     ),
     "history names the wrong end": ("mistracked", altering(lifecycle, "_end", call_it_expired)),
+    "pause does nothing": ("not paused", ignoring(records.Paused)),
+    "purge does nothing": ("not purged", ignoring(records.Discarded)),
+    "delete does nothing": ("not deleted", ignoring(records.Deleted)),
+    "max_hold is ignored": ("held too long", (lifecycle, "lease", lease_without_max_hold)),
+    "retention is ignored": ("kept too long", (Backlog, "has_outlived", nothing)),
+    "max_bytes is ignored": ("overfull", (commits, "check_entries", check_only_names)),
+    "a key's run is split": ("key shared", (Delivery, "_has_held_successor", nothing)),
+}
+
+NEEDS = {
+    "not paused": {"chores": 6},
+    "not purged": {"chores": 6},
+    "not deleted": {"doomed": "b", "tolerances": {"a": 0, "b": 0}},
+    "held too long": {"limits": {"max_hold": 0.1}},
+    "kept too long": {"limits": {"retention": 0.1}},
+    "overfull": {"limits": {"max_bytes": 100}},
 }
 
 
@@ -117,7 +149,9 @@ def test_the_checker_catches(fault, monkeypatch):
     def quiet_rich_plan(random):
         plan = replace(draw_plan(random), calm=True, faults=0, weather=Weather(), nodes=1)
         plan = replace(plan, seconds=2.0, session_seconds=300.0, dead_after=5.0, lease_grace_ms=0)
-        return replace(plan, tolerances={"a": 0}, rich_settings={"a": settings})
+        plan = replace(plan, limits={}, chores=0, doomed="")
+        plan = replace(plan, tolerances={"a": 0}, rich_settings={"a": settings})
+        return replace(plan, **NEEDS.get(kind, {}))
 
     monkeypatch.setattr(run, "draw_plan", quiet_rich_plan)
     # No planted fault is in repair, and waiting for that is much of a run's cost.

@@ -37,6 +37,7 @@ def test_promises_hold_through_every_kind_of_fault():
         *("wiped masters", "restored masters", "refusals to start", "full disks", "QueueFull"),
         *("failed syncs", "flipped bits", "truncated logs", "copies destroyed"),
         *("extensions", "cancels", "revokes", "redrives", "seen leased", "seen expired"),
+        *("purges", "pause orders", "move orders"),
     }
     assert expected <= counts.keys()
 

@@ -8,11 +8,19 @@ from blizzard.actors.client.calls import Close
 from blizzard.actors.client.calls import Write as WriteCall
 from blizzard.wire.batch import Options
 from blizzard.wire.commands import CreateQueue
-from blizzard.wire.errors import BlizzardError, LeaseLost, QueueConflict, QueueFull, QueueNotFound
+from blizzard.wire.errors import (
+    BlizzardError,
+    InvalidArgument,
+    LeaseLost,
+    QueueConflict,
+    QueueFull,
+    QueueNotFound,
+)
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Verdict
-from tests.history.calls import PLAIN_SETTINGS, History, Outcome, Sent, Write
+from tests.history.calls import History, Outcome, Sent, Write
 from tests.history.checker import Violation
+from tests.history.facts import ROUNDING_SECONDS
 from tests.sim.client import Held, SimClient, Stream
 from tests.sim.cluster import Cluster
 
@@ -25,8 +33,11 @@ class Workload:
     def __init__(self, cluster: Cluster, kind: type["Program"]) -> None:
         self.cluster = cluster
         self._kind = kind
-        rich = cluster.plan.rich_settings
-        self.history = History(settings={name: Settings().changed(rich[name]) for name in rich})
+        plan = cluster.plan
+        settings = {name: Settings().changed(plan.settings_of(name)) for name in plan.rich_settings}
+        self.history = History(settings=settings)
+        self.queues = [name for name in plan.tolerances if name != plan.doomed]
+        """Those that programs use. The steward adds the doomed one for as long as it exists."""
         self.known: list[tuple[Sent, str]] = []
         """Messages with their ids, as programs have learnt them."""
         self.loose_receipts: list[Held] = []
@@ -77,7 +88,7 @@ class Program:
         timeout = PATIENT_SECONDS if plan.calm or world.chance(0.5) else world.spread(0.2, 3.0)
         self.client = SimClient(self._cluster, workload.history, name, timeout, workload.wall_skew)
         self.client.draw_options = self._options
-        self._queues = list(plan.tolerances)
+        self._queues = workload.queues
         self._held: list[Held] = []
         self._settled: list[Held] = []
         self._bodies_made = 0
@@ -85,7 +96,7 @@ class Program:
         habits = self._habits()
         self._actions = list(habits)
         self._weights = [weight * random.uniform(0.3, 1) for weight in habits.values()]
-        self._create_queues(self._queues)
+        self._create_queues([name for name in self._queues if name != plan.doomed])
 
     def _habits(self) -> dict[Callable[[], None], float]:
         habits: dict[Callable[[], None], float] = {
@@ -130,9 +141,7 @@ class Program:
         if not names:
             self._act()
         elif not self._ended:
-            chosen = self._plan.rich_settings.get(names[0], PLAIN_SETTINGS)
-            settings = {"tolerate": self._plan.tolerances[names[0]], **chosen}
-            command = CreateQueue(names[0], settings)
+            command = CreateQueue(names[0], self._plan.settings_of(names[0]))
             self.client.call(WriteCall(command=command), then)
 
     def _act(self) -> None:
@@ -180,7 +189,8 @@ class Program:
         self.client.take_and_abandon(self._some_queues(), 3, self._world.spread(0.001, 0.5))
 
     def _on_taken(self, held: list[Held], error: BlizzardError | None) -> None:
-        if error is not None and self.client.timeout == PATIENT_SECONDS and not self._ended:
+        is_excused = self._ended or (isinstance(error, QueueNotFound) and self._is_deleting())
+        if error is not None and self.client.timeout == PATIENT_SECONDS and not is_excused:
             text = f"a take of {self.client.name} ended at {self._world.now:.4f} with {error!r}"
             self._workload.violations.append(Violation("needless error", text))
         self._hold(held)
@@ -228,9 +238,25 @@ class Program:
 
     def _on_written(self, write: Write, error: BlizzardError | None) -> None:
         if error is None:
-            self._count_copies(write)
+            if not self._may_be_swept(write):
+                self._count_copies(write)
         elif not self._is_excusable(write, error):
             self._workload.violations.append(Violation("needless error", f"{write}: {error!r}"))
+
+    def _is_deleting(self) -> bool:
+        return any(order.kind == "delete" for order in self._workload.history.orders)
+
+    def _may_be_swept(self, write: Write) -> bool:
+        """Whether a purge, a delete or retention may have come before the write's answer."""
+        if not self._plan.has_steward:
+            return False
+        history = self._workload.history
+        if (retention := self._plan.limits.get("retention")) and (
+            write.end + ROUNDING_SECONDS >= min(write.start + retention, history.clock_steady_until)
+        ):
+            return True
+        sweeps = (order for order in history.orders if order.kind in ("purge", "delete"))
+        return any(order.may_fall_within(write.start, write.end) for order in sweeps)
 
     def _count_copies(self, write: Write) -> None:
         # A message can be acknowledged, and so deleted, before its producer hears of its commit.
@@ -248,11 +274,14 @@ class Program:
     def _is_excusable(self, write: Write, error: BlizzardError) -> bool:
         """A client that waits long enough rides through every fault."""
         if isinstance(error, QueueNotFound):
-            return any(sent.queue == _MISSING_QUEUE for sent in write.messages)
+            missing = _MISSING_QUEUE, self._is_deleting() and self._plan.doomed
+            return any(sent.queue in missing for sent in write.messages)
         if write.follows is not None and write.follows.outcome is Outcome.NOT_DONE:
             return True
         if isinstance(error, QueueFull):
-            return self._cluster.space_was_short
+            return self._cluster.space_was_short or "max_bytes" in str(error)
+        if isinstance(error, InvalidArgument) and "max_hold" in str(error):
+            return True
         if isinstance(error, LeaseLost):
             return not self._plan.calm or bool(self._plan.rich_settings)
         return self.client.timeout < PATIENT_SECONDS or self._plan.sessions_expire
