@@ -13,8 +13,11 @@ from blizzard.actors.runtime.storage import Storage, Volume
 from blizzard.actors.runtime.store import StoreDamaged
 from blizzard.wire.errors import CannotStart
 
+_UNAPPLIED_RECORDS_MAX = 64
+
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Group).decode
+_skim = msgspec.msgpack.Decoder(tuple[int, int, int, list[msgspec.Raw]]).decode
 
 
 Witness = Callable[[int, bytes, int], None]
@@ -34,11 +37,18 @@ class Journal:
         self.state = State(self.storage.pages, self.storage.summary)
         self._unwritten: list[Record] = []
         self._first_unwritten = 0
+        self._unapplied: list[bytes] = []
+        self._unapplied_records = 0
         for found in self.storage.log.replay(self.storage.checkpointed):
             if isinstance(found, Damage):
                 raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
             self._replay(found[1])
         self.start_clock(wall, now)
+
+    @property
+    def end(self) -> int:
+        """The index of the last record."""
+        return self.state.root.index + self._unapplied_records
 
     def start_clock(self, wall: float, now: float) -> None:
         # The wall clock is read once, so a jump in it cannot move the queue clock of a running
@@ -84,12 +94,26 @@ class Journal:
                 self._witness(self._first_unwritten - 1, content, root.index)
 
     def follow(self, content: bytes) -> None:
-        """On a standby: take a group of the leader's log, if it is the next."""
-        group = _decode(content)
-        if group.index == self.state.root.index + 1:
+        """On a standby: append a group of the leader's log, if it is the next.
+
+        It is applied by `catch_up`. The leader waits only for the sync, and many groups together
+        cost far less than each by itself.
+        """
+        epoch, index, _, records = _skim(content)
+        if index == self.end + 1:
             self.storage.append(content, 0)
-            self._apply(group, content)
+            self._unapplied.append(content)
+            self._unapplied_records += len(records)
+            # A report names the incarnation, which changes with the epoch, or outside any.
+            may_restart = not epoch or epoch != self.state.root.epoch
+            if may_restart or self._unapplied_records > _UNAPPLIED_RECORDS_MAX:
+                self.catch_up()
+
+    def catch_up(self) -> None:
+        for content in self._unapplied:
+            self._apply(_decode(content), content)
             self.state.catalog.unwanted.clear()
+        self._unapplied, self._unapplied_records = [], 0
 
     def _replay(self, content: bytes) -> None:
         group = _decode(content)

@@ -82,7 +82,7 @@ class Member:
         return self._outbox.take()
 
     def sync(self) -> None:
-        (self.leader or self.standby.journal).sync()
+        (self.leader or self.standby).sync()
 
     def tick_interval(self) -> float:
         return _TICK_SECONDS if self.leader is None else self.leader.tick_interval()

@@ -11,6 +11,7 @@ from blizzard.actors.runtime.contract import Hangup, Outbox, Subscribe
 from blizzard.actors.runtime.storage import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.group import Follow, Seat, Shipment, SnapshotPart
+from blizzard.wire.values import Stamp
 
 _REPORT_SECONDS = 0.1
 _SILENT_SECONDS = 0.25
@@ -34,6 +35,15 @@ class Standby:
         self._has_news = False
         self.clock_offset = wall - now
         """Follows the leader's queue clock, so that a takeover moves no deadline."""
+
+    @property
+    def journal(self) -> Journal:
+        """With all that it has been shipped applied."""
+        self._journal.catch_up()
+        return self._journal
+
+    def sync(self) -> None:
+        self._journal.sync()
 
     def live_leader(self, now: float) -> str:
         """Its address, or nothing if it has gone quiet."""
@@ -66,7 +76,7 @@ class Standby:
             if payload:
                 self._has_news, self._download = True, None
                 for content in _decode(payload):
-                    self.journal.follow(content)
+                    self._journal.follow(content)
 
     def on_part(self, part: SnapshotPart, payload: bytes, now: float) -> None:
         state, download = self.journal.state, self._download
@@ -93,15 +103,15 @@ class Standby:
     def report(self, now: float) -> None:
         """For the end of each turn. Like any reply, the report waits for the turn's sync."""
         download = self._download
-        if download is not None and download.is_whole and not self.journal.storage.is_saving:
+        if download is not None and download.is_whole and not self._journal.storage.is_saving:
             download.install(self.journal)
             self._open(now)
             logger.info("snapshot installed", index=download.position.index)
             self._download, self._has_news, download = None, True, None
         if self._has_news and self._leader:
             self._has_news, self._reported = False, now
-            state = self.journal.state
-            position = state.stamp if state.root.history else None
+            history = self._journal.state.root.history
+            position = Stamp(history[-1].incarnation, self._journal.end) if history else None
             progress = (download.position.index, download.parts) if download else (0, 0)
             self._outbox.send(self._leader, Follow(self._seat, self._epoch, position, *progress))
 
@@ -120,4 +130,4 @@ class Standby:
 
     def _open(self, now: float) -> None:
         self.tail = Tail()
-        self.journal = Journal(self._volume, 0.0, now, self.tail.add)
+        self._journal = Journal(self._volume, 0.0, now, self.tail.add)
