@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import blizzard
@@ -38,16 +39,36 @@ def local_cluster(directory, nodes=3, master_flags=(), node_flags=(), key_file="
     return ClusterWithFlags(directory, nodes)
 
 
-def run_blizzard(*arguments, input=b"", stdout=subprocess.PIPE, env=None):
-    """Run the `blizzard` command to its end. Its output is bytes."""
+def run_blizzard(*arguments, input=b"", stdout=subprocess.PIPE, env=None, encoding=None):
+    """Run the `blizzard` command to its end. Without `encoding`, its input and output are bytes."""
     return subprocess.run(
         [*BLIZZARD, *map(str, arguments)],
         input=input,
         stdout=stdout,
         stderr=subprocess.PIPE,
         env={**ENVIRONMENT, **(env or {})},
+        encoding=encoding,
         timeout=PATIENCE_SECONDS,
     )
+
+
+@contextmanager
+def running_up(directory, *flags, nodes=1, stderr=None):
+    """`blizzard up` on free ports, as a process. SIGTERM at the end must stop it cleanly."""
+    command = [*BLIZZARD, "up", "--dir", directory, "--nodes", nodes, "--listen", "127.0.0.1:0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
+    with subprocess.Popen([*map(str, command), *flags], env=ENVIRONMENT, **pipes) as up:
+        try:
+            yield up
+        finally:
+            up.terminate()
+        assert up.wait(PATIENCE_SECONDS) == 0
+
+
+def children_of(pid, pattern="."):
+    """The ids of the children whose command lines match."""
+    found = subprocess.run(["pgrep", "-P", str(pid), "-f", str(pattern)], capture_output=True)
+    return [int(each) for each in found.stdout.split()]
 
 
 def drain(queue):

@@ -23,11 +23,6 @@ def blizzard(shared_cluster):
     return run
 
 
-@pytest.fixture
-def queue(shared_client, queue_name):
-    return shared_client.create_queue(queue_name)
-
-
 @pytest.mark.parametrize(
     ("text", "seconds"),
     [("500ms", 0.5), ("30s", 30), ("5m", 300), ("2h", 7200), ("1.5", 1.5), ("0", 0)],

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 from support import (
-    BLIZZARD,
     ENVIRONMENT,
-    PATIENCE_SECONDS,
+    children_of,
     drain,
     is_running,
     local_cluster,
+    running_up,
     wait_until,
 )
 
@@ -73,24 +73,13 @@ def test_children_do_not_outlive_a_killed_parent(tmp_path):
 
 
 def test_up_restarts_what_dies_and_stops_it_all_on_sigterm(tmp_path):
-    command = [*BLIZZARD, "up", "--dir", tmp_path, "--nodes", "1", "--listen", "127.0.0.1:0"]
-    command.append("--no-gateway")
-    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as up:
-
-        def children():
-            return subprocess.check_output(["pgrep", "-P", str(up.pid)], text=True).split()
-
-        try:
-            with Client(up.stdout.readline().strip()) as client:
-                queue = client.create_queue("orders", tolerate=0)
-                queue.enqueue(b"before")
-                for pid in children():
-                    os.kill(int(pid), signal.SIGKILL)
-                queue.enqueue(b"after")
-                assert drain(queue) == [b"before", b"after"]
-            restarted = children()
-        finally:
-            up.terminate()
-        assert up.wait(PATIENCE_SECONDS) == 0
+    with running_up(tmp_path, "--no-gateway") as up, Client(up.stdout.readline().strip()) as client:
+        queue = client.create_queue("orders", tolerate=0)
+        queue.enqueue(b"before")
+        for pid in children_of(up.pid):
+            os.kill(pid, signal.SIGKILL)
+        queue.enqueue(b"after")
+        assert drain(queue) == [b"before", b"after"]
+        restarted = children_of(up.pid)
     assert len(restarted) == 2
     assert not any(map(is_running, restarted))

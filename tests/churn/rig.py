@@ -69,8 +69,9 @@ def bodies(count, size=1000):
     return [generator.randbytes(size) for _ in range(count)]
 
 
-def fill(queue, sent, per_batch=5):
+def fill(queue, sent):
     """Many batches, so that every set of nodes gets some. Returns the ids."""
+    per_batch = 5
     starts = range(0, len(sent), per_batch)
     return [id for start in starts for id in queue.enqueue_many(sent[start : start + per_batch])]
 

@@ -3,9 +3,14 @@
 import json
 import os
 import signal
-import subprocess
 
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, drain, run_blizzard, wait_until
+from support import (
+    children_of,
+    drain,
+    run_blizzard,
+    running_up,
+    wait_until,
+)
 
 from blizzard import Client, LocalCluster
 from tests.churn.rig import bodies, fill, refusal
@@ -30,27 +35,17 @@ def test_retire_refuses_until_there_is_a_successor_and_then_hands_everything_ove
 
 
 def test_neither_up_nor_a_reopened_cluster_brings_a_retired_node_back(tmp_path):
-    command = [*BLIZZARD, "up", "--dir", tmp_path, "--nodes", "2", "--listen", "127.0.0.1:0"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, env=ENVIRONMENT, **pipes) as up:
-
-        def child(name):
-            search = ["pgrep", "-P", str(up.pid), "-f", str(tmp_path / name)]
-            return subprocess.run(search, capture_output=True).stdout
-
-        try:
-            address = up.stdout.readline().strip()
-            retired = json.loads((tmp_path / "node-1/identity.json").read_text())["id"]
-            assert run_blizzard("retire", retired, "--master", address).returncode == 0
-            wait_until(lambda: not child("node-1"))
-            # Once `up` has replaced this one, it has also looked at the one that ended before.
-            killed = child("node-2")
-            os.kill(int(killed), signal.SIGKILL)
-            wait_until(lambda: child("node-2") not in (b"", killed))
-        finally:
-            up.terminate()
-        _, log = up.communicate(timeout=PATIENCE_SECONDS)
-    events = map(json.loads, log.splitlines())
+    log = tmp_path / "up.log"
+    with log.open("w") as errors, running_up(tmp_path, nodes=2, stderr=errors) as up:
+        address = up.stdout.readline().strip()
+        retired = json.loads((tmp_path / "node-1/identity.json").read_text())["id"]
+        assert run_blizzard("retire", retired, "--master", address).returncode == 0
+        wait_until(lambda: not children_of(up.pid, tmp_path / "node-1"))
+        # Once `up` has replaced this one, it has also looked at the one that ended before.
+        [killed] = children_of(up.pid, tmp_path / "node-2")
+        os.kill(killed, signal.SIGKILL)
+        wait_until(lambda: children_of(up.pid, tmp_path / "node-2") not in ([], [killed]))
+    events = map(json.loads, log.read_text().splitlines())
     assert [event["process"] for event in events if event["event"] == "restarting"] == ["node-2"]
 
     with LocalCluster(tmp_path, nodes=2) as cluster, Client(cluster.address) as client:

@@ -13,8 +13,7 @@ import pytest
 from support import drain, wait_until
 
 import blizzard
-
-MIB = 1024 * 1024
+from blizzard.wire.limits import MIB
 
 
 def counts(client, queue):

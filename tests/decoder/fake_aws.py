@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 
 from botocore.exceptions import ClientError
 
-from .support import record
+from .samples import record
 
 EMPTY_PAGES = 2
 

@@ -8,17 +8,11 @@ import sqlite3
 import subprocess
 import time
 
-from .support import BLIZZARD, ROOT, record, run_blizzard, select_all, write_config
+from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, run_blizzard, wait_until
+
+from .samples import record, select_all, write_config
 
 RESET = "consumer.prop.auto.offset.reset"
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
-    return result
 
 
 def body(key, value="x"):
@@ -60,7 +54,7 @@ class Decoders:
         path = self.directory / f"decoder-{len(self.started)}.log"
         with path.open("w") as log:
             command = [*BLIZZARD, *map(str, self._arguments())]
-            process = subprocess.Popen(command, stderr=log, cwd=ROOT)
+            process = subprocess.Popen(command, stderr=log, env=ENVIRONMENT)
         process.log = path.read_text
         self.started.append(process)
         wait_until(lambda: until in process.log() or process.poll() is not None)
@@ -68,7 +62,7 @@ class Decoders:
         return process
 
     def run(self):
-        return run_blizzard(*self._arguments(), "--until-idle")
+        return run_blizzard(*self._arguments(), "--until-idle", input="", encoding="utf-8")
 
     def drain(self):
         result = self.run()
@@ -111,5 +105,5 @@ class Decoders:
 
 def terminate(process):
     process.send_signal(signal.SIGTERM)
-    assert process.wait(timeout=60) == 0, process.log()
+    assert process.wait(PATIENCE_SECONDS) == 0, process.log()
     assert "Traceback" not in process.log()

@@ -10,7 +10,7 @@ from blizzard.actors.decoder.errors import BadConfig
 from blizzard.wire.dynamodb.errors import MalformedRecord
 from blizzard.wire.dynamodb.rows import RowLayout
 
-from .support import parse_exactly, record, write_config
+from .samples import parse_exactly, record, write_config
 
 PREFIX = "stream.kafka.decoder.prop.dynamodb."
 FLUSH = "realtime.segment.flush.threshold."

@@ -4,12 +4,13 @@ import gzip
 import json
 
 import pytest
+from support import run_blizzard
 
 from blizzard.actors.decoder import files, scanner
 from blizzard.actors.decoder.files import read_change_records, read_changes
 from blizzard.wire.errors import BlizzardError
 
-from .support import parse_exactly, record, run_blizzard, write_config
+from .samples import parse_exactly, record, write_config
 
 RECORDS = [record(key, image={"text": {"S": '}{ "é" \u2028 \n'}}) for key in "abcde"]
 LINES = [json.dumps(each, ensure_ascii=False) for each in RECORDS]
@@ -23,6 +24,10 @@ LAYOUTS = {
     "array": json.dumps(RECORDS),
     "mixed": f'{json.dumps(RECORDS[:2], indent=1)} {{"Records": []}}\n' + "\n".join(LINES[2:]),
 }
+
+
+def decode(*arguments, input=""):
+    return run_blizzard("decode", *arguments, input=input, encoding="utf-8")
 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
@@ -116,7 +121,7 @@ def test_long_file_keeps_its_order_across_processes(tmp_path, oddity):
         lines[3000] = lines[3000].replace('"S": "x', '"N": "x')
     path = tmp_path / "long.jsonl"
     path.write_text("\n\n".join(lines), encoding="utf-8-sig")
-    result = run_blizzard("decode", path)
+    result = decode(path)
     keys = [int(json.loads(line)["id"]) for line in result.stdout.splitlines()]
     assert keys == list(range(3000 if oddity == "bad" else 5000))
     assert ("line 6001, record 3001: attribute 'pad'" in result.stderr) == (oddity == "bad")
@@ -134,8 +139,8 @@ def test_decode_reads_standard_input_and_options_override_the_config(tmp_path):
     settings = {PREFIX + "timeColumnName": "ts", PREFIX + "deleteColumnName": "overridden"}
     config = write_config(tmp_path / "config.json", settings)
     removal = record(event="REMOVE", time=2, image={"n": {"N": "9" * 38}})
-    result = run_blizzard(
-        "decode", "--config", config, "--delete-column", "gone", stdin=json.dumps(removal, indent=1)
+    result = decode(
+        "--config", config, "--delete-column", "gone", input=json.dumps(removal, indent=1)
     )
     assert result.returncode == 0, result.stderr
     assert parse_exactly(result.stdout) == {"id": "a", "n": 10**38 - 1, "ts": 2000, "gone": True}
@@ -144,7 +149,7 @@ def test_decode_reads_standard_input_and_options_override_the_config(tmp_path):
 def test_decode_prints_the_good_rows_and_names_the_bad_record(tmp_path):
     path = tmp_path / "records.jsonl"
     path.write_text(f"{json.dumps(record())}\n{json.dumps(record(image={'n': {'N': 'ten'}}))}\n")
-    result = run_blizzard("decode", path)
+    result = decode(path)
     assert result.returncode == 1
     assert json.loads(result.stdout) == {"id": "a", "_time": None, "_deleted": False}
     [complaint] = result.stderr.splitlines()

@@ -9,12 +9,13 @@ from functools import partial
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from support import ROOT, wait_until
 
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.kafka_settings import make_client, stream_connection
 
-from .running import RESET, body, terminate, tied_history, wait_until
-from .support import PUBLIC, ROOT, needs_public_files, write_config
+from .running import RESET, body, terminate, tied_history
+from .samples import PUBLIC, needs_public_files, write_config
 
 
 class Kafka:

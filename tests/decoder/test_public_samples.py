@@ -14,7 +14,7 @@ from blizzard.wire.dynamodb.records import decode_changes
 from blizzard.wire.dynamodb.rows import RowLayout, encode_json
 from examples.demo.replay import differences, read_records, replay
 
-from .support import PUBLIC, needs_public_files, parse_exactly, record, select_all
+from .samples import PUBLIC, needs_public_files, parse_exactly, record, select_all
 from .test_config import DYNAMODB_DECODER
 
 pytestmark = needs_public_files

@@ -12,7 +12,7 @@ from blizzard.wire.dynamodb.errors import MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes
 from blizzard.wire.dynamodb.rows import RowLayout, encode_json
 
-from .support import parse_exactly, record
+from .samples import parse_exactly, record
 
 
 def row_of(document):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from blizzard.actors.decoder.config import load_config
 
-from .support import parse_exactly, record
+from .samples import parse_exactly, record
 
 CONFIG = load_config(None)
 NUMBERS = st.builds(

@@ -8,12 +8,13 @@ import sys
 from contextlib import closing
 
 import pytest
+from support import ROOT, wait_until
 
 from examples.demo.orders import order_history
 from examples.demo.replay import differences, replay
 
-from .running import body, terminate, tied_history, wait_until
-from .support import ROOT, record, select_all
+from .running import body, terminate, tied_history
+from .samples import record, select_all
 
 BAD = json.dumps(record(image={"n": {"N": "ten"}}), separators=(",", ":"))
 

@@ -18,7 +18,7 @@ from blizzard.actors.decoder.sources.shards import Pace, ShardSource
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, parse_start
 
 from .fake_aws import EMPTY_PAGES, FakeAws, refusal
-from .support import write_config
+from .samples import write_config
 
 
 class Keys:

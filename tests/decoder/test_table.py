@@ -15,7 +15,7 @@ from blizzard.wire.dynamodb.rows import RowLayout
 from examples.demo.orders import order_history
 from examples.demo.replay import differences, replay
 
-from .support import record, select_all
+from .samples import record, select_all
 
 LAYOUT = RowLayout("ts", "gone")
 

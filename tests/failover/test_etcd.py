@@ -1,13 +1,9 @@
 """The registry against a real etcd, and the flags that name one."""
 
-import datetime
-import ipaddress
 from contextlib import closing
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from certificates import write_certificate
 from support import run_blizzard, wait_until
 
 from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
@@ -36,27 +32,8 @@ def test_the_next_url_is_tried_after_a_failure(etcd):
         assert registry.read() == View(b"", False)
 
 
-def write_certificate(directory):
-    """One that signs itself, and so serves as authority, server and client."""
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.ORGANIZATION_NAME, "test")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    certificate = (
-        x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-        .add_extension(host, critical=False)
-        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
-        .sign(key, hashes.SHA256())
-    )
-    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
-    cert_file, key_file = directory / "cert.pem", directory / "key.pem"
-    cert_file.write_bytes(certificate.public_bytes(pem))
-    key_file.write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
-    return str(cert_file), str(key_file)
-
-
 def test_a_group_with_keys_fails_over_on_an_etcd_with_tls(tmp_path, etcd_server):
-    cert, key = write_certificate(tmp_path)
+    cert, key = map(str, write_certificate(tmp_path / "etcd-tls"))
     server_flags = "--cert-file", cert, "--key-file", key, "--trusted-ca-file", cert
     etcd = etcd_server("https", (*server_flags, "--client-cert-auth"))
     with pytest.raises(OSError, match="CERTIFICATE_VERIFY_FAILED"):

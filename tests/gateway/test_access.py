@@ -14,8 +14,8 @@ from tests.gateway.calls import KEY, LIST_QUEUES, SECRET, basic, fetch, list_que
 PAGES = ["/", "/static/main.js", "/metrics", "/api/status"]
 
 
-def signed(url, path="/", headers=LIST_QUEUES, body=b"{}", service="sqs", token=None):
-    request = AWSRequest("POST", url + path, headers, body)
+def signed(url, path="/", headers=LIST_QUEUES, service="sqs", token=None):
+    request = AWSRequest("POST", url + path, headers, b"{}")
     SigV4Auth(Credentials(KEY, SECRET, token), service, "eu-west-1").add_auth(request)
     return dict(request.headers)
 

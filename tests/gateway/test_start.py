@@ -1,14 +1,10 @@
 """Starting a gateway: its file of keys, TLS, and addresses that others can reach."""
 
-import ipaddress
 import shutil
 import subprocess
-from datetime import UTC, datetime, timedelta
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from certificates import write_certificate
 from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 from blizzard import CannotStart, InvalidArgument
@@ -26,22 +22,6 @@ def write_keys(directory, content, mode=0o600):
     path.write_bytes(content)
     path.chmod(mode)
     return path
-
-
-def write_certificate(stem, passphrase=None):
-    key = ec.generate_private_key(ec.SECP256R1())
-    name, now = x509.Name.from_rfc4514_string("CN=gateway"), datetime.now(UTC)
-    hosts = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    day = timedelta(days=1)
-    draft = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = draft.add_extension(hosts, critical=False).sign(key, hashes.SHA256())
-    pem, lock = serialization.Encoding.PEM, serialization.NoEncryption()
-    if passphrase:
-        lock = serialization.BestAvailableEncryption(passphrase)
-    paths = stem.with_suffix(".crt"), stem.with_suffix(".key")
-    paths[0].write_bytes(certificate.public_bytes(pem))
-    paths[1].write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, lock))
-    return paths
 
 
 @pytest.mark.parametrize(

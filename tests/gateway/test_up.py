@@ -3,10 +3,15 @@
 import os
 import signal
 import socket
-import subprocess
 
 import pytest
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, is_running, run_blizzard, wait_until
+from support import (
+    children_of,
+    is_running,
+    run_blizzard,
+    running_up,
+    wait_until,
+)
 
 from tests.gateway.calls import fetch
 from tests.gateway.running import Gateway
@@ -17,20 +22,16 @@ def up(tmp_path_factory):
     """A cluster with keys. Yields the pid of `up`, the master's address and the gateway's URL."""
     home = tmp_path_factory.mktemp("up")
     assert run_blizzard("keys", "init", "--dir", home / "keys").returncode == 0
-    command = [*BLIZZARD, "up", "--dir", home, "--nodes", "1", "--listen", "127.0.0.1:0"]
-    command += ["--allow-host", "queues.example", "--key-file", home / "keys/member.key"]
-    with subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.pid, process.stdout.readline().strip(), process.stdout.readline().strip()
-            last = gateway_pid(process.pid)
-        finally:
-            process.terminate()
-        assert process.wait(PATIENCE_SECONDS) == 0
+    flags = "--allow-host", "queues.example", "--key-file", home / "keys/member.key"
+    with running_up(home, *flags) as process:
+        yield process.pid, process.stdout.readline().strip(), process.stdout.readline().strip()
+        last = gateway_pid(process.pid)
     assert not is_running(last)
 
 
 def gateway_pid(parent):
-    return int(subprocess.check_output(["pgrep", "-P", str(parent), "-f", "blizzard gateway"]))
+    [pid] = children_of(parent, "blizzard gateway")
+    return pid
 
 
 def test_up_restarts_its_gateway_on_the_same_port_with_the_same_options(up):

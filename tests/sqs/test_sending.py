@@ -5,10 +5,10 @@ import json
 
 import pytest
 
+from blizzard.wire.limits import MIB
 from tests.gateway.calls import JSON, fetch
 from tests.sqs.queues import INVALID, PREFIX, bodies, refused, text
 
-MIB = 1024 * 1024
 ATTRIBUTES = {
     "plain": text("é"),
     "shop.count": text("-1.50e3", "Number"),

@@ -2,16 +2,12 @@
 
 import json
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from decimal import Decimal
-from pathlib import Path
 
 import pytest
+from support import ROOT
 
-ROOT = Path(__file__).parents[2]
-BLIZZARD = [sys.executable, "-m", "blizzard"]
 PUBLIC = ROOT.parent / "shared"
 
 needs_public_files = pytest.mark.skipif(
@@ -45,10 +41,3 @@ def select_all(path, table):
     with closing(sqlite3.connect(path)) as database:
         database.row_factory = sqlite3.Row
         return [dict(row) for row in database.execute(f'select * from "{quoted}" order by 1')]
-
-
-def run_blizzard(*arguments, stdin=""):
-    command = [*BLIZZARD, *map(str, arguments)]
-    return subprocess.run(
-        command, input=stdin, capture_output=True, encoding="utf-8", cwd=ROOT, timeout=120
-    )
