@@ -86,10 +86,11 @@ class TinyClient:
 
     def store(self, queue, bodies):
         reserved = self.ask("Reserve", self.session, queue, 1, 0, expect="Reserved")
-        _, batch, _, (nodes, *_), addresses, stamp = reserved
+        _, batch, _, (nodes, *_), addresses, stamp, voucher = reserved
         content = msgpack.encode([queue, self.session, next(self.serials), time.time(), bodies])
         block = envelope(batch, content) + content
-        self.exchange(addresses[nodes[0]], ["Store", batch, nodes, stamp], block, expect="Stored")
+        store = ["Store", batch, nodes, stamp, voucher]
+        self.exchange(addresses[nodes[0]], store, block, expect="Stored")
         return [queue, batch, len(bodies), len(block), nodes]
 
     def dequeue(self, queue, count, accept=True):

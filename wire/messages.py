@@ -20,6 +20,7 @@ from blizzard.wire.values import (
     Span,
     Stamp,
     Value,
+    Voucher,
 )
 
 
@@ -166,6 +167,7 @@ class Reserved(Reply, frozen=True):
     placements: Annotated[tuple[Placement, ...], Meta(min_length=1)]
     addresses: dict[NodeId, Address]
     stamp: Stamp
+    voucher: Voucher | None = None
 
 
 class Decided(Reply, frozen=True):
@@ -224,6 +226,7 @@ class Store(Message, frozen=True):
     batch: Number
     nodes: Placement
     stamp: Stamp
+    voucher: Voucher | None = None
 
 
 class Stored(Message, frozen=True):

@@ -1,6 +1,9 @@
 """What the holder of a key may do."""
 
+import hmac
+import struct
 from enum import StrEnum
+from hashlib import blake2b
 
 from msgspec import Struct
 
@@ -10,6 +13,8 @@ from blizzard.wire.messages import Message
 from blizzard.wire.settings import DEAD_SUFFIX
 
 TAG_BITS = 24
+_ID_RANGE = struct.Struct("<QQ")
+_SIGNATURE_BYTES = 16
 
 OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
     {
@@ -45,12 +50,32 @@ class Permit(Struct, frozen=True):
     queues: frozenset[str]
     tag: int
     """A number of `TAG_BITS` bits that no other key of the cluster has."""
+    secret: bytes
+    """Signs this key's vouchers. Every server can derive it, and no client can."""
+
+    def __repr__(self) -> str:
+        return f"<permit {self.name!r}>"
 
     def may_send(self, message: Message) -> bool:
         return self.role is Role.MEMBER or type(message) in OPEN_TO_EVERY_KEY
 
     def may_use(self, queue: str) -> bool:
         return self.role is not Role.CLIENT or queue.removesuffix(DEAD_SUFFIX) in self.queues
+
+    def voucher(self, cluster: str, first: int, end: int) -> bytes:
+        """For the batch ids from `first` up to `end`. It need not expire: no id is given twice."""
+        ids = _ID_RANGE.pack(first, end)
+        signed = blake2b(ids + cluster.encode(), key=self.secret, digest_size=_SIGNATURE_BYTES)
+        return ids + signed.digest()
+
+    def may_store(self, cluster: str, batch: int, voucher: bytes | None) -> bool:
+        if self.role is not Role.CLIENT:
+            return True
+        if voucher is None or len(voucher) < _ID_RANGE.size:
+            return False
+        first, end = _ID_RANGE.unpack_from(voucher)
+        is_genuine = hmac.compare_digest(voucher, self.voucher(cluster, first, end))
+        return is_genuine and first <= batch < end
 
     def refusal(self, what: str) -> NotAllowed:
         return NotAllowed(

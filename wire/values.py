@@ -18,6 +18,8 @@ Label = Annotated[str, Meta(max_length=limits.LABEL_LENGTH_MAX)]
 NodeId = Annotated[str, Meta(min_length=1, max_length=32)]
 Address = Annotated[str, Meta(pattern=ADDRESS_PATTERN)]
 Placement = Annotated[tuple[NodeId, ...], Meta(min_length=1, max_length=limits.TOLERATE_MAX + 1)]
+Voucher = Annotated[bytes, Meta(max_length=64)]
+"""The master's word to the nodes that it gave some batch ids to a key."""
 Place = tuple[Number, Number]
 """A queue's id and a position in it. A message's id is the place where it was first committed."""
 IdRange = tuple[Number, Number, Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAGES_MAX)]]

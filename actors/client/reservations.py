@@ -24,6 +24,7 @@ class Ticket(NamedTuple):
     nodes: tuple[str, ...]
     address: str
     stamp: Stamp
+    voucher: bytes | None
 
 
 @dataclass(slots=True)
@@ -31,6 +32,7 @@ class _Block:
     next: int
     end: int
     stamp: Stamp
+    voucher: bytes | None
     received: float
 
 
@@ -77,7 +79,7 @@ class Reservations:
             return None
         block, nodes = self._blocks[0], offer.placements[0]
         offer.placements.rotate(-1)
-        ticket = Ticket(block.next, nodes, offer.addresses[nodes[0]], block.stamp)
+        ticket = Ticket(block.next, nodes, offer.addresses[nodes[0]], block.stamp, block.voucher)
         self.in_use.add(block.next)
         block.next += 1
         if block.next == block.end:
@@ -151,4 +153,5 @@ class Reservations:
         offer.received, offer.refusal = now, None
         if reply.count and reply.first >= self._highest_end:
             self._highest_end = reply.first + reply.count
-            self._blocks.append(_Block(reply.first, self._highest_end, reply.stamp, now))
+            block = _Block(reply.first, self._highest_end, reply.stamp, reply.voucher, now)
+            self._blocks.append(block)

@@ -64,9 +64,8 @@ class Storing:
                 parcel, ticket, len(block), now
             )
             parcel.attempts, parcel.size = parcel.attempts + 1, len(block)
-            self._outbox.send(
-                ticket.address, Store(ticket.batch, ticket.nodes, ticket.stamp), block
-            )
+            store = Store(ticket.batch, ticket.nodes, ticket.stamp, ticket.voucher)
+            self._outbox.send(ticket.address, store, block)
 
     def forget(self, parcel: Parcel) -> None:
         """Whatever was stored of the parcel will not be committed again."""

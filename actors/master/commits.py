@@ -45,8 +45,10 @@ class Commits:
             keep_from = max(reserve.keep_from, recent[0][0] if recent else 0)
             self._journal.record(IdsReserved(reserve.session, keep_from, reserve.ids))
         addresses = {node: self._membership.address(node) for nodes in placements for node in nodes}
-        stamp = self._state.stamp
-        return Reserved(reserve.request, first, reserve.ids, placements, addresses, stamp)
+        stamp, permit = self._state.stamp, self._allowances[reserve.session].permit
+        cluster = self._membership.cluster
+        voucher = None if permit is None else permit.voucher(cluster, first, first + reserve.ids)
+        return Reserved(reserve.request, first, reserve.ids, placements, addresses, stamp, voucher)
 
     def void_below(self, session: int, keep_from: int) -> None:
         reserved = self._state.root.sessions[session].reserved

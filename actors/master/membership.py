@@ -80,8 +80,12 @@ class Membership:
         if vitals is not None and vitals.peer:
             self._outbox.send(vitals.peer, order)
 
+    @property
+    def cluster(self) -> str:
+        return self._volume.identity.cluster
+
     def on_heartbeat(self, peer: Peer, beat: Heartbeat, now: float) -> None:
-        if beat.cluster not in ("", self._volume.identity.cluster):
+        if beat.cluster not in ("", self.cluster):
             self._outbox.send(peer, self._welcome(beat))
             return
         self._check_history(beat)
@@ -157,8 +161,7 @@ class Membership:
             for node, vitals in self.vitals.items()
             if vitals.beat is not None and vitals.health is not Health.DEAD
         }
-        cluster, interval = self._volume.identity.cluster, self.suspect_after / 4
-        return Welcome(cluster, self._state.stamp, beat.seen, roster, interval)
+        return Welcome(self.cluster, self._state.stamp, beat.seen, roster, self.suspect_after / 4)
 
     def _set_health(self, node: str, health: Health) -> None:
         vitals = self.vitals[node]

@@ -5,7 +5,7 @@ import structlog
 from blizzard.actors.runtime.contract import Outbox, Received
 from blizzard.wire.batch import queue_of
 from blizzard.wire.errors import CannotStart
-from blizzard.wire.messages import Denied
+from blizzard.wire.messages import Denied, Store
 from blizzard.wire.permits import Role
 
 logger = structlog.get_logger()
@@ -24,6 +24,18 @@ class Access:
             return True
         refusal = permit.refusal(f"the queue that batch {batch} was written for")
         self._outbox.send(event.peer, Denied(str(refusal), batch))
+        return False
+
+    def allows_store(self, event: Received, store: Store, cluster: str) -> bool:
+        """Under another's id, a batch would block that store, or be taken for a copy in repair."""
+        permit = event.permit
+        if permit is None or permit.may_store(cluster, store.batch, store.voucher):
+            return self.allows(event, store.batch, event.payload)
+        text = (
+            f"batch {store.batch} was not reserved for the key {permit.name!r}; "
+            "send the voucher that came with its id"
+        )
+        self._outbox.send(event.peer, Denied(text, store.batch))
         return False
 
     def on_welcome(self) -> None:

@@ -104,7 +104,7 @@ class Node:
                     self._asked_master = True
                     self._membership.beat()
             case Store():
-                if self._access.allows(event, message.batch, event.payload):
+                if self._access.allows_store(event, message, self._membership.cluster):
                     self._replication.on_store(event, message, now)
             case Replicate():
                 self._replication.on_replicate(message, event.payload)

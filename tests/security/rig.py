@@ -71,6 +71,10 @@ class Rig:
         self._lines.append(Line(socket, address, watched))
         return self._lines[-1]
 
+    def reserve(self, key, queue, ids=1):
+        line = self.dial(self.address, key)
+        return line.ask(messages.Reserve(2, line.hello(), queue, ids, 0))
+
     def hang_up(self):
         while self._lines:
             self._lines.pop().close()

@@ -154,15 +154,17 @@ def test_replies_that_are_not_read(rig, queue, key):
 def test_stores_that_await_their_copies(rig, queue, key):
     node, address = next(iter(rig.nodes().items()))
     line, size = rig.dial(address, key), 16 * MIB
+    count = limits.CLIENT_PENDING_STORE_BYTES_MAX // size
+    reserved = rig.reserve(key, queue.name, count + 1)
 
     def store(line, batch, nodes, body):
-        line.send(messages.Store(batch, nodes, Stamp(0, 0)), block_for(batch, queue.name, body))
+        message = messages.Store(batch, nodes, reserved.stamp, reserved.voucher)
+        line.send(message, block_for(batch, queue.name, body))
 
-    count = limits.CLIENT_PENDING_STORE_BYTES_MAX // size
     for number in range(count + 1):
-        store(line, 2**51 + number, (node, "silent"), bytes(size if number < count else 0))
+        store(line, reserved.first + number, (node, "silent"), bytes(size if number < count else 0))
     refused = next(reply for reply in iter(line.receive, None) if reply.failed == (node,))
-    assert refused.batch == 2**51 + count
+    assert refused.batch == reserved.first + count
     other = rig.dial(address, rig.admin_key)
     store(other, 2**52, (node,), b"")
     assert other.receive() == messages.Stored(2**52)

@@ -10,7 +10,7 @@ import blizzard
 from blizzard.actors.master.access import RULES
 from blizzard.wire import commands, messages
 from blizzard.wire.frames import MESSAGE_TYPES
-from blizzard.wire.permits import OPEN_TO_EVERY_KEY
+from blizzard.wire.permits import OPEN_TO_EVERY_KEY, Permit, Role
 from blizzard.wire.values import Entry, Settlement, Stamp, Verdict
 
 from .rig import block_for, is_refusal
@@ -117,10 +117,34 @@ def test_a_node_keeps_a_client_to_its_queues(rig, world):
     line = rig.dial(address, world.key)
     assert isinstance(line.ask(messages.Fetch(batch, node)), messages.Denied) and not line.payload
 
-    store = messages.Store(2**50, (node,), Stamp(0, 0))
+    reserved = rig.reserve(world.key, world.own.name)
+    store = messages.Store(reserved.first, (node,), reserved.stamp, reserved.voucher)
     for block in (block_for(store.batch, world.other.name), b"not a batch"):
         assert isinstance(line.ask(store, block), messages.Denied)
     assert line.ask(store, block_for(store.batch, world.own.name)) == messages.Stored(store.batch)
+
+
+def test_a_node_keeps_a_client_to_the_ids_that_its_key_was_given(rig, world):
+    node, address = next(iter(rig.nodes().items()))
+    ours = rig.reserve(world.key, world.own.name, 2)
+    theirs = rig.reserve(rig.new_key(world.other), world.other.name)
+    widened = ours.voucher[:8] + theirs.voucher[8:16] + ours.voucher[16:]
+    line = rig.dial(address, world.key)
+
+    def store(batch, voucher):
+        message = messages.Store(batch, (node,), ours.stamp, voucher)
+        return line.ask(message, block_for(batch, world.own.name))
+
+    for batch in (ours.first - 1, theirs.first, 2**50):
+        for voucher in (None, b"short", ours.voucher, theirs.voucher, widened):
+            assert "was not reserved" in store(batch, voucher).text
+    assert store(ours.first + 1, ours.voucher) == messages.Stored(ours.first + 1)
+
+
+def test_a_voucher_is_void_in_another_cluster_with_the_same_keys():
+    permit = Permit("shop", Role.CLIENT, frozenset(), 1, secret=b"secret")
+    voucher = permit.voucher("one", 5, 6)
+    assert permit.may_store("one", 5, voucher) and not permit.may_store("another", 5, voucher)
 
 
 def test_a_client_hears_at_once_that_the_nodes_refuse_a_batch(rig, world):

@@ -47,6 +47,8 @@ class Nonsense:
                 return choice([text for text in _TEXTS if len(text) >= (kind.min_length or 0)])
             case inspect.StrType():
                 return choice(_ADDRESSES)
+            case inspect.BytesType():
+                return choice([b"", b"bytes"])
             case inspect.BoolType():
                 return choice([False, True])
             case inspect.EnumType():

@@ -123,7 +123,8 @@ class Guard:
                 f"{self._path} is from another cluster than the key {self.key.name!r}; "
                 "copy both from one directory of keys"
             )
-        return allowed.permits()
+        assert self.key.cluster_secret is not None
+        return allowed.permits(self.key.cluster_secret)
 
     def _file_version(self) -> tuple[int, ...]:
         try:

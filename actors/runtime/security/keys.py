@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+from hashlib import blake2b
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -56,6 +57,10 @@ class Listed(Struct, omit_defaults=True, forbid_unknown_fields=True):
     def tag(self) -> int:
         return xxhash.xxh32_intdigest(self.public) % (1 << TAG_BITS)
 
+    def permit(self, cluster_secret: bytes) -> Permit:
+        secret = blake2b(self.public, key=cluster_secret, person=b"blizzard voucher").digest()
+        return Permit(self.name, self.role, frozenset(self.queues), self.tag, secret)
+
 
 class AllowList(_File):
     cluster: Curve
@@ -65,12 +70,8 @@ class AllowList(_File):
         if len({each.tag for each in self.keys}) < len(self.keys):
             raise ValueError("a key is listed twice")
 
-    def permits(self) -> dict[bytes, Permit]:
-        return {
-            each.public: Permit(each.name, each.role, frozenset(each.queues), each.tag)
-            for each in self.keys
-            if not each.revoked
-        }
+    def permits(self, cluster_secret: bytes) -> dict[bytes, Permit]:
+        return {each.public: each.permit(cluster_secret) for each in self.keys if not each.revoked}
 
 
 def public_of(secret: bytes) -> bytes:
