@@ -88,7 +88,8 @@ class Status:
         ]
         if under_replicated:
             warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")
-        staying = sum(map(membership.is_staying, membership.vitals))
+        zones = [membership.zone(node) for node in membership.vitals if membership.is_staying(node)]
+        staying = len(zones)
         ledgers = (queue.ledger for queue in self._state.named.values())
         needy = max(ledgers, key=lambda ledger: ledger.settings.copies, default=None)
         if needy is not None and needy.settings.copies > staying:
@@ -96,6 +97,8 @@ class Status:
                 f"{needy.name} keeps {needy.settings.copies} copies but only {staying} nodes can "
                 "take one, so enqueues fail and repair waits; add nodes"
             )
+        elif needy is not None and needy.settings.copies > 1 and zones[0] and len(set(zones)) == 1:
+            warnings.append(f"all copies must go to the zone {zones[0]!r}; add nodes in another")
         if self._journal.storage.is_full:
             warnings.append("the master's disk is full, so enqueues fail; free some space")
         for node, vitals in membership.vitals.items():

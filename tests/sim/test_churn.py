@@ -176,8 +176,10 @@ def test_copies_go_to_different_zones_so_a_whole_zone_can_be_lost():
         for node in [node for node in stage.cluster.nodes if node.zone == "east"]:
             stage.cluster.remove(node)
         stage.converge()
+        assert any("zone 'west'" in each for each in stage.status()["warnings"])
         assert stage.join().zone == "east"
         stage.converge()
+        assert not stage.status()["warnings"]
         for batch in stage.batches():
             assert {node.zone for node in stage.holders(batch)} == {"east", "west"}
         assert stage.drain() == stage.sent
