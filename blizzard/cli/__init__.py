@@ -13,10 +13,10 @@ def main() -> None:
     try:
         app(prog_name="blizzard")
     except (BlizzardError, OSError) as error:
-        sys.exit(f"blizzard: {describe(error)}")
+        sys.exit(f"blizzard: {_describe(error)}")
 
 
-def describe(error: Exception) -> str:
+def _describe(error: Exception) -> str:
     cause = str(error)
     if isinstance(error, OSError) and error.filename is not None:
         cause = f"{error.filename}: {error.strerror}"

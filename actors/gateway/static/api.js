@@ -3,7 +3,7 @@
 // The gateway gives up on the cluster sooner, so only a lost gateway takes this long.
 const READ_MILLISECONDS_MAX = 10_000;
 
-export class Failure extends Error {
+class Failure extends Error {
   // `status` is 0 if the gateway itself did not answer.
   constructor(status, text) {
     super(text);

@@ -1,14 +1,11 @@
-"""The client commands, as a user runs them."""
+"""`enqueue`, `dequeue` and `status`, as a user runs them."""
 
 import json
 import os
 import subprocess
 
 import pytest
-import typer
 from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, drain, run_blizzard
-
-from blizzard.cli.options import parse_duration
 
 
 @pytest.fixture
@@ -21,20 +18,6 @@ def blizzard(shared_cluster):
         return result.stdout
 
     return run
-
-
-@pytest.mark.parametrize(
-    ("text", "seconds"),
-    [("500ms", 0.5), ("30s", 30), ("5m", 300), ("2h", 7200), ("1.5", 1.5), ("0", 0)],
-)
-def test_durations(text, seconds):
-    assert parse_duration(text) == seconds
-
-
-@pytest.mark.parametrize("text", ["", "soon", "-1", "nan", "5 parsecs", "ms"])
-def test_bad_durations(text):
-    with pytest.raises(typer.BadParameter, match="500ms, 30s or 2h"):
-        parse_duration(text)
 
 
 def test_lines_go_in_and_come_out(blizzard, queue_name):

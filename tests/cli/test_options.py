@@ -1,0 +1,77 @@
+"""The commands and flags that scripts may rely on, and the forms of their values."""
+
+import pytest
+import typer
+
+from blizzard.cli.app import app
+from blizzard.cli.options import parse_duration
+
+CLIENT = "--master --key-file"
+ETCD = "--etcd --group --etcd-ca --etcd-cert --etcd-key"
+SERVER = "--advertise --publish-port --key-file --insecure"
+SETTINGS = (
+    "--tolerate --window --max-attempts --backoff --max-hold --max-bytes --history "
+    "--dedup-window --dead-queue --retention"
+)
+FLAGS = {
+    "up": "--dir --nodes --listen --gateway --no-gateway --access-keys --allow-host "
+    "--key-file --insecure",
+    "master": f"--dir --listen --dead-after {ETCD} {SERVER}",
+    "node": f"--dir --master --listen --zone --max-bytes {SERVER}",
+    "enqueue": f"--format --key --delay --ttl --header {CLIENT}",
+    "dequeue": f"--count --wait {CLIENT}",
+    "work": f"--concurrency --timeout {CLIENT}",
+    "track": f"--queue --dedup-id --json {CLIENT}",
+    "cancel": CLIENT,
+    "revoke": CLIENT,
+    "status": f"--json {CLIENT}",
+    "retire": CLIENT,
+    "abandon": f"--yes {CLIENT}",
+    "recover": "--dir",
+    "promote": f"--dir {ETCD} --alone --yes",
+    "decode": "--config --schema --time-column --delete-column",
+    "decoder": "--config --schema --key --sqlite --table --jsonl --to-queue --to-topic "
+    f"--to-brokers --producer-config --rejects --positions --until-idle {CLIENT}",
+    "gateway": f"--listen {CLIENT} --access-keys --tls-cert --tls-key --allow-host --insecure",
+    "queue create": f"{SETTINGS} {CLIENT}",
+    "queue set": f"{SETTINGS} {CLIENT}",
+    "queue list": CLIENT,
+    "queue peek": f"--count {CLIENT}",
+    "queue pause": CLIENT,
+    "queue resume": CLIENT,
+    "queue redrive": CLIENT,
+    "queue purge": f"--yes {CLIENT}",
+    "queue delete": f"--yes {CLIENT}",
+    "keys init": "--dir",
+    "keys add": "--role --queue --dir",
+    "keys list": "--dir",
+    "keys revoke": "--dir",
+}
+
+
+def flags_by_command(command, *path):
+    if hasattr(command, "commands"):
+        for name, each in command.commands.items():
+            yield from flags_by_command(each, *path, name)
+    else:
+        options = [each for each in command.params if each.param_type_name == "option"]
+        yield " ".join(path), {flag for each in options if not each.hidden for flag in each.opts}
+
+
+def test_the_commands_have_exactly_the_flags_listed():
+    listed = {command: set(flags.split()) for command, flags in FLAGS.items()}
+    assert dict(flags_by_command(typer.main.get_command(app))) == listed
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("500ms", 0.5), ("30s", 30), ("5m", 300), ("2h", 7200), ("1.5", 1.5), ("0", 0)],
+)
+def test_durations(text, seconds):
+    assert parse_duration(text) == seconds
+
+
+@pytest.mark.parametrize("text", ["", "soon", "-1", "nan", "5 parsecs", "ms"])
+def test_bad_durations(text):
+    with pytest.raises(typer.BadParameter, match="500ms, 30s or 2h"):
+        parse_duration(text)
