@@ -89,11 +89,11 @@ class Handshakes:
         if self._key is None:
             return (
                 f"{self._address} needs a key; name its file with --key-file, or for a client "
-                "with key= or $BLIZZARD_KEY_FILE"
+                "with key_file= or $BLIZZARD_KEY_FILE"
             )
         return (
             f"{self._address} runs without keys, but was dialled with the key {self._key.name!r}; "
-            "leave out --key-file, key= and $BLIZZARD_KEY_FILE"
+            "leave out --key-file, key_file= and $BLIZZARD_KEY_FILE"
         )
 
 
