@@ -27,6 +27,11 @@ def parse_address(text: str) -> str:
 
 def parse_addresses(text: str) -> list[str]:
     """Several addresses, separated by commas."""
+    if not isinstance(text, str):
+        raise InvalidArgument(
+            f"an address is a str, with commas between several, not {text!r:.80}; "
+            f"write it like {DEFAULT_MASTER}"
+        )
     return [parse_address(part) for part in text.split(",")]
 
 

@@ -41,6 +41,8 @@ def test_list_of_addresses():
     assert parse_addresses("a:1, b:2") == ["tcp://a:1", "tcp://b:2"]
     with pytest.raises(InvalidArgument):
         parse_addresses("a:1,")
+    with pytest.raises(InvalidArgument, match="with commas between several"):
+        parse_addresses(["a:1", "b:2"])
 
 
 def test_loopback():
