@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from blizzard.wire.errors import MessageTooLarge
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 from blizzard.wire.limits import MESSAGE_BYTES_MAX
 
 # Reading stops here, so a huge file with no line ends cannot fill the memory.
@@ -27,6 +27,9 @@ def split_lines(file: BinaryIO, source: str) -> Iterator[bytes]:
     for number in itertools.count(1):
         line = file.readline(LINE_BYTES_MAX)
         if number == 1:
+            if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+                # Its line ends take two bytes, so splitting it would cut characters in half.
+                raise InvalidArgument(f"{source} is UTF-16 text; save it as UTF-8")
             line = line.removeprefix(codecs.BOM_UTF8)
         if not line:
             return

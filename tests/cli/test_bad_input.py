@@ -4,7 +4,7 @@ import re
 import socket
 
 import pytest
-from support import drain, run_blizzard
+from support import ROOT, drain, run_blizzard
 
 from blizzard import Client
 from blizzard.cli import main, status
@@ -52,6 +52,25 @@ def test_a_missing_file_stops_the_command_before_anything_is_sent(
     line = refusal("enqueue", queue_name, tmp_path / "good", tmp_path / "typo")
     assert line.endswith("typo: No such file or directory")
     assert drain(queue) == []
+
+
+def test_utf_16_lines(refusal, shared_client, queue_name):
+    queue = shared_client.create_queue(queue_name)
+    line = refusal("enqueue", queue_name, input="a\r\nb\r\n".encode("utf-16"))
+    assert line.endswith("standard input is UTF-16 text; save it as UTF-8")
+    assert drain(queue) == []
+
+
+def test_a_table_in_a_missing_directory(refusal, tmp_path):
+    config, table = ROOT / "examples" / "decoder.json", tmp_path / "typo" / "shop.db"
+    line = refusal("decoder", "--config", config, "--sqlite", table)
+    assert line.endswith(f"there is no directory {table.parent}; make it first")
+
+
+def test_a_slip_in_a_config_is_found_by_its_line(refusal, tmp_path):
+    (tmp_path / "stream.json").write_text('{\r\n"é": "ééé",\r\n"a": x\r\n}', encoding="utf-8-sig")
+    line = refusal("decode", "--config", tmp_path / "stream.json", input=b"")
+    assert re.search(r"stream\.json: not a valid JSON.*\(line 3\)", line)
 
 
 def test_malformed_json(refusal, shared_client, queue_name, tmp_path):

@@ -1,5 +1,6 @@
 """Reading the JSON files that configure a decoder."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from decimal import Decimal, DecimalException
@@ -27,11 +28,24 @@ def naming(path: Path | None) -> Iterator[None]:
 
 def read_document(path: Path) -> dict[str, Any]:
     try:
-        return _DOCUMENT.decode(path.read_text(encoding="utf-8-sig"))
+        return _decode(path.read_text(encoding="utf-8-sig").encode())
     except OSError as error:
         raise BadConfig(f"cannot read it: {error.strerror}") from None
     except (ValueError, RecursionError, DecimalException) as error:
         raise BadConfig(f"not a valid JSON object in UTF-8: {error}") from None
+
+
+def _decode(content: bytes) -> dict[str, Any]:
+    """These files are edited by hand, and an editor shows lines where msgspec counts bytes."""
+
+    def line_of(offset: re.Match[str]) -> str:
+        number = content.count(b"\n", 0, int(offset[1])) + 1
+        return f"(line {number})"
+
+    try:
+        return _DOCUMENT.decode(content)
+    except msgspec.DecodeError as error:
+        raise ValueError(re.sub(r"\(byte (\d+)\)", line_of, str(error))) from None
 
 
 def parse_transform(column: str, text: str) -> Expression:

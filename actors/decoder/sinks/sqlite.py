@@ -37,6 +37,10 @@ class SqliteSink:
         self._table = table
         self._layout = layout
         self._pending: list[Change] = []
+        if not path.parent.is_dir():
+            raise SinkFailed(
+                f"cannot write {path}: there is no directory {path.parent}; make it first"
+            )
         with self._errors_named():
             self._database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
             self._switch_to_wal()
