@@ -19,6 +19,7 @@ class Churn:
         self._random = cluster.world.random
         self._client: SimClient | None = None
         self._nodes_owed = 0
+        self.told_to_retire: set[str] = set()
 
     def is_idle(self) -> bool:
         return self._client is None or not self._client.unfinished
@@ -34,6 +35,7 @@ class Churn:
     def retire(self) -> None:
         node = self._random.choice(self._cluster.nodes)
         self.join()
+        self.told_to_retire.add(node.id)
         self._command(Retire(node.id))
 
     def change_tolerate(self) -> None:

@@ -118,12 +118,17 @@ class Ending:
         self._wait()
 
     def _status(self) -> dict[str, Any]:
-        """With the dead queues among its queues, if the run can have used them."""
+        """With the dead queues and the moves, if the run can have used them."""
         status = self._ask(GetStatus)
-        for name in [queue["name"] for queue in status["queues"]]:
-            if name in self._cluster.plan.rich_settings:
-                status["queues"].append(self._ask(partial(GetStats, queue=name + DEAD_SUFFIX)))
+        for queue in list(status["queues"]):
+            if queue["name"] in self._cluster.plan.rich_settings:
+                status["queues"].append(self._stats(queue["name"] + DEAD_SUFFIX))
+            if self._cluster.plan.chores:
+                queue.update(self._stats(queue["name"]))
         return status
+
+    def _stats(self, queue: str) -> dict[str, Any]:
+        return self._ask(partial(GetStats, queue=queue, in_full=True))
 
     def _ask(self, build: Callable[[int], Request]) -> dict[str, Any]:
         answer: dict[str, Any] = {}
@@ -151,6 +156,6 @@ def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
     counts = ("leased", "delayed", "waiting_consumers")
     busy = any(queue[count] for queue in status["queues"] for count in counts)
     living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
-    ledgers = cluster.master.actor.state.root.ledgers.values() if cluster.plan.chores else ()
-    busy |= any(move.state == "running" for ledger in ledgers for move in ledger.moves)
+    moves = (move for queue in status["queues"] for move in queue.get("moves", ()))
+    busy |= any(move["state"] == "running" for move in moves)
     return not busy and living == {node.id: "up" for node in cluster.nodes}

@@ -114,7 +114,8 @@ class Harm:
         return True
 
     def _lose(self, node: NodeMachine) -> bool:
-        if len(self._cluster.nodes) == 1 or not self._spend("nodes lost", node, held(node)):
+        staying = {each.id for each in self._cluster.nodes} - self._churn.told_to_retire
+        if staying <= {node.id} or not self._spend("nodes lost", node, held(node)):
             return False
         self._cluster.remove(node)
         self._churn.join_later()
