@@ -25,7 +25,7 @@ from bench.systems.redis_streams import version as redis_version
 from bench.workloads import CYCLE, DEPTH, batched_cycle, distinct_bodies
 from blizzard import BlizzardError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.command()(churn.stall)
 app.command()(churn.repair)
 app.command()(churn.disk)

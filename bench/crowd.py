@@ -1,5 +1,6 @@
 """Clients in processes of their own, so that they do not queue for one interpreter lock."""
 
+import gc
 import multiprocessing
 import traceback
 from collections.abc import Callable, Iterator
@@ -45,6 +46,8 @@ def together(count: int, work: Callable[[int, Rendezvous], T]) -> list[T]:
 
 
 def _run(work: Callable[[int], object], number: int, pipe: Connection) -> None:
+    # A collection would copy every page of the parent's heap, and pass for a slow call.
+    gc.freeze()
     try:
         pipe.send((work(number), None))
     except Exception:

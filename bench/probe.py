@@ -1,5 +1,6 @@
 """Two light clients on a queue of their own, which time every call that they make."""
 
+import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,6 +45,7 @@ def probing(address: str, master_pid: int) -> Iterator[Calls]:
     ready, stop = FORK.Barrier(3, timeout=_START_SECONDS_MAX), FORK.Event()
 
     def probe(number: int) -> list[Timing]:
+        gc.disable()  # Or walking its own timings would pass for a stall.
         with Client(address, timeout=300) as client:
             queue = client.create_queue("probe", tolerate=2)
 

@@ -22,6 +22,8 @@ from blizzard.wire.errors import (
     Unreachable,
 )
 
+__version__ = "0.1.0"
+
 __all__ = [
     "AsyncClient",
     "AsyncMessage",

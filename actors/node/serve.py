@@ -36,6 +36,7 @@ def serve_node(
         node = Node(volume, masters, Contact(address, publisher), zone, SystemRandom())
         announce_address(directory, address)
         logger.info("listening", address=address, node=volume.identity.id)
+        endpoints.warn_if_hidden_from(masters)
         shell.run(node)
 
 

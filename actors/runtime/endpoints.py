@@ -3,11 +3,15 @@
 from pathlib import Path
 from typing import NamedTuple
 
+import structlog
+
 from blizzard.actors.runtime.network import Network
 from blizzard.actors.runtime.security.guard import Guard
 from blizzard.actors.runtime.security.keys import ALLOW_LIST_FILE, read_key
 from blizzard.wire.address import is_loopback, is_wildcard, parse_address, split_address
 from blizzard.wire.errors import CannotStart, InvalidArgument
+
+logger = structlog.get_logger()
 
 
 class Advertised(NamedTuple):
@@ -57,6 +61,11 @@ class Endpoints:
             return Advertised(address, "")
         bound = network.open_publisher(f"tcp://{host}:{self._publish_port}")
         return Advertised(address, f"tcp://{told_host}:{split_address(bound)[1]}")
+
+    def warn_if_hidden_from(self, peers: list[str]) -> None:
+        """Only a warning, since those addresses may all be this host's own."""
+        if is_loopback(self._advertise or self._listen) and not all(map(is_loopback, peers)):
+            logger.warning("other hosts cannot reach loopback; give --listen this host's address")
 
 
 def _parse_advertised(text: str) -> str:

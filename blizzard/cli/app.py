@@ -1,7 +1,10 @@
 """The table of commands. Each imports what only it needs when it runs, to keep actors small."""
 
+from typing import Annotated
+
 import typer
 
+from blizzard import __version__
 from blizzard.cli import (
     decode,
     decoder,
@@ -22,8 +25,26 @@ app = typer.Typer(
     help="A replicated work queue that keeps its order and loses nothing.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"max_content_width": 100},
     pretty_exceptions_enable=False,
 )
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"blizzard {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
 
 app.command()(up.up)
 app.command()(servers.master)

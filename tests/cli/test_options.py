@@ -2,7 +2,9 @@
 
 import pytest
 import typer
+from typer.testing import CliRunner
 
+import blizzard
 from blizzard.cli.app import app
 from blizzard.cli.options import parse_duration
 
@@ -75,3 +77,8 @@ def test_durations(text, seconds):
 def test_bad_durations(text):
     with pytest.raises(typer.BadParameter, match="500ms, 30s or 2h"):
         parse_duration(text)
+
+
+def test_version_is_the_package_s():
+    result = CliRunner().invoke(app, ["--version"])
+    assert (result.exit_code, result.output) == (0, f"blizzard {blizzard.__version__}\n")

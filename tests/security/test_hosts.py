@@ -6,6 +6,7 @@ import threading
 from contextlib import closing, contextmanager, suppress
 
 import pytest
+from structlog.testing import capture_logs
 from support import drain, wait_until
 
 import blizzard
@@ -66,6 +67,16 @@ def test_unsafe_or_senseless_flags_are_refused(keyring, flags, advice):
         flags["key_file"] = keyring.path_of(flags["key_file"])
     with pytest.raises(blizzard.BlizzardError, match=advice):
         Endpoints(**flags)
+
+
+@pytest.mark.parametrize(
+    ("listen", "master", "warnings"),
+    [("127.0.0.1", "192.0.2.1", 1), ("127.0.0.1", "127.0.0.1", 0), ("192.0.2.2", "192.0.2.1", 0)],
+)
+def test_a_node_on_loopback_is_warned_of_a_master_elsewhere(listen, master, warnings):
+    with capture_logs() as logged:
+        Endpoints(f"{listen}:0", insecure=True).warn_if_hidden_from([f"tcp://{master}:7700"])
+    assert len(logged) == warnings
 
 
 def test_a_server_does_not_start_without_its_own_list(keyring, tmp_path):
