@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from random import Random
 
-from blizzard.actors.runtime.quota import Client, Quota
+from blizzard.actors.runtime.quota import ClientId, Quota
 from blizzard.wire.errors import NotAllowed
 from blizzard.wire.limits import CLIENT_LEASE_SLOTS_MAX, CLIENT_SESSIONS_MAX
 from blizzard.wire.permits import TAG_BITS, Permit
@@ -19,7 +19,7 @@ _UNTAGGED_BITS = _SESSION_BITS - TAG_BITS
 
 @dataclass(slots=True)
 class Allowance:
-    client: Client
+    client: ClientId
     permit: Permit | None
     slots: int = 0
 

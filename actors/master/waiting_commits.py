@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Container
 from typing import NamedTuple
 
-from blizzard.actors.runtime.quota import Client, Quota
+from blizzard.actors.runtime.quota import ClientId, Quota
 from blizzard.wire.frames import encode_message
 from blizzard.wire.limits import CLIENT_WAITING_COMMIT_BYTES_MAX, KIB
 from blizzard.wire.messages import Commit
@@ -15,7 +15,7 @@ _OVERHEAD_BYTES = KIB
 
 class _Held(NamedTuple):
     commit: Commit
-    client: Client
+    client: ClientId
     size: int
 
 
@@ -31,7 +31,7 @@ class WaitingCommits:
         self._early_quota = Quota(CLIENT_WAITING_COMMIT_BYTES_MAX)
         self._postponed_quota = Quota(CLIENT_WAITING_COMMIT_BYTES_MAX)
 
-    def add_early(self, commit: Commit, client: Client) -> None:
+    def add_early(self, commit: Commit, client: ClientId) -> None:
         self.take_early(commit.session, commit.sequence)
         if held := _hold(commit, client, self._early_quota):
             self._early.setdefault(commit.session, {})[commit.sequence] = held
@@ -53,7 +53,7 @@ class WaitingCommits:
                 self.drop_early(session, float("inf"))
                 del self._early[session]
 
-    def postpone(self, commit: Commit, client: Client) -> None:
+    def postpone(self, commit: Commit, client: ClientId) -> None:
         if held := _hold(commit, client, self._postponed_quota):
             self.postponed.append(held)
 
@@ -63,6 +63,6 @@ class WaitingCommits:
         return held.commit
 
 
-def _hold(commit: Commit, client: Client, quota: Quota) -> _Held | None:
+def _hold(commit: Commit, client: ClientId, quota: Quota) -> _Held | None:
     size = len(encode_message(commit)) + _OVERHEAD_BYTES
     return _Held(commit, client, size) if quota.take(client, size) else None

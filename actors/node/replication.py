@@ -7,7 +7,7 @@ import structlog
 from blizzard.actors.node.membership import Membership
 from blizzard.actors.node.shelf import Shelf
 from blizzard.actors.runtime.contract import Outbox, Peer, Publish, Received
-from blizzard.actors.runtime.quota import Client, Quota
+from blizzard.actors.runtime.quota import ClientId, Quota
 from blizzard.wire.batch import is_intact
 from blizzard.wire.frames import topic_for
 from blizzard.wire.limits import BATCH_BYTES_MAX, CLIENT_PENDING_STORE_BYTES_MAX, KIB, MIB
@@ -27,7 +27,7 @@ logger = structlog.get_logger()
 @dataclass(slots=True)
 class _Pending:
     client: Peer
-    owner: Client
+    owner: ClientId
     store: Store
     block: bytes
     awaited: list[str]

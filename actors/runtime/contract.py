@@ -9,7 +9,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from blizzard.actors.runtime.quota import Client
+from blizzard.actors.runtime.quota import ClientId
 from blizzard.wire.messages import Message
 from blizzard.wire.permits import Permit
 
@@ -29,7 +29,7 @@ class Received(Event):
     """None if the cluster has no keys, or if this actor dialled the sender, a server."""
 
     @property
-    def client(self) -> Client:
+    def client(self) -> ClientId:
         return self.peer if self.permit is None else self.permit.tag
 
 

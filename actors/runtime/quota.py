@@ -1,6 +1,6 @@
 """How much of something each client has, so that no one of them takes it all."""
 
-Client = int | bytes | str
+ClientId = int | bytes | str
 """A key's tag or, where there are no keys, a connection."""
 
 
@@ -9,20 +9,20 @@ class Quota:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._used: dict[Client, int] = {}
+        self._used: dict[ClientId, int] = {}
 
-    def has_room(self, client: Client) -> bool:
+    def has_room(self, client: ClientId) -> bool:
         return self._used.get(client, 0) < self._limit
 
-    def take(self, client: Client, amount: int = 1) -> bool:
+    def take(self, client: ClientId, amount: int = 1) -> bool:
         if has_room := self.has_room(client):
             self.add(client, amount)
         return has_room
 
-    def add(self, client: Client, amount: int = 1) -> None:
+    def add(self, client: ClientId, amount: int = 1) -> None:
         """Whether or not there is room."""
         self._used[client] = self._used.get(client, 0) + amount
 
-    def give_back(self, client: Client, amount: int = 1) -> None:
+    def give_back(self, client: ClientId, amount: int = 1) -> None:
         if left := self._used.pop(client, 0) - amount:
             self._used[client] = left

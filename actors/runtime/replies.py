@@ -10,7 +10,7 @@ from typing import NamedTuple
 import zmq
 
 from blizzard.actors.runtime.channel import write, write_tracked
-from blizzard.actors.runtime.quota import Client, Quota
+from blizzard.actors.runtime.quota import ClientId, Quota
 from blizzard.actors.runtime.sockets import Socket
 from blizzard.wire.limits import CLIENT_UNREAD_BYTES_MAX, CONNECTION_UNREAD_BYTES_MAX, KIB, MIB
 
@@ -23,7 +23,7 @@ _PEERS_COUNTED_MAX = 65_536
 class _Stretch(NamedTuple):
     tracker: zmq.MessageTracker
     peer: bytes
-    client: Client
+    client: ClientId
     size: int
 
 
@@ -53,7 +53,7 @@ class Replies:
             self._by_peer.add(peer, size)
             self._by_client.add(client, size)
 
-    def _has_room(self, peer: bytes, client: Client) -> bool:
+    def _has_room(self, peer: bytes, client: ClientId) -> bool:
         return self._by_peer.has_room(peer) and self._by_client.has_room(client)
 
     def _settle(self, unsent_max: int) -> None:
