@@ -1,6 +1,7 @@
 """The gateway's process, from its options to the clean exit."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -23,11 +24,12 @@ from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
 from blizzard.actors.gateway.sqs.service import SqsService
 from blizzard.actors.runtime.diagnostics import configure_logging
-from blizzard.actors.runtime.process import calm_garbage_collector, raise_descriptor_limit
+from blizzard.actors.runtime.process import raise_descriptor_limit
 from blizzard.wire.address import is_loopback
 from blizzard.wire.errors import BlizzardError, CannotStart
 
 STOP_GRACE_SECONDS = 1
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 logger = structlog.get_logger()
 
@@ -82,7 +84,10 @@ async def _serve(
     # Each service has its own limit on size, and refuses in its own words.
     server = HTTPServer(router, ssl_options=tls, max_body_size=sys.maxsize)
     server.add_sockets(sockets)
-    calm_garbage_collector()
+    # What start-up made lives for ever, so the collector need not keep walking it. And at its usual
+    # threshold it would walk the requests under way many times before they end.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     url = f"{scheme}://{host}:{sockets[0].getsockname()[1]}"
     logger.info("listening", url=url)
     print(url, flush=True)

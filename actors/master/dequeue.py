@@ -9,7 +9,7 @@ from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.errors import InvalidArgument, NotDone, NotEnoughNodes, QueueNotFound
 from blizzard.wire.messages import Granted, Lease, Message, Refused
 
-_STEPS_A_TURN = 2000
+_STEPS_A_TURN = 1200
 _BOUNCE_MS = 100
 
 

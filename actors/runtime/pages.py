@@ -35,6 +35,11 @@ class _Page:
             self.packed = bytes(memoryview(_encode((self.low, self.keys, self.rows))))
         return self.packed
 
+    def close(self) -> bytes:
+        packed = self.pack()
+        self.keys, self.rows = [], []
+        return packed
+
     def copy(self) -> "_Page":
         copy = _Page(self.name, self.low, self.packed)
         if self.packed is None:
@@ -47,7 +52,8 @@ Changes = dict[str, _Page | None]
 
 
 def pack_changes(changes: Changes) -> dict[str, bytes | None]:
-    return {name: None if page is None else page.pack() for name, page in changes.items()}
+    # Closing frees the rows here, a page at a time, and not on the loop all at once.
+    return {name: None if page is None else page.close() for name, page in changes.items()}
 
 
 class PagePool:
@@ -100,8 +106,7 @@ class PagePool:
         if len(self._open) > _OPEN_PAGES_MAX:
             oldest = next(iter(self._open))
             del self._open[oldest]
-            oldest.pack()
-            oldest.keys, oldest.rows = [], []
+            oldest.close()
 
     def discard(self, page: _Page) -> None:
         del self._pages[page]

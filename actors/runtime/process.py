@@ -22,7 +22,6 @@ from blizzard.wire.errors import BlizzardError
 CHECKPOINT_FILE = "checkpoint.sqlite"
 _DEFAULT_TUNING = Tuning()
 _DESCRIPTORS_WANTED = 65536
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 10_000
 
 logger = structlog.get_logger()
 
@@ -54,16 +53,10 @@ def actor_process(
     with open_volume(directory, role, tuning) as volume, closing(Shell()) as shell:
         for signal_number in (signal.SIGTERM, signal.SIGINT):
             shell.loop.add_signal_handler(signal_number, shell.stop)
-        calm_garbage_collector()
+        # What start-up made lives for ever, so the collector need not keep walking it.
+        gc.freeze()
         yield shell, volume
     logger.info("stopped")
-
-
-def calm_garbage_collector() -> None:
-    """For the end of start-up: what that made lives for ever, and need not be walked again."""
-    gc.freeze()
-    # At the usual threshold, the requests under way are walked many times before they end.
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
 
 
 def raise_descriptor_limit() -> None:

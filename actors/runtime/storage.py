@@ -30,6 +30,8 @@ class Tuning:
     segment_bytes: int = 16 * MIB
     page_rows: int = 128
     checkpoint_changes: int = 10_000
+    checkpoint_pages: int = 512
+    """One change can touch hundreds of pages, and a large save holds up the disk's other syncs."""
     checkpoint_seconds: float = 10.0
     max_bytes: int | None = None
     """The most that the directory may take up."""
@@ -156,6 +158,7 @@ class Storage:
             self._has_failed
             or self.log.end.segment > self.checkpointed.segment
             or self.changes >= self._tuning.checkpoint_changes
+            or len(self.pages.changed) >= self._tuning.checkpoint_pages
             or (self.changes > 0 and now - self._last_attempt >= self._tuning.checkpoint_seconds)
         )
 
