@@ -73,4 +73,6 @@ class Stream:
 
     def _submit(self, draft: Draft) -> None:
         write = Write((draft,), chain=self._chain)
+        # A write can fail before it is launched, and must not go on swallowing the source.
+        write.future.add_done_callback(lambda _: draft.seal())
         self._writes.append(self._thread.submit(write, at_once=True))
