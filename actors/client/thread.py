@@ -35,6 +35,7 @@ class ClientThread:
         self._thread: threading.Thread | None = None
         self._shell: Shell | None = None
         self._closed = False
+        self._close: Close | None = None
         self._unfinished: set[Future] = set()
         _every_thread.add(self)
 
@@ -42,8 +43,8 @@ class ClientThread:
         with self._lock:
             if self._closed:
                 raise NotDone(CLOSED)
-            self._watch(call.future)
             shell = self._shell or self._start()
+            self._watch(call.future)
             shell.post(Called(call), wake=at_once or not self._is_async)
         if self._is_async and not at_once:
             # After the other tasks that are ready, so that their calls share one turn. Woken for
@@ -64,13 +65,13 @@ class ClientThread:
         """Returns the call that ends once all is wound up, if there is anything to wind up."""
         with self._lock:
             shell, was_closed, self._closed = self._shell, self._closed, True
-            if shell is None or was_closed:
-                return None
-            call = Close()
-            call.future.add_done_callback(lambda _: shell.stop())
-            self._watch(call.future)
-            shell.post(Called(call))
-            return call
+            if shell is not None and not was_closed:
+                call = Close()
+                call.future.add_done_callback(lambda _: shell.stop())
+                self._watch(call.future)
+                shell.post(Called(call))
+                self._close = call
+            return self._close
 
     def _wake(self) -> None:
         with self._lock:
@@ -82,14 +83,19 @@ class ClientThread:
         future.add_done_callback(self._unfinished.discard)
 
     def _start(self) -> Shell:
-        self._shell = Shell()
-        self._shell.network.dial_with(self._key)
         name = f"{socket.gethostname()[:200]}:{os.getpid()}"
         actor = ClientActor(self._masters, name, self._timeout, time.time() - time.monotonic())
-        arguments = self._shell, actor
-        self._thread = threading.Thread(None, self._run, "blizzard", arguments, daemon=True)
-        self._thread.start()
-        return self._shell
+        shell = self._shell = Shell()
+        try:
+            shell.network.dial_with(self._key)
+            self._thread = threading.Thread(None, self._run, "blizzard", (shell, actor), daemon=True)
+            self._thread.start()
+        except Exception:
+            # With no thread to run it, whatever was posted to it would wait for ever.
+            self._shell = None
+            shell.close()
+            raise
+        return shell
 
     def _run(self, shell: Shell, actor: ClientActor) -> None:
         with closing(shell):
@@ -112,6 +118,7 @@ class ClientThread:
             _inherited.append(self._shell)
             self._shell.network.disown_connections()
         self._lock, self._shell, self._unfinished = threading.RLock(), None, set()
+        self._close = None
 
 
 _every_thread: weakref.WeakSet[ClientThread] = weakref.WeakSet()

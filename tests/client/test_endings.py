@@ -32,3 +32,25 @@ def test_a_slow_source_is_not_read_on_into_a_write_that_failed(nobody):
 
     with blizzard.Client(nobody, timeout=0.05) as client, pytest.raises(blizzard.Unreachable):
         client.queue("q").enqueue_many(source())
+
+
+@pytest.mark.parametrize("close_again", [blizzard.Client.close, lambda _: _close_at_exit()])
+def test_a_close_that_is_under_way_is_waited_for(nobody, monkeypatch, close_again):
+    client = blizzard.Client(nobody, timeout=0.1)
+    monkeypatch.setattr("blizzard.actors.client.thread._every_thread", [client._thread])
+    monkeypatch.setattr("blizzard.actors.client.thread._EXIT_SECONDS_MAX", PATIENCE_SECONDS)
+    question = client._status()
+    client._thread.close()
+    close_again(client)
+    assert question.future.done()
+
+
+def test_a_thread_that_cannot_start_leaves_nothing_to_wait_for(nobody, monkeypatch):
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    client = blizzard.Client(nobody)
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(RuntimeError, match="new thread"):
+        client.status()
+    assert client._thread.close() is None
