@@ -68,7 +68,7 @@ class Client(BaseClient):
     def close(self) -> None:
         """Finish the writes under way, and hand back any messages still held."""
         call = self._thread.close()
-        if call is not None:
+        if call is not None and self._thread.may_wait():
             _result(call)
 
     def __enter__(self) -> Self:

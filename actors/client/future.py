@@ -8,11 +8,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from blizzard.wire.errors import OutcomeUnknown
+
 
 class Future:
     """The standard one costs a tenth of a small enqueue, for cancellation that calls never need."""
 
-    __slots__ = ("_callbacks", "_done", "_error", "_pending", "_result")
+    __slots__ = ("_callbacks", "_done", "_error", "_pending", "_result", "finisher")
 
     def __init__(self) -> None:
         self._pending = threading.Lock()
@@ -21,12 +23,21 @@ class Future:
         self._result: Any = None
         self._error: BaseException | None = None
         self._callbacks: deque[Callable[[Future], None]] = deque()
+        self.finisher = 0
+        """The id of the thread that will set the result."""
 
     def done(self) -> bool:
         return self._done
 
     def wait(self, timeout: float = -1) -> bool:
-        if not self._done and self._pending.acquire(timeout=timeout):
+        if self._done:
+            return True
+        if self.finisher == threading.get_ident():
+            raise OutcomeUnknown(
+                "the call was made, but by a finaliser on the client's I/O thread, "
+                "which cannot wait for the answer"
+            )
+        if self._pending.acquire(timeout=timeout):
             self._pending.release()
         return self._done
 

@@ -32,7 +32,7 @@ class ClientThread:
         self._key = key
         # Re-entrant, since the garbage collector can run a finaliser in the middle of a call.
         self._lock = threading.RLock()
-        self._thread: threading.Thread | None = None
+        self._thread_id = 0
         self._shell: Shell | None = None
         self._closed = False
         self._close: Close | None = None
@@ -54,7 +54,7 @@ class ClientThread:
 
     def may_wait(self) -> bool:
         """False on the I/O thread, where the garbage collector may run a program's clean-up."""
-        return threading.current_thread() is not self._thread
+        return threading.get_ident() != self._thread_id
 
     def abandon(self, call: Take) -> None:
         with self._lock:
@@ -79,6 +79,7 @@ class ClientThread:
                 self._shell.wake()
 
     def _watch(self, future: Future) -> None:
+        future.finisher = self._thread_id
         self._unfinished.add(future)
         future.add_done_callback(self._unfinished.discard)
 
@@ -88,8 +89,7 @@ class ClientThread:
         shell = self._shell = Shell()
         try:
             shell.network.dial_with(self._key)
-            self._thread = threading.Thread(None, self._run, "blizzard", (shell, actor), daemon=True)
-            self._thread.start()
+            threading.Thread(None, self._run, "blizzard", (shell, actor), daemon=True).start()
         except Exception:
             # With no thread to run it, whatever was posted to it would wait for ever.
             self._shell = None
@@ -98,6 +98,7 @@ class ClientThread:
         return shell
 
     def _run(self, shell: Shell, actor: ClientActor) -> None:
+        self._thread_id = threading.get_ident()
         with closing(shell):
             try:
                 shell.run(actor)
@@ -106,6 +107,7 @@ class ClientThread:
                 with self._lock:
                     self._shell, stranded = None, list(self._unfinished)
                     self._unfinished.clear()
+                    self._thread_id = 0
                 for future in stranded:
                     if not future.done():
                         error = OutcomeUnknown(f"the client's I/O thread failed: {cause!r}")
@@ -118,7 +120,7 @@ class ClientThread:
             _inherited.append(self._shell)
             self._shell.network.disown_connections()
         self._lock, self._shell, self._unfinished = threading.RLock(), None, set()
-        self._close = None
+        self._close, self._thread_id = None, 0
 
 
 _every_thread: weakref.WeakSet[ClientThread] = weakref.WeakSet()

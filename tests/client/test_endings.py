@@ -54,3 +54,37 @@ def test_a_thread_that_cannot_start_leaves_nothing_to_wait_for(nobody, monkeypat
     with pytest.raises(RuntimeError, match="new thread"):
         client.status()
     assert client._thread.close() is None
+
+
+def collect_on_io_thread(client, make_garbage):
+    gc.disable()
+    try:
+        cycle = [make_garbage()]
+        cycle.append(cycle)
+        del cycle
+        collected = threading.Event()
+        client._thread._shell.loop.call_soon_threadsafe(lambda: (gc.collect(), collected.set()))
+        assert collected.wait(PATIENCE_SECONDS)
+    finally:
+        gc.enable()
+
+
+def test_a_finaliser_on_the_io_thread_makes_its_calls_without_waiting(shared_cluster, queue):
+    client = blizzard.Client(shared_cluster.address)
+    own, outcomes = client.queue(queue.name), []
+    own.stats()
+
+    class Owner:
+        def __del__(self):
+            for call in (lambda: own.enqueue("a"), lambda: own.enqueue_many(["b"])):
+                try:
+                    call()
+                except blizzard.OutcomeUnknown:
+                    outcomes.append("unknown")
+            client.close()
+            outcomes.append("closed")
+
+    collect_on_io_thread(client, Owner)
+    client.close()
+    assert outcomes == ["unknown", "unknown", "closed"]
+    assert [each.body for each in queue.dequeue_many(2)] == [b"a", b"b"]
