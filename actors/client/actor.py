@@ -1,6 +1,16 @@
 """The client's logic: routes each event to the part whose job it is."""
 
-from blizzard.actors.client.calls import Abandoned, Ask, Call, Called, Close, Look, Take, Write
+from blizzard.actors.client.calls import (
+    Abandoned,
+    Ask,
+    Call,
+    Called,
+    Close,
+    Insisted,
+    Look,
+    Take,
+    Write,
+)
 from blizzard.actors.client.consumer import Consumer
 from blizzard.actors.client.fetching import Fetching
 from blizzard.actors.client.producer import Producer
@@ -18,7 +28,7 @@ from blizzard.actors.runtime.contract import (
     Rejected,
     Tick,
 )
-from blizzard.wire.errors import NotAllowed, NotDone, error_from_code
+from blizzard.wire.errors import LeaseLost, NotAllowed, NotDone, error_from_code
 from blizzard.wire.messages import Answer, Denied, Fetched, LeaderAt, Ping, Refused, Reply, Stored
 from blizzard.wire.values import Settlement, Verdict
 
@@ -63,6 +73,8 @@ class ClientActor:
                 self._on_tick(now)
             case Abandoned():
                 self._on_abandoned(event.call, now)
+            case Insisted():
+                self._releases.append(event.call)
             case Rejected():
                 self._on_denied(event.address, Denied(event.reason), now)
         return self._outbox.take()
@@ -109,7 +121,8 @@ class ClientActor:
         for call in [call for call in self._releases if call.future.done()]:
             self._releases.remove(call)
             error = call.future.exception()
-            if error and not (self._closing or self._closed or isinstance(error, NotAllowed)):
+            is_final = isinstance(error, LeaseLost | NotAllowed)
+            if error and not (is_final or self._closing or self._closed):
                 self._release(call.settlements, now)
 
     def _on_message(self, event: Received, now: float) -> None:

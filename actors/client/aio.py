@@ -1,7 +1,6 @@
 """The client for asyncio programs: the calls of the blocking one, awaited."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import suppress
 from types import TracebackType
@@ -14,6 +13,7 @@ from blizzard.actors.client.handles import BaseClient, BaseQueue, Then, as_track
 from blizzard.actors.client.item import Headers, Sendable, with_options
 from blizzard.actors.client.message import BaseMessage, mark_settled
 from blizzard.actors.client.pacing import STOP_CHECK_SECONDS, Flag, Pacing, is_drained, join_pauses
+from blizzard.actors.client.prefetch import Prefetched
 from blizzard.actors.client.stream import Stream
 from blizzard.actors.client.tracking import Tracking
 from blizzard.wire import commands
@@ -152,22 +152,23 @@ class AsyncQueue(BaseQueue):
         await _result(self._client._command(commands.DeleteQueue(self.name)))
 
     async def _consume(self, pacing: Pacing) -> AsyncGenerator["AsyncMessage", None]:
-        held: deque[AsyncMessage] = deque()
+        held: Prefetched[AsyncMessage] = Prefetched()
+        self._client._thread.begin_consuming(held)
         try:
             pacing.restart()
             while not pacing.stopped:
-                if held:
-                    yield held.popleft()
+                if held.messages and (message := held.pop()) is not None:
+                    yield message
                     pacing.restart()
                     continue
                 take = self._client._take([self], pacing.count, pacing.wait)
-                held.extend(await _receive(self._client, take, pacing))
-                if not held and not pacing.wait:
+                held.messages.extend(await _receive(self._client, take, pacing))
+                if not held.messages and not pacing.wait:
                     return
         finally:
-            if held:
-                with suppress(BlizzardError):
-                    await _settle(self._client, list(held), Verdict.RETURN)
+            with suppress(BlizzardError):
+                if release := self._client._thread.end_consuming(held):
+                    await _result(release)
 
 
 class AsyncMessage(BaseMessage):
@@ -201,7 +202,8 @@ class AsyncMessage(BaseMessage):
             await self.ack()
         else:
             with suppress(BlizzardError):
-                await self.nack(error=error)
+                await _result(self._client._blame(self, error))
+                self._settled = True
 
 
 async def _result(call: Call) -> Any:

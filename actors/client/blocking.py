@@ -1,7 +1,6 @@
 """The client for ordinary, blocking programs."""
 
 import time
-from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from types import TracebackType
@@ -13,6 +12,7 @@ from blizzard.actors.client.handles import BaseClient, BaseQueue, Then, as_track
 from blizzard.actors.client.item import Headers, Sendable, with_options
 from blizzard.actors.client.message import BaseMessage, mark_settled
 from blizzard.actors.client.pacing import STOP_CHECK_SECONDS, Flag, Pacing, is_drained, join_pauses
+from blizzard.actors.client.prefetch import Prefetched
 from blizzard.actors.client.stream import Stream
 from blizzard.actors.client.tracking import Tracking
 from blizzard.wire import commands
@@ -175,25 +175,23 @@ class Queue(BaseQueue):
         _result(self._client._command(commands.DeleteQueue(self.name)))
 
     def _consume(self, pacing: Pacing) -> Generator["Message", None, None]:
-        held: deque[Message] = deque()
+        held: Prefetched[Message] = Prefetched()
+        self._client._thread.begin_consuming(held)
         try:
             pacing.restart()
             while not pacing.stopped:
-                if held:
-                    yield held.popleft()
+                if held.messages and (message := held.pop()) is not None:
+                    yield message
                     pacing.restart()
                     continue
                 take = self._client._take([self], pacing.count, pacing.wait)
-                held.extend(_receive(self._client, take, pacing))
-                if not held and not pacing.wait:
+                held.messages.extend(_receive(self._client, take, pacing))
+                if not held.messages and not pacing.wait:
                     return
         finally:
-            if held:
-                # If this fails, they go back when the client ends.
-                with suppress(BlizzardError):
-                    release = self._client._settle(held, Verdict.RETURN)
-                    if self._client._thread.may_wait():
-                        _result(release)
+            with suppress(BlizzardError):
+                if release := self._client._thread.end_consuming(held):
+                    _result(release)
 
 
 class Message(BaseMessage):
@@ -234,9 +232,9 @@ class Message(BaseMessage):
         if error is None:
             self.ack()
         else:
-            # The handler's own error is the one that its caller needs to see.
             with suppress(BlizzardError):
-                self.nack(error=error)
+                _result(self._client._blame(self, error))
+                self._settled = True
 
 
 def _result(call: Call) -> Any:

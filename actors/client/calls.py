@@ -155,3 +155,9 @@ class Abandoned(Event):
     """Nobody will read this call's result, so whatever it leased goes back at no cost."""
 
     call: Take
+
+
+class Insisted(Event):
+    """No program will hear if this settlement fails, so the actor repeats it."""
+
+    call: Write

@@ -96,6 +96,10 @@ class BaseClient:
         settlements = settlements_for(held, verdict, seconds, _as_error_text(text))
         return self._thread.submit(Write(_drafts(then), settlements))
 
+    def _blame(self, message: BaseMessage, error: BaseException) -> Write:
+        """The nack that ends a `with` block. The program sees its own error, never this one's."""
+        return self._thread.insist(self._settle([message], Verdict.NACK, text=error))
+
     def _messages(self, kind: type[M], deliveries: list[Delivery]) -> list[M]:
         made: list[M] = []
         for delivery in deliveries:

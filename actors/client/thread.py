@@ -8,11 +8,12 @@ import threading
 import time
 import weakref
 from contextlib import closing
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from blizzard.actors.client.actor import CLOSED, ClientActor
-from blizzard.actors.client.calls import Abandoned, Call, Called, Close, Take
+from blizzard.actors.client.calls import Abandoned, Call, Called, Close, Insisted, Take, Write
 from blizzard.actors.client.future import Future
+from blizzard.actors.client.prefetch import Prefetched
 from blizzard.actors.runtime.security.keys import Key
 from blizzard.actors.runtime.shell import Shell
 from blizzard.wire.errors import NotDone, OutcomeUnknown
@@ -37,6 +38,7 @@ class ClientThread:
         self._closed = False
         self._close: Close | None = None
         self._unfinished: set[Future] = set()
+        self._prefetched: set[Prefetched[Any]] = set()
         _every_thread.add(self)
 
     def submit(self, call: C, at_once: bool = False) -> C:
@@ -61,11 +63,31 @@ class ClientThread:
             if self._shell is not None and not self._closed:
                 self._shell.post(Abandoned(call))
 
+    def insist(self, call: Write) -> Write:
+        """Have a submitted settlement repeated, should it fail, while its lease may last."""
+        with self._lock:
+            if self._shell is not None and not self._closed:
+                self._shell.post(Insisted(call))
+        return call
+
+    def begin_consuming(self, held: Prefetched[Any]) -> None:
+        """A generator's own clean-up may come after `close`, too late to spare an attempt."""
+        self._prefetched.add(held)
+
+    def end_consuming(self, held: Prefetched[Any]) -> Write | None:
+        with self._lock:
+            self._prefetched.discard(held)
+            release = held.give_up()
+            return release and self.insist(self.submit(release, at_once=True))
+
     def close(self) -> Call | None:
         """Returns the call that ends once all is wound up, if there is anything to wind up."""
         with self._lock:
             shell, was_closed, self._closed = self._shell, self._closed, True
             if shell is not None and not was_closed:
+                for held in self._prefetched.copy():
+                    if release := held.give_up():
+                        shell.post(Called(release))
                 call = Close()
                 call.future.add_done_callback(lambda _: shell.stop())
                 self._watch(call.future)
@@ -121,6 +143,9 @@ class ClientThread:
             self._shell.network.disown_connections()
         self._lock, self._shell, self._unfinished = threading.RLock(), None, set()
         self._close, self._thread_id = None, 0
+        # They are still the parent's, to hand out or to release.
+        for held in self._prefetched.copy():
+            held.messages.clear()
 
 
 _every_thread: weakref.WeakSet[ClientThread] = weakref.WeakSet()

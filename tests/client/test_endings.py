@@ -1,5 +1,6 @@
 """Clients and loops that end at awkward moments: in finalisers, in forks, with no master."""
 
+import asyncio
 import gc
 import signal
 import socket
@@ -12,6 +13,7 @@ import pytest
 from support import ENVIRONMENT, PATIENCE_SECONDS, wait_until
 
 import blizzard
+from blizzard.actors.client.actor import ClientActor
 from blizzard.actors.client.thread import _close_at_exit
 
 
@@ -88,3 +90,81 @@ def test_a_finaliser_on_the_io_thread_makes_its_calls_without_waiting(shared_clu
     client.close()
     assert outcomes == ["unknown", "unknown", "closed"]
     assert [each.body for each in queue.dequeue_many(2)] == [b"a", b"b"]
+
+
+@contextmanager
+def master_paused(cluster):
+    cluster._processes.signal("master", signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        cluster._processes.signal("master", signal.SIGCONT)
+
+
+def test_a_nack_and_a_release_that_fail_unseen_are_repeated(shared_cluster, queue, monkeypatch):
+    # Once the master counts as silent, writes are held back, and so cannot arrive late.
+    monkeypatch.setattr("blizzard.actors.client.requests._SILENT_SECONDS", 0.1)
+    queue.configure(backoff=(0, 0))
+    queue.enqueue_many([b"a", b"b"])
+    with blizzard.Client(shared_cluster.address, timeout=0.3) as client:
+        messages = client.queue(queue.name).consume(prefetch=1)
+        message = next(messages)
+        with master_paused(shared_cluster):
+            with pytest.raises(blizzard.Unreachable), message:
+                client.status()
+            messages.close()
+        wait_until(lambda: queue.stats()["ready"] == 2)
+        assert [each.attempts for each in queue.dequeue_many(2)] == [2, 1]
+
+
+def test_a_nack_is_not_repeated_once_its_lease_is_lost(shared_client, queue, monkeypatch):
+    lists, repeat = [], ClientActor._repeat_failed_releases
+
+    def spy(actor, now):
+        had_any = bool(actor._releases)
+        repeat(actor, now)
+        if had_any:
+            lists.append(list(actor._releases))
+
+    monkeypatch.setattr(ClientActor, "_repeat_failed_releases", spy)
+    id = queue.enqueue(b"a")
+    with pytest.raises(KeyError), queue.dequeue():
+        shared_client.revoke(id)
+        raise KeyError
+    wait_until(lambda: [] in lists, timeout=20)
+
+
+def test_closing_a_client_releases_what_a_live_iterator_took_ahead(shared_cluster, queue):
+    queue.enqueue_many([b"a", b"b"])
+    with blizzard.Client(shared_cluster.address) as client:
+        messages = client.queue(queue.name).consume(prefetch=1)
+        next(messages).ack()
+    assert queue.dequeue().attempts == 1
+    with pytest.raises(blizzard.NotDone, match="closed"):
+        next(messages)
+
+
+def test_leaving_an_async_loop_early_costs_the_prefetched_nothing(shared_cluster, queue):
+    async def take_one():
+        async with blizzard.AsyncClient(shared_cluster.address) as client:
+            async for message in client.queue(queue.name).consume(prefetch=1):
+                return await message.ack()
+
+    queue.enqueue_many([b"a", b"b"])
+    asyncio.run(take_one())
+    assert queue.dequeue().attempts == 1
+
+
+def test_a_forked_child_leaves_its_parents_prefetched_messages_alone(shared_cluster, queue):
+    program = (
+        "import blizzard, os, sys\n"
+        "for message in blizzard.Client(sys.argv[1]).queue(sys.argv[2]).consume(None, 0, 1):\n"
+        "    if os.fork() == 0:\n"
+        "        sys.exit()\n"
+        "    os.wait()\n"
+        "    message.ack()"
+    )
+    queue.enqueue_many([b"a", b"b"])
+    command = [sys.executable, "-c", program, shared_cluster.address, queue.name]
+    subprocess.run(command, env=ENVIRONMENT, check=True, timeout=PATIENCE_SECONDS)
+    assert queue.stats()["done"] == 2
