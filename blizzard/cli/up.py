@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from blizzard.cli.gateway import DEFAULT_GATEWAY
+from blizzard.cli.hangup import drop_unwritable_logs, stop_on_hangup
 from blizzard.cli.options import (
     AccessKeysOption,
     AllowHostOption,
@@ -54,8 +55,10 @@ def up(
     if gateway is None:
         gateway = DEFAULT_GATEWAY if split_address(listen)[1] else "127.0.0.1:0"
 
+    drop_unwritable_logs()
     configure_logging("up")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    stop_on_hangup(lambda: signal.raise_signal(signal.SIGTERM))
     processes = Supervisor(directory, listen, shared_flags, shared_flags, str(key_file or ""))
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(processes):
         processes.start_cluster(nodes)

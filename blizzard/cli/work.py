@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument
+from blizzard.cli.hangup import drop_unwritable_logs, stop_on_hangup
 from blizzard.cli.options import (
     KeyFileOption,
     MasterOption,
@@ -46,9 +47,11 @@ def work(
             f"cannot run {command[0]!r}: it is not an executable file or a program on PATH; "
             "for a line of shell, use sh -c '...'"
         )
+    drop_unwritable_logs()
     configure_logging("work")
     with Client(master, key_file=key_file) as client:
         worker = Worker(client.queue(name), command, timeout)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: worker.interrupt())
+        stop_on_hangup(worker.interrupt)
         worker.run(concurrency)

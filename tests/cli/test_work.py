@@ -18,6 +18,7 @@ from support import (
 )
 
 from blizzard import Client
+from blizzard.cli.hangup import stop_on_hangup
 from blizzard.cli.work_run import Run
 from blizzard.cli.worker import Worker
 
@@ -140,6 +141,42 @@ def test_a_second_signal_kills_the_command_at_no_cost(start_worker, queue, tmp_p
     assert worker.wait(PATIENCE_SECONDS) == 0
     assert not is_running(command)
     assert queue.dequeue().attempts == 1
+
+
+def test_a_closed_terminal_lets_the_command_finish_and_be_settled(
+    shared_cluster, shared_client, queue, tmp_path
+):
+    id = queue.enqueue("a")
+    flags = "--master", shared_cluster.address, "--concurrency", "2"
+    command = [*BLIZZARD, "work", queue.name, *flags, "--", "sh", "-c", f"{GATED}; exit 3"]
+    terminal, line = os.openpty()
+    # The tests themselves may be running under nohup.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, env=ENVIRONMENT, stderr=line) as worker:
+        try:
+            signal.signal(signal.SIGHUP, inherited)
+            os.close(line)
+            text_of(tmp_path / "started-a")
+            wait_until(lambda: queue.stats()["waiting_consumers"] == 1)
+            os.close(terminal)
+            worker.send_signal(signal.SIGHUP)
+            wait_until(lambda: queue.stats()["waiting_consumers"] == 0)
+            worker.send_signal(signal.SIGHUP)
+            (tmp_path / "go").touch()
+            assert worker.wait(PATIENCE_SECONDS) == 0
+        finally:
+            (tmp_path / "go").touch()
+            worker.kill()
+    assert shared_client.track(id).error == "exit status 3"
+
+
+def test_an_ignored_hangup_stays_ignored():
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    try:
+        stop_on_hangup(pytest.fail)
+        assert signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+    finally:
+        signal.signal(signal.SIGHUP, inherited)
 
 
 def test_a_lost_lease_is_logged_and_work_goes_on(start_worker, shared_client, queue, tmp_path):
