@@ -11,6 +11,7 @@ from support import (
     drain,
     is_running,
     local_cluster,
+    run_blizzard,
     running_up,
     wait_until,
 )
@@ -83,3 +84,20 @@ def test_up_restarts_what_dies_and_stops_it_all_on_sigterm(tmp_path):
         restarted = children_of(up.pid)
     assert len(restarted) == 2
     assert not any(map(is_running, restarted))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a second loopback address")
+def test_up_puts_its_nodes_on_the_masters_host_and_stops_on_a_hangup(tmp_path):
+    with running_up(tmp_path, "--no-gateway", "--listen", "127.0.0.2:0") as up:
+        with Client(up.stdout.readline().strip()) as client:
+            assert client.status()["nodes"][0]["address"].startswith("tcp://127.0.0.2:")
+            client.create_queue("orders", tolerate=0).enqueue(b"a")
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+            up.send_signal(signal.SIGHUP)
+            wait_until(lambda: up.poll() is not None)
+
+
+def test_up_refuses_a_wildcard_in_its_own_terms(tmp_path):
+    result = run_blizzard("up", "--dir", tmp_path, "--listen", "0.0.0.0:0", "--insecure")
+    assert result.returncode == 1
+    assert b"--listen" in result.stderr and b"--advertise" not in result.stderr

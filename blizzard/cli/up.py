@@ -18,7 +18,7 @@ from blizzard.cli.options import (
     MemberKeyOption,
 )
 from blizzard.supervisor import Supervisor
-from blizzard.wire.address import DEFAULT_MASTER, split_address
+from blizzard.wire.address import DEFAULT_MASTER, is_wildcard, split_address
 from blizzard.wire.errors import CannotStart
 
 
@@ -52,14 +52,19 @@ def up(
         raise typer.BadParameter("contradicts the gateway's options", param_hint="--no-gateway")
     shared_flags = ["--insecure"] if insecure else []
     gateway_flags += shared_flags
+    host, port = split_address(listen)
+    if is_wildcard(listen):
+        raise CannotStart(f"other hosts cannot dial {host}; give --listen this host's own address")
+    # Clients dial the nodes too.
+    node_flags = ["--listen", f"{host}:0", *shared_flags]
     if gateway is None:
-        gateway = DEFAULT_GATEWAY if split_address(listen)[1] else "127.0.0.1:0"
+        gateway = DEFAULT_GATEWAY if port else "127.0.0.1:0"
 
     drop_unwritable_logs()
     configure_logging("up")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stop_on_hangup(lambda: signal.raise_signal(signal.SIGTERM))
-    processes = Supervisor(directory, listen, shared_flags, shared_flags, str(key_file or ""))
+    processes = Supervisor(directory, listen, shared_flags, node_flags, str(key_file or ""))
     with contextlib.suppress(KeyboardInterrupt), contextlib.closing(processes):
         processes.start_cluster(nodes)
         urls = [] if no_gateway else [_start_gateway(processes, gateway, gateway_flags)]
