@@ -59,11 +59,13 @@ class Supervisor:
             raise InvalidArgument(f"nodes is {nodes!r}, but a cluster needs 1 or more")
         try:
             self.directory.mkdir(parents=True, exist_ok=True)
-            names = self._node_names(nodes)
-            self.start(MASTER, *names)
+            self.start(MASTER)
+            # A node that was retired while down only learns so now, and then needs a replacement.
+            while names := [name for name in self._node_names(nodes) if name not in self._children]:
+                self.start(*names)
+                self._wait_until_up([self._children[name] for name in names])
         except OSError as error:
             raise CannotStart(f"cannot run a cluster in {self.directory}: {error}") from error
-        self._wait_until_up([self._children[name] for name in names])
 
     def start_gateway(self, listen: str, flags: Sequence[str] = ()) -> str:
         """Start a gateway for the running cluster, and return its URL."""
@@ -158,8 +160,15 @@ class Supervisor:
         deadline = time.monotonic() + START_SECONDS_MAX
         with Client(self.address, timeout=1, key_file=self._key_file) as client:
             while waiting:
-                for child in (*waiting.values(), self._children[MASTER]):
-                    child.check_starting(deadline)
+                for address, child in list(waiting.items()):
+                    try:
+                        child.check_starting(deadline)
+                    except CannotStart:
+                        if not self.is_retired(child.name):
+                            raise
+                        child.kill()
+                        del waiting[address], self._children[child.name]
+                self._children[MASTER].check_starting(deadline)
                 time.sleep(START_POLL_SECONDS)
                 with contextlib.suppress(Unreachable):
                     for node in client.status()["nodes"]:

@@ -7,12 +7,14 @@ import signal
 from support import (
     children_of,
     drain,
+    local_cluster,
     run_blizzard,
     running_up,
     wait_until,
 )
 
 from blizzard import Client, LocalCluster
+from blizzard.wire.commands import Retire
 from tests.churn.rig import bodies, fill, refusal
 
 
@@ -51,3 +53,17 @@ def test_neither_up_nor_a_reopened_cluster_brings_a_retired_node_back(tmp_path):
     with LocalCluster(tmp_path, nodes=2) as cluster, Client(cluster.address) as client:
         assert cluster._processes.names == ["master", "node-2", "node-3"]
         assert retired not in [node["id"] for node in client.status()["nodes"]]
+
+
+def test_a_node_that_was_retired_while_down_is_replaced_on_reopening(tmp_path):
+    with (
+        local_cluster(tmp_path, nodes=2, master_flags=["--dead-after", "500ms"]) as cluster,
+        Client(cluster.address) as client,
+    ):
+        retired = json.loads((tmp_path / "node-1/identity.json").read_text())["id"]
+        cluster._processes.kill("node-1")
+        client._command(Retire(retired)).future.result()
+        wait_until(lambda: len(client.status()["nodes"]) == 1)
+
+    with LocalCluster(tmp_path, nodes=2) as cluster:
+        assert cluster._processes.names == ["master", "node-2", "node-3"]
