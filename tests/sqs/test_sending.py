@@ -73,6 +73,7 @@ def test_the_digest_of_attributes_is_amazons(standard):
         (["All"], ATTRIBUTES),
         ([".*"], ATTRIBUTES),
         (["shop.*"], ["shop.count", "shop.price"]),
+        (["sh.*", "bytes.*"], ["shop.count", "shop.price", "bytes"]),
         (["bytes", "absent", "shop"], ["bytes"]),
         ([], []),
     ],

@@ -109,8 +109,9 @@ def from_headers(headers: Mapping[str, object], wanted: list[str]) -> Attributes
         types = msgspec.json.decode(str(headers.get(TYPES_HEADER, "{}")), type=dict[str, str])
     except ValueError:
         types = {}
+    # As at Amazon, the dot is no part of the prefix: "Hel.*" matches "Hello".
     prefixes = tuple(
-        "" if each in ("All", ".*", "*") else each.removesuffix("*")
+        "" if each in ("All", "*") else each.removesuffix(".*")
         for each in wanted
         if each in ("All", "*") or each.endswith(".*")
     )
