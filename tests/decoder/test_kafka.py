@@ -6,6 +6,7 @@ import sqlite3
 import uuid
 from contextlib import closing
 from functools import partial
+from threading import Event
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
@@ -13,6 +14,7 @@ from support import ROOT, wait_until
 
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.kafka_settings import make_client, stream_connection
+from blizzard.actors.decoder.sources.positions import Positions
 
 from .running import RESET, body, terminate, tied_history
 from .samples import PUBLIC, needs_public_files, write_config
@@ -91,6 +93,28 @@ def test_bad_records_are_set_aside_once_and_dropping_the_table_starts_over(kafka
         database.execute("drop table mirror")
     decoders.drain()
     assert decoders.values() == {"a": "x"}
+
+
+@pytest.mark.parametrize("in_group", [False, True])
+def test_a_position_that_is_gone_goes_on_from_the_oldest_record(kafka, topic, decoders, in_group):
+    # Partitions 0 and 1 have lost their place, and 2 has been read past its first record.
+    for number, key in [(0, "a"), (1, "b"), (2, "read"), (2, "c"), (3, "d")]:
+        kafka.producer.produce(topic, body(key), partition=number)
+    kafka.send(topic, [])
+    offsets = {0: 999_999, 1: 999_999, 2: 1}
+    if in_group:
+        group = {"group.id": topic, "session.timeout.ms": "3000", "heartbeat.interval.ms": "200"}
+        decoders.configure("kafka", topic, stream={"broker.list": kafka.address, **group})
+        with closing(Consumer({"bootstrap.servers": kafka.address, "group.id": topic})) as other:
+            places = [TopicPartition(topic, *each) for each in offsets.items()]
+            other.commit(offsets=places, asynchronous=False)
+    else:
+        reader = f"kafka {topic} to table mirror"
+        with closing(Positions(decoders.database, reader, Event())) as positions:
+            positions.save({str(number): str(at) for number, at in offsets.items()})
+    log = decoders.drain().stderr
+    assert "changes are lost" in log and '"records": 4' in log
+    assert list(decoders.values()) == ["a", "b", "c", "d"]
 
 
 def test_a_start_at_the_end_is_kept_across_a_kill(kafka, topic, decoders):

@@ -97,6 +97,7 @@ class KafkaSource:
         self._batch: list[KafkaRecord] = []
         self._unfinished_count = 0
         self._finished: dict[int, int] = {}
+        self._next_offsets: dict[int, int] = {}
         self._at_end: dict[int, bool] = {}
         self._has_assignment = False
         self._relist_at = 0.0
@@ -147,10 +148,12 @@ class KafkaSource:
     def _receive(self, message: Message) -> None:
         error, partition = message.error(), message.partition() or 0
         if error is None:
+            offset = message.offset() or 0
+            self._next_offsets[partition] = offset + 1
             self._at_end[partition] = False
             # A tombstone is for compaction; the REMOVE record before it is the deletion.
             if (body := message.value()) is not None:
-                self._batch.append(KafkaRecord(partition, message.offset() or 0, body))
+                self._batch.append(KafkaRecord(partition, offset, body))
         elif error.code() == KafkaError._PARTITION_EOF:
             self._at_end[partition] = True
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
@@ -161,7 +164,9 @@ class KafkaSource:
                 reason=error.str(),
             )
             self._at_end[partition] = False
-            self._consumer.seek(TopicPartition(self._topic, partition, OFFSET_BEGINNING))
+            self._next_offsets[partition] = OFFSET_BEGINNING
+            # A stopped partition cannot seek, and a group's member cannot assign just one.
+            self._consumer.assign(self._places(self._next_offsets))
         elif is_permanent(error):
             raise SourceFailed(f"cannot read {self.name}: {error.str()}")
         else:
@@ -189,10 +194,12 @@ class KafkaSource:
 
     def _on_revoke(self, _consumer: Consumer, _places: list[TopicPartition]) -> None:
         self._batch.clear()
+        self._next_offsets.clear()
         self._at_end.clear()
         self._has_assignment = False
 
     def _note_assigned(self, offsets: Mapping[int, int]) -> None:
+        self._next_offsets |= offsets
         self._at_end |= dict.fromkeys(offsets, False)
         self._has_assignment = True
         log.info("reading partitions", partitions=sorted(self._at_end))
