@@ -182,6 +182,30 @@ def test_schema_keeps_its_columns_as_its_types(load, spec, tagged, expected):
         assert row_of(config, message) == {"id": "a", "v": expected} | UNTIMED
 
 
+@pytest.mark.parametrize(
+    ("data_type", "tagged", "expected"),
+    [
+        ("LONG", {"S": "7"}, 7),
+        ("LONG", {"S": "007"}, MalformedRecord),
+        ("INT", {"S": "7.0"}, MalformedRecord),
+        ("STRING", {"N": "1.50"}, "1.5"),
+        ("BIG_DECIMAL", {"S": "1.50"}, "1.50"),
+        ("DOUBLE", {"N": "9" * 30}, 10**30 - 1),
+        ("BOOLEAN", {"S": "TRUE"}, "TRUE"),
+        ("TIMESTAMP", {"S": "2024-05-01T12:00:00.000001Z"}, "2024-05-01T12:00:00.000001Z"),
+        ("TIMESTAMP", {"S": "soon"}, MalformedRecord),
+    ],
+)
+def test_schema_never_makes_two_keys_one(load, data_type, tagged, expected):
+    config = load(STREAM, [{"name": "id", "dataType": data_type}])
+    message = record(Keys={"id": tagged})
+    if expected is MalformedRecord:
+        with pytest.raises(MalformedRecord, match=f"attribute 'id': .*{data_type}"):
+            row_of(config, message)
+    else:
+        assert row_of(config, message)["id"] == expected
+
+
 def test_schema_key_serves_exports_and_must_agree_with_records(load):
     config = load(STREAM, [{"name": "sku", "dataType": "LONG"}], primaryKeyColumns=["sku"])
     [change] = config.decode(b'{"Item": {"sku": {"S": "7"}}}')

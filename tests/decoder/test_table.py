@@ -170,6 +170,24 @@ def test_schema_declares_columns_and_holds_later_runs_to_them(path):
         apply(path, [record(image={"n": {"S": "007"}})])
 
 
+@pytest.mark.parametrize("data_type", ["DOUBLE", "TIMESTAMP", "BOOLEAN"])
+def test_sqlite_does_not_convert_a_key_that_the_schema_left_alone(path, data_type):
+    layout = RowLayout("ts", "gone", (("id", data_type),))
+    apply(path, [record("01")], layout=layout)
+    assert [row["id"] for row in apply(path, [record("1")], layout=layout)] == ["01", "1"]
+
+
+@pytest.mark.parametrize("event", ["INSERT", "REMOVE"])
+@pytest.mark.parametrize(
+    ("tag", "same", "other"), [("N", "LONG", "STRING"), ("S", "STRING", "INT")]
+)
+def test_a_later_schema_may_not_change_stored_keys(path, event, tag, same, other):
+    apply(path, [record(event=event, Keys={"z": {tag: "17"}, "a": {"S": "x"}})])
+    apply(path, [], layout=RowLayout("ts", "gone", (("z", same),)))
+    with pytest.raises(SinkFailed, match=f"{other} would change .* 'z'"):
+        apply(path, [], layout=RowLayout("ts", "gone", (("z", other),)))
+
+
 def test_attributes_past_the_last_column_are_kept_as_json(path):
     with closing(SqliteSink(path, "items", LAYOUT)) as sink:
         sink._database.setlimit(sqlite3.SQLITE_LIMIT_COLUMN, 10)

@@ -15,6 +15,9 @@ from blizzard.wire.dynamodb.times import NS_PER_MS, epoch_ns
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
+# These round, or take many spellings of one value, so a key is checked but kept as it came.
+KEPT_IN_KEYS = frozenset({"FLOAT", "DOUBLE", "BIG_DECIMAL", "BOOLEAN", "TIMESTAMP"})
+
 
 class Column(Struct, frozen=True):
     """One column of a schema."""
@@ -39,6 +42,19 @@ class Column(Struct, frozen=True):
                 f"attribute {self.name!r}: {reprlib.repr(value)} does not fit the schema's "
                 f"{self.data_type}; give the column another dataType"
             ) from None
+
+    def convert_key(self, value: Value) -> Value:
+        """Like `convert`, but two keys never become one."""
+        converted = self.convert(value)
+        if converted is value or self.data_type in KEPT_IN_KEYS or not self.single_valued:
+            return value
+        if as_text(converted) != as_text(value):
+            raise MalformedRecord(
+                f"attribute {self.name!r}: as the schema's {self.data_type}, the key "
+                f"{reprlib.repr(value)} would be the same as {reprlib.repr(converted)}; "
+                "make the column a STRING"
+            )
+        return converted
 
 
 def as_text(value: Value) -> str:

@@ -58,10 +58,9 @@ class Shaper:
             return change
         item = change.key.copy()
         for column in self._columns:
-            value = column.convert(change.item.get(column.name))
-            if column.name in change.key and column.data_type in ("FLOAT", "DOUBLE"):
-                continue  # Rounding could make two keys one.
-            if value is not None:
+            if column.name in change.key:
+                item[column.name] = column.convert_key(change.key[column.name])
+            elif (value := column.convert(change.item.get(column.name))) is not None:
                 item[column.name] = value
         return replace(change, key={name: item[name] for name in change.key}, item=item)
 

@@ -116,7 +116,7 @@ def load_config(
             )
     key = tuple(key_names or declared.key_names)
     transforms = declared.transforms | table.transforms
-    layout = RowLayout(layout.time_column, layout.delete_column, declared.column_types(key))
+    layout = RowLayout(layout.time_column, layout.delete_column, declared.column_types())
     with naming(path or schema):
         reads_records = any("dynamodb" in references(each) for each in transforms.values())
         flattens = stream.flattens(decoder, reads_records)

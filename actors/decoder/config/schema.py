@@ -1,6 +1,5 @@
 """A Pinot schema: the columns that rows keep, their types, and the primary key."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -45,14 +44,12 @@ class Schema(Struct):
     key_names: list[str] = field(default_factory=list)
     transforms: dict[str, Expression] = field(default_factory=dict)
 
-    def column_types(self, key_names: Sequence[str]) -> tuple[tuple[str, str], ...]:
+    def column_types(self) -> tuple[tuple[str, str], ...]:
         """The type of what each column holds in a row."""
-        types = {}
-        for column in self.columns or []:
-            is_unrounded = column.name in key_names and column.data_type in ("FLOAT", "DOUBLE")
-            data_type = "BIG_DECIMAL" if is_unrounded else column.data_type
-            types[column.name] = data_type if column.single_valued else "JSON"
-        return tuple(types.items())
+        return tuple(
+            (column.name, column.data_type if column.single_valued else "JSON")
+            for column in self.columns or []
+        )
 
 
 def read_schema(document: dict[str, Any], layout: RowLayout) -> Schema:

@@ -49,6 +49,7 @@ class SqliteSink:
             # A key that is only claimed is not stored, so a mistyped --key leaves no trace.
             self._key_names = list(key_names or schema.key_names)
             self._check_key(schema)
+            schema.check_stored_keys()
             self._is_key_stored = bool(schema.key_names)
             self._source_table = schema.source_table
 

@@ -4,6 +4,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 
 from blizzard.actors.decoder.errors import SinkFailed
+from blizzard.wire.dynamodb.columns import KEPT_IN_KEYS
 from blizzard.wire.dynamodb.rows import RowLayout
 
 _BOOKKEEPING = (
@@ -45,7 +46,7 @@ class TableSchema:
         self._database = database
         self._table = table
         self._layout = layout
-        self._types = {name: _SQL_TYPES.get(kind, "") for name, kind in layout.declared}
+        self._types = dict(layout.declared)
         self._overflow_column: str | None = None
         self.source_table: str | None = None
         """The DynamoDB table that this one mirrors, once a record has named it."""
@@ -87,6 +88,31 @@ class TableSchema:
             if name not in self.columns and len(self.columns) < room:
                 self._add_column(self._define_column("attribute", name))
 
+    def check_stored_keys(self) -> None:
+        """Refuse a schema that would turn 17 into "17", or back, and so give a key a second row."""
+        declared = self._declared_types()
+        for index, name in enumerate(sorted(self.key_names)):
+            sql_type = self._sql_type(name)
+            if not sql_type or declared.get(self.columns[name]):
+                continue
+            # Unlike the table, this also has the deleted keys.
+            found = self._database.execute(
+                "select key from _blizzard_keys "
+                "where table_name = ? and (json_type(key, ?) = 'text') != ?",
+                [self._table, f"$[{index}]", sql_type == "varchar"],
+            ).fetchone()
+            if found:
+                raise SinkFailed(
+                    f"the schema's {self._types[name]} would change the keys stored in column "
+                    f"{self.columns[name]!r} of table {self._table!r}, such as {found[0]}; "
+                    "give it a dataType that agrees, or choose another --table"
+                )
+
+    def _declared_types(self) -> dict[str, str]:
+        return dict(
+            self._database.execute("select name, type from pragma_table_info(?)", [self._table])
+        )
+
     def _add_column(self, definition: str) -> None:
         self._database.execute(f"alter table {quote(self._table)} add column {definition}")
 
@@ -124,11 +150,9 @@ class TableSchema:
 
     def _check_types(self) -> None:
         """A column that declares a type would convert the values of any other."""
-        declared = dict(
-            self._database.execute("select name, type from pragma_table_info(?)", [self._table])
-        )
+        declared = self._declared_types()
         for name, column in self.columns.items():
-            if declared.get(column) and declared[column] != self._types.get(name):
+            if declared.get(column) and declared[column] != self._sql_type(name):
                 raise SinkFailed(
                     f"column {column!r} of table {self._table!r} was made {declared[column]} by a "
                     "schema; pass a --schema that agrees, or choose another --table"
@@ -150,7 +174,11 @@ class TableSchema:
     def _define_column(self, role: str, name: str) -> str:
         column = self.columns[name] = self._unused_name(name)
         self._catalogue(role, name, column)
-        return f"{quote(column)} {self._types.get(name, '')}"
+        return f"{quote(column)} {self._sql_type(name)}"
+
+    def _sql_type(self, name: str) -> str:
+        kind = self._types.get(name, "")
+        return "" if name in self.key_names and kind in KEPT_IN_KEYS else _SQL_TYPES.get(kind, "")
 
     def _unused_name(self, name: str) -> str:
         in_use = (self._layout.time_column, self._layout.delete_column, *self.columns.values())
