@@ -107,3 +107,14 @@ def terminate(process):
     process.send_signal(signal.SIGTERM)
     assert process.wait(PATIENCE_SECONDS) == 0, process.log()
     assert "Traceback" not in process.log()
+
+
+def consume(queue, count):
+    """The next `count` bodies, each acknowledged to make room."""
+    bodies = []
+    while len(bodies) < count:
+        messages = queue.dequeue_many(count, wait=PATIENCE_SECONDS)
+        assert messages
+        queue.ack_many(messages)
+        bodies += [message.body for message in messages]
+    return bodies

@@ -1,6 +1,7 @@
 """What the sinks rest on: appended lines, a queue written without `then`, and the extras."""
 
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 import pytest
@@ -9,6 +10,8 @@ from blizzard.actors.decoder.errors import MissingLibrary
 from blizzard.actors.decoder.extras import require_extra
 from blizzard.actors.decoder.line_file import append_lines
 from blizzard.actors.decoder.sinks.queue import QueueSink
+
+from .running import consume
 
 
 @pytest.mark.parametrize(
@@ -34,6 +37,20 @@ def test_a_queue_gets_its_rows_at_the_flush(queue):
     sink.flush()
     sink.flush()
     assert [(row.body, row.key) for row in queue.peek()] == [(b"1", "key"), (b"2", "key")]
+
+
+def test_a_flush_may_be_larger_than_its_queue(queue):
+    queue.configure(max_bytes=1_000)
+    rows, stop = [b"%100d" % number for number in range(20)], Event()
+    sink = QueueSink(queue, lambda change: (change, b""), stop)
+    sink.add(rows)
+    with ThreadPoolExecutor(1) as thread:
+        flush = thread.submit(sink.flush)
+        try:
+            assert consume(queue, len(rows)) == rows
+        finally:
+            stop.set()
+        flush.result()
 
 
 def test_a_missing_library_is_named_with_its_install_command(monkeypatch):

@@ -13,7 +13,7 @@ from support import ROOT, wait_until
 from examples.demo.orders import order_history
 from examples.demo.replay import differences, replay
 
-from .running import body, terminate, tied_history
+from .running import body, consume, terminate, tied_history
 from .samples import record, select_all
 
 BAD = json.dumps(record(image={"n": {"N": "ten"}}), separators=(",", ":"))
@@ -140,6 +140,14 @@ def test_more_rows_than_one_ack_carries_are_split_or_set_aside(source, target, d
     source.enqueue_many([event(6_000), event(6_000), event(10_001), body("k" * 2_000)])
     decoders.drain()
     assert (target.stats()["enqueued"], source.stats()["dead"]) == (12_001, 1)
+
+
+def test_rows_pass_through_a_queue_that_is_smaller_than_a_flush(source, target, decoders):
+    target.configure(max_bytes=500)
+    keys = [f"k{number}" for number in range(20)]
+    source.enqueue_many(map(body, keys))
+    decoders.start()
+    assert [json.loads(row)["id"] for row in consume(target, len(keys))] == keys
 
 
 @pytest.mark.parametrize(

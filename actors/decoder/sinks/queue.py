@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import Event
 
 from blizzard.actors.client.blocking import Queue
@@ -10,7 +11,7 @@ from blizzard.actors.decoder.patience import keep_trying
 from blizzard.wire import limits
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.errors import BlizzardError
+from blizzard.wire.errors import BlizzardError, QueueFull
 
 
 class QueueSink:
@@ -31,19 +32,27 @@ class QueueSink:
         return [(self._queue.name, row) for row in rows]
 
     def flush(self) -> None:
-        if self._pending:
-            keep_trying(self._send, self._stop, f"the queue {self._queue.name}")
+        count = len(self._pending)
+        while self._pending:
+            # So many rows might not fit even in an empty queue, so only a single row waits.
+            send = partial(self._send, count)
+            is_sent = keep_trying(send, self._stop, f"the queue {self._queue.name}")
+            count = min(2 * count if is_sent else count // 2, len(self._pending))
 
     def close(self) -> None:
         """The client belongs to the caller."""
 
-    def _send(self) -> None:
+    def _send(self, count: int) -> bool:
+        """Send the first `count` rows. False means that fewer should be tried."""
         try:
-            self._queue.enqueue_many(self._pending)
+            self._queue.enqueue_many(self._pending[:count])
         except BlizzardError as error:
             del self._pending[: len(error.ids)]
+            if isinstance(error, QueueFull) and count > 1:
+                return False
             raise
-        self._pending = []
+        del self._pending[:count]
+        return True
 
 
 def _item(row: bytes, key: bytes) -> Item:

@@ -15,7 +15,7 @@ from blizzard.actors.client.pacing import is_drained
 from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped, keep_trying
 from blizzard.actors.decoder.sources import Reject
 from blizzard.wire import limits
-from blizzard.wire.errors import BlizzardError, LeaseLost, MessageNotFound
+from blizzard.wire.errors import BlizzardError, LeaseLost, MessageNotFound, QueueFull
 
 _T = TypeVar("_T")
 
@@ -91,15 +91,15 @@ class QueueSource:
             with suppress(LeaseLost):
                 self._patiently(partial(message.reject, reason))
             del self._held[message]
-        for messages, then in _acks(finished):
-            if not (self._may_overtake or self._ack(messages, then)):
+        for group in _acks(finished):
+            if not (self._may_overtake or self._ack(group)):
                 log.warning("lease lost; unacknowledged records will be read again")
                 self._may_overtake = True
-            for message in messages:
-                if self._may_overtake:
-                    # Acknowledging later messages now would put them before the lost ones.
-                    with suppress(LeaseLost):
-                        self._patiently(message.release)
+        for message, _, _ in finished:
+            if message in self._held:
+                # Acknowledging later messages now would put them before the lost ones.
+                with suppress(LeaseLost):
+                    self._patiently(message.release)
                 del self._held[message]
 
     def is_drained(self) -> bool:
@@ -120,11 +120,30 @@ class QueueSource:
                 with suppress(LeaseLost):
                     message.release()
 
-    def _ack(self, messages: list[Message], then: Outgoing) -> bool:
+    def _ack(self, group: Sequence[_Finished]) -> bool:
+        """Acknowledge in order, and say whether every lease was still held."""
+        messages = [each.message for each in group]
+        then = [outgoing for each in group for outgoing in each.then]
+
+        def try_all() -> bool:
+            try:
+                self._queue.ack_many(messages, then)
+            except QueueFull:
+                if len(group) == 1:
+                    raise
+                return False
+            return True
+
         try:
-            self._patiently(lambda: self._queue.ack_many(messages, then))
+            is_acked = self._patiently(try_all)
         except LeaseLost:
             return False
+        if not is_acked:
+            # So many rows might not fit even in an empty queue.
+            half = len(group) // 2
+            return self._ack(group[:half]) and self._ack(group[half:])
+        for message in messages:
+            del self._held[message]
         return True
 
     def _wait_for_earlier_messages(self) -> None:
@@ -167,17 +186,16 @@ def _fits_one_ack(count: int, size: int) -> bool:
     return count <= limits.THEN_MESSAGES_MAX and size <= _THEN_BYTES_MAX
 
 
-def _acks(finished: Sequence[_Finished]) -> Iterator[tuple[list[Message], Outgoing]]:
-    messages: list[Message] = []
-    then: Outgoing = []
-    size = 0
+def _acks(finished: Sequence[_Finished]) -> Iterator[list[_Finished]]:
+    group: list[_Finished] = []
+    count = size = 0
     for each in finished:
-        fits = _fits_one_ack(len(then) + len(each.then), size + each.size)
-        if not fits or len(messages) == limits.SETTLEMENTS_MAX:
-            yield messages, then
-            messages, then, size = [], [], 0
-        messages.append(each.message)
-        then += each.then
+        fits = _fits_one_ack(count + len(each.then), size + each.size)
+        if not fits or len(group) == limits.SETTLEMENTS_MAX:
+            yield group
+            group, count, size = [], 0, 0
+        group.append(each)
+        count += len(each.then)
         size += each.size
-    if messages:
-        yield messages, then
+    if group:
+        yield group
