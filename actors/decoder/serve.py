@@ -24,7 +24,11 @@ from blizzard.actors.decoder.sinks.lines import LinesSink
 from blizzard.actors.decoder.sinks.queue import QueueSink
 from blizzard.actors.decoder.sinks.sqlite import SqliteSink
 from blizzard.actors.decoder.sources import Source
-from blizzard.actors.decoder.sources.positions import Positions, forget_dropped_tables
+from blizzard.actors.decoder.sources.positions import (
+    Positions,
+    forget_dropped_tables,
+    forget_if_dropped,
+)
 from blizzard.actors.decoder.sources.queue import QueueSource
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.shards import ShardedStream, ShardSource
@@ -106,6 +110,9 @@ class _Parts:
         config, options = self._config, self._options
         if options.sqlite:
             forget_dropped_tables(options.sqlite)
+            if options.positions:
+                destination = self._destination(options.positions)
+                forget_if_dropped(options.positions, destination, options.sqlite, self._table)
             return SqliteSink(options.sqlite, self._table, config.layout, config.key_names)
         if options.jsonl:
             return LinesSink(options.jsonl, config.encode)
@@ -184,26 +191,34 @@ class _Parts:
 
     def _positions(self) -> Positions:
         options = self._options
-        [destination] = [
-            f"{kind} {name}"
-            for kind, name in (
-                ("table", options.sqlite and self._table.lower()),
-                ("file", options.jsonl and options.jsonl.name),
-                ("queue", options.to_queue),
-                ("topic", options.to_topic),
-            )
-            if name
-        ]
-        reader = f"{self._stream_type} {self._topic} to {destination}"
-        if options.sqlite and not options.positions:
-            return Positions(options.sqlite, reader, self._stop, self._table)
-        return Positions(options.positions or self._beside_output(".positions"), reader, self._stop)
+        path = options.positions or options.sqlite or self._beside_output(".positions")
+        reader = f"{self._stream_type} {self._topic} to {self._destination(path)}"
+        return Positions(path, reader, self._stop, self._table if path == options.sqlite else None)
+
+    def _destination(self, positions: Path) -> str:
+        """What tells this output from others whose positions are in the same file."""
+        options = self._options
+        if options.sqlite:
+            table = f"table {self._table.lower()}"
+            if options.sqlite.resolve() == positions.resolve():
+                return table
+            return f"{table} in {_seen_from(positions, options.sqlite)}"
+        if options.jsonl:
+            return f"file {_seen_from(positions, options.jsonl)}"
+        return f"queue {options.to_queue}" if options.to_queue else f"topic {options.to_topic}"
 
     def _beside_output(self, suffix: str) -> Path:
         output = self._options.sqlite or self._options.jsonl
         if output is None or output == STANDARD_OUTPUT or not output.is_file():
             output = self._config.path
         return output.with_name(output.name + suffix)
+
+
+def _seen_from(positions: Path, output: Path) -> str:
+    """A relative path, so that the two files can be moved together."""
+    if output == STANDARD_OUTPUT or (output.exists() and not output.is_file()):
+        return str(output)  # A pipe's real path may change with each run.
+    return os.path.relpath(output.parent.resolve() / output.name, positions.parent.resolve())
 
 
 def _table_name(topic: str) -> str:

@@ -117,6 +117,21 @@ def test_a_position_that_is_gone_goes_on_from_the_oldest_record(kafka, topic, de
     assert list(decoders.values()) == ["a", "b", "c", "d"]
 
 
+def test_a_positions_file_tells_outputs_apart_and_follows_a_dropped_table(kafka, topic, decoders):
+    kafka.send(topic, [("a", body("a"))])
+    decoders.options = ["--positions", decoders.directory / "positions"]
+    for folder in (decoders.directory / "one", decoders.directory / "two"):
+        folder.mkdir()
+        for sink in (["--jsonl", folder / "rows"], ["--sqlite", folder / "db", "--table", "t"]):
+            decoders.sink = sink
+            assert '"records": 1' in decoders.drain().stderr
+    with closing(sqlite3.connect(folder / "db")) as database:
+        database.execute("drop table t")
+    assert '"records": 1' in decoders.drain().stderr
+    decoders.sink[1] = folder / "../one/db"
+    assert '"records": 0' in decoders.drain().stderr
+
+
 def test_a_start_at_the_end_is_kept_across_a_kill(kafka, topic, decoders):
     decoders.configure("kafka", topic, stream={"broker.list": kafka.address})
     kafka.send(topic, [("old", body("old"))])

@@ -39,6 +39,32 @@ def forget_dropped_tables(path: Path) -> None:
         )
 
 
+def forget_if_dropped(path: Path, destination: str, output: Path, table: str) -> None:
+    """Like `forget_dropped_tables`, for positions in `path` whose table is in another file."""
+    if not path.is_file():
+        return
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database,
+        database,
+    ):
+        # The lock comes first, so that no decoder saves a position between the look and the delete.
+        database.execute("begin immediate")
+        if not _has_table(output, table):
+            ending = f" to {destination}"
+            database.execute(
+                "delete from _blizzard_positions where substr(reader, ?) = ?",
+                [-len(ending), ending],
+            )
+
+
+def _has_table(path: Path, table: str) -> bool:
+    if not path.is_file():
+        return False
+    with closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS)) as database:
+        return bool(database.execute("select 1 from pragma_table_info(?)", [table]).fetchall())
+
+
 class Positions:
     """The positions of one `reader`: one stream on its way to one destination.
 
