@@ -9,11 +9,12 @@ from typing import Generic
 import structlog
 
 from blizzard.actors.decoder.config import StreamConfig
+from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped
 from blizzard.actors.decoder.sinks import Sink
 from blizzard.actors.decoder.sources import D, Reject, Source
 from blizzard.wire.dynamodb.changes import Change
-from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.dynamodb.errors import MalformedRecord, WrongKey
 from blizzard.wire.dynamodb.records import split_records
 from blizzard.wire.limits import MIB
 
@@ -29,10 +30,14 @@ log = structlog.get_logger()
 class Decoder(Generic[D]):
     """Moves changes from a source to a sink. A crash at any point repeats work and loses none."""
 
-    def __init__(self, config: StreamConfig, source: Source[D], sink: Sink) -> None:
+    def __init__(
+        self, config: StreamConfig, source: Source[D], sink: Sink, *, is_key_known: bool = False
+    ) -> None:
+        """`is_key_known` says that records have fitted the config's key in an earlier run."""
         self._config = config
         self._source = source
         self._sink = sink
+        self._is_key_known = is_key_known or config.shaper.key_is_computed
         self._flush_rows = min(config.flush_rows or _PENDING_ROWS_MAX, _PENDING_ROWS_MAX)
         self._flush_at: float | None = None
         self._pending_rows = self._pending_rejects = self._pending_bytes = 0
@@ -80,6 +85,8 @@ class Decoder(Generic[D]):
     def _add(self, changes: list[Change]) -> None:
         self._sink.add(changes)
         self._pending_rows += len(changes)
+        if changes:
+            self._is_key_known = True
 
     def _salvage(self, whole: Reject) -> list[Reject]:
         """Give the sink a bad message's good records, and return the rest."""
@@ -94,6 +101,9 @@ class Decoder(Generic[D]):
             try:
                 self._add(self._config.shaper.decode(record))
             except MalformedRecord as error:
+                if isinstance(error, WrongKey) and not self._is_key_known:
+                    # Rejecting the record instead would go on to reject the whole stream.
+                    raise BadConfig(f"the first record does not fit: {error}") from None
                 rejects.append(Reject(record, f"record {number}: {error}"))
         return [whole] if len(rejects) == len(records) else rejects
 

@@ -69,7 +69,9 @@ def serve_decoder(config: StreamConfig, options: Options) -> None:
         parts = _Parts(config, options, stop, resources)
         sink = resources.enter_context(closing(parts.open_sink()))
         source = resources.enter_context(closing(parts.open_source(sink)))
-        Decoder(config, source, sink).run(stop, until_idle=options.until_idle)
+        is_key_known = isinstance(sink, SqliteSink) and sink.is_key_stored
+        decoder = Decoder(config, source, sink, is_key_known=is_key_known)
+        decoder.run(stop, until_idle=options.until_idle)
 
 
 def _stop_on_signals() -> Event:

@@ -150,6 +150,28 @@ def test_rows_pass_through_a_queue_that_is_smaller_than_a_flush(source, target, 
     assert [json.loads(row)["id"] for row in consume(target, len(keys))] == keys
 
 
+@pytest.mark.parametrize("message", [body("a"), '{"Item": {"id": {"S": "a"}}}'])
+def test_a_mistyped_key_stops_the_decoder_and_rejects_nothing(source, target, decoders, message):
+    source.enqueue(message)
+    decoders.options += ["--key", "typo"]
+    for sink in (decoders.sink, ["--sqlite", decoders.database]):
+        decoders.sink = sink
+        result = decoders.run()
+        assert result.returncode == 1 and "--key" in result.stderr
+        assert (counts(source), source.stats()["dead"]) == ((1, 0), 0)
+
+
+def test_a_stray_key_is_only_a_bad_record_once_the_key_has_fitted(source, decoders):
+    stray = json.dumps(record(Keys={"sku": {"S": "a"}}))
+    decoders.options += ["--key", "id"]
+    # The last run has only the stray, but its table has a key by then.
+    runs = [(["--jsonl", "-"], [body("a")]), (decoders.sink, [body("a")]), (decoders.sink, [])]
+    for sink, good in runs:
+        decoders.sink = sink
+        source.enqueue_many([*good, stray, '{"Item": {"sku": {"S": "a"}}}'])
+        assert '"rejected": 2' in decoders.drain().stderr
+
+
 @pytest.mark.parametrize(
     ("stream_type", "sink", "complaint"),
     [

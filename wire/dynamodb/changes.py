@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blizzard.wire.dynamodb.attributes import Item
-from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.dynamodb.errors import WrongKey
 
 _TABLE_ARN = re.compile(r"arn:[^:]*:dynamodb:[^:]*:[^:]*:table/([^/]+)")
 
@@ -38,7 +38,7 @@ class Change(Struct, gc=False):
         """The same change, with these attributes of its item as the key."""
         for name in names:
             if self.item.get(name) is None:
-                raise MalformedRecord(f"the item lacks the key attribute {name!r}; check --key")
+                raise WrongKey(f"the item lacks the key attribute {name!r}; check --key")
         return replace(self, key={name: self.item[name] for name in names})
 
 

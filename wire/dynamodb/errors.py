@@ -13,6 +13,10 @@ class NotJson(MalformedRecord):
     """The input is not JSON."""
 
 
+class WrongKey(MalformedRecord):
+    """The record does not have the key attributes that were asked for."""
+
+
 class MalformedMember(MalformedRecord):
     """One of several records is wrong. They are counted from 1."""
 

@@ -34,7 +34,7 @@ class Shaper:
         self._transforms = _in_order_of_need(transforms)
         self._columns = columns
         self._flattens = flattens
-        self._key_is_computed = any(name in transforms for name in key_names)
+        self.key_is_computed = any(name in transforms for name in key_names)
 
     def decode(self, text: bytes | str) -> list[Change]:
         changes = decode_changes(text)
@@ -52,7 +52,7 @@ class Shaper:
     def _shape(self, change: Change, record: Item) -> Change:
         if self._transforms:
             change = replace(change, item=self._transformed(change, record))
-        if self._key_is_computed or (self._key_names and not change.key):
+        if self.key_is_computed or (self._key_names and not change.key):
             change = change.keyed_by(self._key_names)
         if self._columns is None:
             return change

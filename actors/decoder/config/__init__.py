@@ -12,7 +12,7 @@ from blizzard.actors.decoder.config.schema import Schema, read_schema
 from blizzard.actors.decoder.config.table import Table, read_table
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.wire.dynamodb.changes import Change
-from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.dynamodb.errors import WrongKey
 from blizzard.wire.dynamodb.rows import RowLayout, encode_json
 from blizzard.wire.dynamodb.shaping import Shaper
 from blizzard.wire.dynamodb.transforms import references
@@ -79,7 +79,7 @@ class StreamConfig:
     def check_key(self, change: Change) -> None:
         """Refuse a record whose key attributes are not those in `key_names`."""
         if self.key_names and change.key.keys() != set(self.key_names):
-            raise MalformedRecord(
+            raise WrongKey(
                 f"its key is ({', '.join(change.key)}), not ({', '.join(self.key_names)}); "
                 "check --key and the schema's primaryKeyColumns"
             )

@@ -50,12 +50,12 @@ class SqliteSink:
             self._key_names = list(key_names or schema.key_names)
             self._check_key(schema)
             schema.check_stored_keys()
-            self._is_key_stored = bool(schema.key_names)
+            self.is_key_stored = bool(schema.key_names)
             self._source_table = schema.source_table
 
     def add(self, changes: Sequence[Change]) -> None:
         names_first_source = not self._source_table and any(change.table for change in changes)
-        if changes and (names_first_source or not self._is_key_stored):
+        if changes and (names_first_source or not self.is_key_stored):
             self._claim(changes)
         self._pending += self._admit(changes, self._key_names, self._source_table)
 
@@ -108,7 +108,7 @@ class SqliteSink:
                 schema.set_key(key_names)
             if source and not schema.source_table:
                 schema.set_source_table(source)
-        self._key_names, self._source_table, self._is_key_stored = key_names, source, True
+        self._key_names, self._source_table, self.is_key_stored = key_names, source, True
 
     def _admit(
         self, changes: Sequence[Change], key_names: Sequence[str], source_table: str | None
