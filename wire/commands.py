@@ -106,7 +106,9 @@ class Purge(Sweep, frozen=True):
 
 
 class Redrive(Sweep, frozen=True):
-    pass
+    """It sweeps a chosen dead queue, and then `next` turns to `<queue>.dead` by setting `twin`."""
+
+    twin: bool = False
 
 
 Command = (

@@ -51,7 +51,7 @@ class BaseClient:
         self, kind: type[commands.Abandon | commands.Purge | commands.Redrive], queue: str
     ) -> Iterator[Write]:
         """The steps of a command over a whole queue. The caller waits for each in turn."""
-        bounds: list[int] | None = []
+        bounds: list[Any] | None = []
         while bounds is not None:
             step = self._command(kind(queue, *bounds))
             yield step

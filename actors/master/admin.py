@@ -100,8 +100,13 @@ class Admin:
     def _sweep(self, command: commands.Sweep) -> tuple[records.Action | None, Any]:
         queue = self._state.queue_named(command.queue)
         home = queue.ledger.source or queue.ledger.id
+        following: tuple[int, ...] | None = None
         if isinstance(command, commands.Redrive) and queue.ledger.dead:
-            queue = self._state.dead_queue_of(queue.ledger)
+            twin = self._state.queues[queue.ledger.dead]
+            queue = twin if command.twin else self._state.dead_queue_of(queue.ledger)
+            # The twin is last, so that a letter that fails again at once is not swept twice.
+            if queue is not twin and twin.ledger.unfinished:
+                following = (0, twin.ledger.next_position, True)
         # What arrives after the first step is left alone, or a busy queue's sweep would never end.
         end = min(command.end, queue.ledger.next_position)
         runs = list(islice(queue.overlapping(command.start, end), _RUNS_A_STEP))
@@ -109,9 +114,13 @@ class Admin:
         if isinstance(command, commands.Redrive) and not queue.ledger.source:
             # A chosen dead queue may serve others too.
             chosen = [(position, run) for position, run in chosen if run.dead_from == home]
+        if len(runs) == _RUNS_A_STEP:
+            following = (runs[-1][0] + runs[-1][1].count, end)
+            if isinstance(command, commands.Redrive):
+                following += (command.twin,)
         answer = {
             "messages": [(*queue.id_of(position, run), run.count) for position, run in chosen],
-            "next": (runs[-1][0] + runs[-1][1].count, end) if len(runs) == _RUNS_A_STEP else None,
+            "next": following,
         }
         ranges = tuple((position, run.count) for position, run in chosen)
         if isinstance(command, commands.Redrive):

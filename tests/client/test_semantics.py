@@ -90,6 +90,16 @@ def test_failures_back_off_then_dead_letter_with_the_reason_and_redrive(shared_c
     ]
 
 
+def test_redrive_moves_all_that_dead_counts(shared_client, queue):
+    chosen = shared_client.create_queue(f"{queue.name}-failed")
+    queue.configure(dead_queue=chosen.name)
+    queue.enqueue(b"chosen")
+    queue.dequeue().reject("no")
+    shared_client.queue(f"{queue.name}.dead").enqueue(b"twin")
+    assert (queue.stats()["dead"], queue.redrive(), queue.stats()["dead"]) == (2, 2, 0)
+    assert drain(queue) == [b"chosen", b"twin"]
+
+
 def test_track_tells_every_state_apart_and_refuses_an_id_never_sent(shared_client, queue):
     ids = queue.enqueue_many([b"done", b"rejected", b"leased", b"cancelled", b"ready"])
     done, rejected, _ = queue.dequeue_many(3, lease=600)

@@ -81,6 +81,19 @@ def test_redrive_takes_back_only_the_queues_own_letters():
     assert (desk.track(ours), desk.track(theirs)) == ("ready", "dead")
 
 
+def test_redrive_steps_through_the_chosen_queue_and_then_the_twin(monkeypatch):
+    monkeypatch.setattr("blizzard.actors.master.admin._RUNS_A_STEP", 2)
+    desk = Desk()
+    ids = [bury(desk) for _ in range(3)]
+    desk.command(commands.CreateQueue("failed", {}))
+    desk.command(commands.Configure("q", {"dead_queue": "failed"}))
+    ids += [bury(desk) for _ in range(3)]
+    bounds = ()
+    while bounds is not None:
+        bounds = desk.command(commands.Redrive("q", *bounds))["next"]
+    assert [desk.track(id) for id in ids] == ["ready"] * 6
+
+
 def test_a_letters_retention_counts_from_its_move():
     desk = with_dead_queue(target={"retention": 60})
     id = desk.enqueue()

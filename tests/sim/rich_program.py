@@ -1,6 +1,7 @@
 """A program that also uses keys, times, dedup ids, fixed leases, dead queues and tracking."""
 
 from collections.abc import Callable
+from typing import Any
 
 from blizzard.wire.batch import Options
 from blizzard.wire.commands import Cancel, Redrive, Revoke
@@ -98,7 +99,13 @@ class RichProgram(Program):
             self.client.order("revoke", Revoke(parse_message_id(id)))
 
     def _redrive(self) -> None:
-        self.client.order("redrive", Redrive(self._random.choice(self._queues)))
+        queue = self._random.choice(self._queues)
+
+        def go_on(answer: Any, error: BlizzardError | None) -> None:
+            if error is None and answer["next"] and not (self._ended or self._workload.stopping):
+                self.client.order("redrive", Redrive(queue, *answer["next"]), go_on)
+
+        self.client.order("redrive", Redrive(queue), go_on)
 
     def _track(self) -> None:
         if known := self._workload.known[-40:]:
