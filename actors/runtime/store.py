@@ -2,8 +2,9 @@
 
 import logging
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -17,6 +18,7 @@ logging.getLogger("sqlitedict").setLevel(logging.CRITICAL)
 
 # Even opening the store writes a little. These say that the disk refused, not that data is bad.
 _CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_CANTOPEN")
+_ROWS_A_STATEMENT = 64
 
 
 class StoreDamaged(BlizzardError):
@@ -53,14 +55,13 @@ class SqliteStore:
         return saved
 
     def save(self, changes: Mapping[str, bytes | None]) -> None:
+        items = list(changes.items())
         with self._transaction() as rows:
-            for key, value in changes.items():
-                # Each statement is awaited: a failure would otherwise surface after the commit.
-                if value is None:
-                    rows.conn.select_one("DELETE FROM pages WHERE key = ?", (key,))
-                else:
-                    row = (key, _checksum(key, value) + value)
-                    rows.conn.select_one("REPLACE INTO pages (key, value) VALUES (?, ?)", row)
+            # Many rows a statement, since each hands the GIL to sqlitedict's thread and back.
+            for start in range(0, len(items), _ROWS_A_STATEMENT):
+                for statement in _statements(items[start : start + _ROWS_A_STATEMENT]):
+                    # Each is awaited: a failure would otherwise surface after the commit.
+                    rows.conn.select_one(*statement)
 
     def clear(self) -> None:
         self.close()
@@ -120,6 +121,16 @@ class SqliteStore:
                 with suppress(sqlite3.Error):
                     self._rows.conn.select_one("ROLLBACK")
             raise OSError(f"cannot write {self._path}: {error}") from None
+
+
+def _statements(changes: list[tuple[str, bytes | None]]) -> Iterator[tuple[str, Sequence[object]]]:
+    if gone := [key for key, value in changes if value is None]:
+        yield f"DELETE FROM pages WHERE key IN ({','.join('?' * len(gone))})", gone
+    if kept := [
+        (key, _checksum(key, value) + value) for key, value in changes if value is not None
+    ]:
+        places = ",".join(["(?,?)"] * len(kept))
+        yield f"REPLACE INTO pages (key, value) VALUES {places}", list(chain.from_iterable(kept))
 
 
 def _checksum(key: str, value: bytes) -> bytes:

@@ -8,7 +8,7 @@ import pytest
 
 from blizzard.actors.runtime.store import SqliteStore, StoreDamaged
 
-PAGES = {f"page#{number}": Random(number).randbytes(300) for number in range(40)}
+PAGES = {f"page#{number}": Random(number).randbytes(300) for number in range(150)}
 
 
 @pytest.fixture
