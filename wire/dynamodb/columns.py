@@ -48,7 +48,9 @@ class Column(Struct, frozen=True):
         converted = self.convert(value)
         if converted is value or self.data_type in KEPT_IN_KEYS or not self.single_valued:
             return value
-        if as_text(converted) != as_text(value):
+        # A number has one spelling, so its text loses nothing.
+        is_spelt_out = type(converted) is str and value is not None
+        if not is_spelt_out and as_text(converted) != as_text(value):
             raise MalformedRecord(
                 f"attribute {self.name!r}: as the schema's {self.data_type}, the key "
                 f"{reprlib.repr(value)} would be the same as {reprlib.repr(converted)}; "

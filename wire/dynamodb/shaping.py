@@ -56,13 +56,13 @@ class Shaper:
             change = change.keyed_by(self._key_names)
         if self._columns is None:
             return change
-        item = change.key.copy()
+        key, item = change.key.copy(), change.key.copy()
         for column in self._columns:
-            if column.name in change.key:
-                item[column.name] = column.convert_key(change.key[column.name])
+            if column.name in key:
+                key[column.name] = item[column.name] = column.convert_key(key[column.name])
             elif (value := column.convert(change.item.get(column.name))) is not None:
                 item[column.name] = value
-        return replace(change, key={name: item[name] for name in change.key}, item=item)
+        return replace(change, key=key, item=item)
 
     def _transformed(self, change: Change, record: Item) -> Item:
         item = change.item.copy() if self._flattens else change.key.copy()
