@@ -2,6 +2,7 @@
 
 import logging
 import sqlite3
+from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -102,7 +103,8 @@ class SqliteStore:
             (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
             if finding != "ok":
                 raise sqlite3.DatabaseError(finding)
-            connection.execute("SELECT key FROM pages").fetchall()
+            # From the table itself, as sqlitedict will: the index has its own copy of each key.
+            deque(connection.execute("SELECT key, value FROM pages ORDER BY rowid"), maxlen=0)
         except UnicodeDecodeError as error:
             raise sqlite3.DatabaseError(error) from None
         finally:

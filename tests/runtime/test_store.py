@@ -1,5 +1,6 @@
 """The checkpoint store, on real SQLite."""
 
+import re
 import sqlite3
 from contextlib import closing
 from random import Random
@@ -71,6 +72,21 @@ def test_flipped_bit_is_damage_or_harmless(path):
         except StoreDamaged:
             reported += 1
     assert reported
+
+
+def test_a_key_that_is_no_longer_text_is_damage_in_the_table_or_its_index(path):
+    sound = path.read_bytes()
+    offsets = [match.start() for match in re.finditer(b"page#149", sound)]
+    assert len(offsets) == 2
+    outcomes = []
+    for offset in offsets:
+        path.write_bytes(sound[:offset] + b"\xff" + sound[offset + 1 :])
+        try:
+            outcomes.append(load(path) == PAGES)
+        except StoreDamaged:
+            outcomes.append("damaged")
+    assert "damaged" in outcomes
+    assert False not in outcomes
 
 
 @pytest.mark.parametrize("harm", [lambda data: data[:5000], lambda data: b"not SQLite" * 500])
