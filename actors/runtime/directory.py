@@ -76,6 +76,8 @@ def open_identity(disk: Disk, where: str, role: str, random: Random) -> Identity
     """The directory's identity, which is made up if the directory is empty."""
     names = set(disk.names()) - {IDENTITY_FILE + _UNFINISHED, _ADDRESS_FILE, "lost+found"}
     if IDENTITY_FILE in names:
+        # Its writer may have been killed before the sync, and no other file may outlast it.
+        disk.sync_names()
         return read_identity(disk, where, role)
     if names:
         raise CannotStart(

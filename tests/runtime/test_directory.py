@@ -1,6 +1,7 @@
 """A directory has one user, one identity and one format."""
 
 import itertools
+from contextlib import suppress
 from random import Random
 
 import pytest
@@ -81,3 +82,16 @@ def test_power_cut_at_any_step_of_the_first_start(luck):
             assert identity_of(disk).role == "node"
     disk.cut_power(Random(0), luck)
     assert identity_of(disk, seed=1).id == made.id
+
+
+def test_an_identity_whose_writer_was_killed_is_durable_before_anything_else_is_written():
+    for steps, seed in itertools.product(range(8), range(20)):
+        disk = SimDisk()
+        disk.fuse.light(steps)
+        with suppress(Crash):
+            identity_of(disk)
+        disk.fuse.put_out()
+        identity = identity_of(disk)
+        disk.allocate("reserve", 1)
+        disk.cut_power(Random(seed), luck=0.5)
+        assert identity_of(disk, seed=1) == identity
