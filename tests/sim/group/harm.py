@@ -35,6 +35,8 @@ class GroupHarm:
         self._world = cluster.world
         self._random = cluster.world.random
         self._restored: dict[MemberMachine, _Restored] = {}
+        self._reached: dict[MemberMachine, Stamp] = {}
+        """How far each had come before it was last restored."""
         self._led_last: MemberMachine | None = None
         self._healed = False
         cluster.watchers.append(self._watch_restored)
@@ -102,6 +104,8 @@ class GroupHarm:
         From then on they reach etcd, so it is up to the master to make none.
         """
         if member not in self._restored:
+            if not member.state.is_empty:
+                self._reached[member] = member.state.stamp
             return
         if self._cluster.is_listed(member):
             del self._restored[member]
@@ -115,7 +119,7 @@ class GroupHarm:
             is_warned = now - told.canvassed_at < _CANVASS_FRESH_SECONDS or not all(
                 map(state.has_history, told.seen)
             )
-            is_behind = not self._cluster.audit.holds_all(member)
+            is_behind = self._is_behind(member)
             member.registry.loses_swaps = is_behind and not is_warned
             self._world.counts["restored masters warned"] += is_behind and is_warned
         listed, position = self._listed_ids(), (state.root.epoch, state.root.index)
@@ -126,6 +130,13 @@ class GroupHarm:
                 case Received(message=Canvass(seat, epoch, index)) if seat.id in listed:
                     if seat.id != member.id and (epoch, index) > position:
                         told.canvassed_at = now
+
+    def _is_behind(self, member: MemberMachine) -> bool:
+        """A leader may yet confirm whatever this master reported as synced before the restore."""
+        reached = self._reached.get(member)
+        has_forgotten = reached is not None and not member.state.has_history(reached)
+        is_counted_on = any(each.leads for each in self._cluster.members if each is not member)
+        return (has_forgotten and is_counted_on) or not self._cluster.audit.holds_all(member)
 
     def _lose_roll(self) -> bool:
         # With no roll, a master that has never seen one would found a group of its own.
