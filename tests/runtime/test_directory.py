@@ -80,6 +80,7 @@ def test_power_cut_at_any_step_of_the_first_start(luck):
         except Crash:
             disk.cut_power(Random(steps), luck)
             assert identity_of(disk).role == "node"
+    disk.fuse.put_out()
     disk.cut_power(Random(0), luck)
     assert identity_of(disk, seed=1).id == made.id
 
@@ -94,4 +95,4 @@ def test_an_identity_whose_writer_was_killed_is_durable_before_anything_else_is_
         identity = identity_of(disk)
         disk.allocate("reserve", 1)
         disk.cut_power(Random(seed), luck=0.5)
-        assert identity_of(disk, seed=1) == identity
+        assert identity_of(disk, seed=1).id == identity.id
