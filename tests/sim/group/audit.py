@@ -85,7 +85,7 @@ def group_flaws(cluster: "GroupCluster") -> Iterator[str]:
     for member in cluster.members:
         if not cluster.is_listed(member):
             yield f"{member.name} is not in sync, and etcd holds {cluster.etcd.roll}"
-        elif member.state.root.index != leader.state.root.index:
+        elif member.state.is_empty or member.state.stamp != leader.state.stamp:
             yield f"{member.name} is not level with {leader.name}"
         elif member is not leader:
             _require_same(leader, member)
