@@ -7,11 +7,11 @@ from msgspec import field
 from blizzard.wire.values import NUMBER_MAX, Label, Number, Place, Seconds, Settlement, Value
 
 
-class _Command(Value, frozen=True, tag=True):
-    pass
+class _Command(Value, frozen=True):
+    """Encoded as an array that starts with its tag. A released tag never changes."""
 
 
-class CreateQueue(_Command, frozen=True):
+class CreateQueue(_Command, frozen=True, tag="CreateQueue"):
     """`metadata` is text to keep with the queue. An existing queue keeps its own."""
 
     queue: Label
@@ -19,7 +19,7 @@ class CreateQueue(_Command, frozen=True):
     metadata: dict[Label, str] = field(default_factory=dict)
 
 
-class Configure(_Command, frozen=True):
+class Configure(_Command, frozen=True, tag="Configure"):
     """Changes nothing unless the metadata is as `expected`. In both, None is an absent key."""
 
     queue: Label
@@ -28,34 +28,34 @@ class Configure(_Command, frozen=True):
     expected: dict[Label, str | None] = field(default_factory=dict)
 
 
-class Pause(_Command, frozen=True):
+class Pause(_Command, frozen=True, tag="Pause"):
     queue: Label
     paused: bool
 
 
-class DeleteQueue(_Command, frozen=True):
+class DeleteQueue(_Command, frozen=True, tag="DeleteQueue"):
     queue: Label
 
 
-class Retire(_Command, frozen=True):
+class Retire(_Command, frozen=True, tag="Retire"):
     """`node` is an id or an address. The answer is the id."""
 
     node: Label
 
 
-class Cancel(_Command, frozen=True):
+class Cancel(_Command, frozen=True, tag="Cancel"):
     """The answer says whether the message was waiting."""
 
     message: Place
 
 
-class Revoke(_Command, frozen=True):
+class Revoke(_Command, frozen=True, tag="Revoke"):
     """The answer says whether the message was held."""
 
     message: Place
 
 
-class Settle(_Command, frozen=True):
+class Settle(_Command, frozen=True, tag="Settle"):
     """Settles each message that can be. The answer has a `Standing` for each, in order.
 
     With `late`, an ack also finishes a message that has come back, unless it was leased again.
@@ -68,7 +68,7 @@ class Settle(_Command, frozen=True):
     hold_max: Seconds = 0.0
 
 
-class StartMove(_Command, frozen=True):
+class StartMove(_Command, frozen=True, tag="StartMove"):
     """The master moves the queue's messages to `target`, or else each to where it was given up on.
 
     `rate` is messages a second, or 0 for no limit. The answer is the move's id.
@@ -79,7 +79,7 @@ class StartMove(_Command, frozen=True):
     rate: Number = 0
 
 
-class StopMove(_Command, frozen=True):
+class StopMove(_Command, frozen=True, tag="StopMove"):
     """The answer is how many messages it moved, or None if it is not running."""
 
     queue: Label
@@ -97,15 +97,15 @@ class Sweep(_Command, frozen=True):
     end: Number = NUMBER_MAX
 
 
-class Abandon(Sweep, frozen=True):
+class Abandon(Sweep, frozen=True, tag="Abandon"):
     pass
 
 
-class Purge(Sweep, frozen=True):
+class Purge(Sweep, frozen=True, tag="Purge"):
     pass
 
 
-class Redrive(Sweep, frozen=True):
+class Redrive(Sweep, frozen=True, tag="Redrive"):
     """It sweeps a chosen dead queue, and then `next` turns to `<queue>.dead` by setting `twin`."""
 
     twin: bool = False

@@ -1,4 +1,4 @@
-"""The errors a caller can meet. A class's name is also its code on the wire."""
+"""The errors a caller can meet. Their names are public, and are also their codes on the wire."""
 
 from collections.abc import Sequence
 

@@ -16,7 +16,7 @@ class Seat(Value, frozen=True):
         return b"%016x" % self.boot
 
 
-class Follow(Message, frozen=True):
+class Follow(Message, frozen=True, tag="Follow"):
     """A standby has synced its log up to `position`.
 
     While it copies the snapshot that ends at index `snapshot`, it has `parts` of it.
@@ -29,14 +29,14 @@ class Follow(Message, frozen=True):
     parts: Number = 0
 
 
-class Shipment(Message, frozen=True):
+class Shipment(Message, frozen=True, tag="Shipment"):
     """Published under a standby's topic, with the next groups of the log, if there are any."""
 
     epoch: Number
     time_ms: Number
 
 
-class SnapshotPart(Message, frozen=True):
+class SnapshotPart(Message, frozen=True, tag="SnapshotPart"):
     """Comes with some of the pages of the leader's state as it was at `position`."""
 
     epoch: Number
@@ -45,7 +45,7 @@ class SnapshotPart(Message, frozen=True):
     count: Number
 
 
-class Canvass(Message, frozen=True):
+class Canvass(Message, frozen=True, tag="Canvass"):
     """Nobody leads, and the sender could. Its log ends at `epoch` and `index`."""
 
     seat: Seat

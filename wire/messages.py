@@ -24,8 +24,8 @@ from blizzard.wire.values import (
 )
 
 
-class Message(Value, frozen=True, tag=True):
-    """Encoded as an array that starts with the class's name."""
+class Message(Value, frozen=True):
+    """Encoded as an array that starts with its tag. A released tag never changes."""
 
 
 class Request(Message, frozen=True):
@@ -41,7 +41,7 @@ class Reply(Message, frozen=True):
 # Client to master
 
 
-class Hello(Request, frozen=True):
+class Hello(Request, frozen=True, tag="Hello"):
     name: Label
 
 
@@ -49,7 +49,7 @@ class SessionRequest(Request, frozen=True):
     session: Number
 
 
-class Ping(SessionRequest, frozen=True):
+class Ping(SessionRequest, frozen=True, tag="Ping"):
     """`slots` has, for each lease slot, the lowest request wanted and the last lease taken."""
 
     keep_from: Number
@@ -58,7 +58,7 @@ class Ping(SessionRequest, frozen=True):
     """Ends the session."""
 
 
-class Reserve(SessionRequest, frozen=True):
+class Reserve(SessionRequest, frozen=True, tag="Reserve"):
     """Asks for nodes and for `ids` more batch ids, and gives up unused ids below `keep_from`."""
 
     queue: Label
@@ -68,7 +68,7 @@ class Reserve(SessionRequest, frozen=True):
     size: Number = 0
 
 
-class Commit(SessionRequest, frozen=True):
+class Commit(SessionRequest, frozen=True, tag="Commit"):
     """One atomic change. `floor` is the lowest sequence that the client still awaits.
 
     With `needs`, it takes effect only if the commit with that sequence did.
@@ -82,7 +82,7 @@ class Commit(SessionRequest, frozen=True):
     command: Command | None = None
 
 
-class Lease(SessionRequest, frozen=True):
+class Lease(SessionRequest, frozen=True, tag="Lease"):
     """A slot carries one request at a time. `taken` is the last lease accepted through it."""
 
     slot: Annotated[int, Meta(ge=0, lt=limits.LEASE_SLOTS_MAX)]
@@ -98,28 +98,28 @@ class Lease(SessionRequest, frozen=True):
     """Lets `Replay` find the lease."""
 
 
-class Replay(Request, frozen=True):
+class Replay(Request, frozen=True, tag="Replay"):
     """Asks again for the lease that was given under `token`, if it is whole. Answered like one."""
 
     queue: Label
     token: Label
 
 
-class Peek(Request, frozen=True):
+class Peek(Request, frozen=True, tag="Peek"):
     """Answered like a lease, with 0 for the lease."""
 
     queue: Label
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
 
 
-class Reopen(Request, frozen=True):
+class Reopen(Request, frozen=True, tag="Reopen"):
     """Asks for the message that a receipt names. Answered like a lease."""
 
     lease: Number
     position: Number
 
 
-class Track(Request, frozen=True):
+class Track(Request, frozen=True, tag="Track"):
     """By id, or with no `message` by queue and dedup id."""
 
     message: Place | None
@@ -127,41 +127,41 @@ class Track(Request, frozen=True):
     dedup_id: Label = ""
 
 
-class GetStats(Request, frozen=True):
+class GetStats(Request, frozen=True, tag="GetStats"):
     queue: Label
     in_full: bool = False
     """Adds its metadata, its moves and when it was created and last configured."""
 
 
-class Locate(Request, frozen=True):
+class Locate(Request, frozen=True, tag="Locate"):
     batch: Number
 
 
-class GetStatus(Request, frozen=True):
+class GetStatus(Request, frozen=True, tag="GetStatus"):
     pass
 
 
 # Master to client
 
 
-class Opened(Reply, frozen=True):
+class Opened(Reply, frozen=True, tag="Opened"):
     session: Number
 
 
-class Pong(Reply, frozen=True):
+class Pong(Reply, frozen=True, tag="Pong"):
     incarnation: Number
 
 
-class SessionGone(Reply, frozen=True):
+class SessionGone(Reply, frozen=True, tag="SessionGone"):
     session: Number
 
 
-class Refused(Reply, frozen=True):
+class Refused(Reply, frozen=True, tag="Refused"):
     error: str
     text: str
 
 
-class Reserved(Reply, frozen=True):
+class Reserved(Reply, frozen=True, tag="Reserved"):
     first: Number
     count: Number
     placements: Annotated[tuple[Placement, ...], Meta(min_length=1)]
@@ -170,15 +170,15 @@ class Reserved(Reply, frozen=True):
     voucher: Voucher | None = None
 
 
-class Decided(Reply, frozen=True):
+class Decided(Reply, frozen=True, tag="Decided"):
     outcome: Outcome
 
 
-class StoreAgain(Reply, frozen=True):
+class StoreAgain(Reply, frozen=True, tag="StoreAgain"):
     """These batches will never be committed. The sequence is still free for their replacements."""
 
 
-class Granted(Reply, frozen=True):
+class Granted(Reply, frozen=True, tag="Granted"):
     """With no spans, the wait ended with nothing to hand out."""
 
     lease: Number = 0
@@ -189,28 +189,28 @@ class Granted(Reply, frozen=True):
     """The batch that the queue hands out next, and its nodes: a hint for reading ahead."""
 
 
-class Located(Reply, frozen=True):
+class Located(Reply, frozen=True, tag="Located"):
     """`addresses` is None if the batch is gone, and empty if no node that has it is alive."""
 
     addresses: dict[NodeId, Address] | None
 
 
-class Answer(Reply, frozen=True):
+class Answer(Reply, frozen=True, tag="Answer"):
     value: Any = None
 
 
-class Probe(Message, frozen=True):
+class Probe(Message, frozen=True, tag="Probe"):
     """Needs no answer: that it could be sent shows the master that the connection lives."""
 
 
 # Anyone to a master, and back
 
 
-class FindLeader(Message, frozen=True):
+class FindLeader(Message, frozen=True, tag="FindLeader"):
     pass
 
 
-class LeaderAt(Message, frozen=True):
+class LeaderAt(Message, frozen=True, tag="LeaderAt"):
     """Also a standby's answer to everything else. `address` is empty if it hears from no leader."""
 
     address: Label
@@ -220,7 +220,7 @@ class LeaderAt(Message, frozen=True):
 # Client to node, and back
 
 
-class Store(Message, frozen=True):
+class Store(Message, frozen=True, tag="Store"):
     """Comes with the batch, and goes to the first of `nodes`."""
 
     batch: Number
@@ -229,25 +229,25 @@ class Store(Message, frozen=True):
     voucher: Voucher | None = None
 
 
-class Stored(Message, frozen=True):
+class Stored(Message, frozen=True, tag="Stored"):
     """Every copy is synced, unless `failed` names nodes."""
 
     batch: Number
     failed: tuple[NodeId, ...] = ()
 
 
-class Fetch(Message, frozen=True):
+class Fetch(Message, frozen=True, tag="Fetch"):
     batch: Number
     node: NodeId
 
 
-class Fetched(Message, frozen=True):
+class Fetched(Message, frozen=True, tag="Fetched"):
     """Comes with the batch, or with nothing if the node has no good copy."""
 
     batch: Number
 
 
-class Denied(Message, frozen=True):
+class Denied(Message, frozen=True, tag="Denied"):
     """Refuses the `Store` or `Fetch` of a batch or, with batch 0, the whole connection."""
 
     text: str
@@ -257,7 +257,7 @@ class Denied(Message, frozen=True):
 # Node to node
 
 
-class Replicate(Message, frozen=True):
+class Replicate(Message, frozen=True, tag="Replicate"):
     """Published with the batch, under the follower's topic."""
 
     batch: Number
@@ -265,7 +265,7 @@ class Replicate(Message, frozen=True):
     stamp: Stamp
 
 
-class Replicated(Message, frozen=True):
+class Replicated(Message, frozen=True, tag="Replicated"):
     batch: Number
     node: NodeId
     stored: bool = True
@@ -279,7 +279,7 @@ class Contact(Value, frozen=True):
     publisher: Address
 
 
-class Heartbeat(Message, frozen=True):
+class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     """`boot` is new at each start. `seen` is the latest point of history that the node knows."""
 
     node: NodeId
@@ -293,7 +293,7 @@ class Heartbeat(Message, frozen=True):
     losses: Number = 0
 
 
-class Welcome(Message, frozen=True):
+class Welcome(Message, frozen=True, tag="Welcome"):
     """The master's word that its history holds `vouched`, which it copies from the heartbeat."""
 
     cluster: Label
@@ -310,32 +310,32 @@ class Order(Message, frozen=True):
     stamp: Stamp
 
 
-class Delete(Order, frozen=True):
+class Delete(Order, frozen=True, tag="Delete"):
     """Spares a copy whose generation is at or after the stamp's index."""
 
     batches: tuple[Number, ...]
 
 
-class MakeCopies(Order, frozen=True):
+class MakeCopies(Order, frozen=True, tag="MakeCopies"):
     """Each batch comes with the nodes to fetch it from. Its generation is the stamp's index."""
 
     batches: tuple[tuple[Number, tuple[NodeId, ...]], ...]
 
 
-class Copied(Message, frozen=True):
+class Copied(Message, frozen=True, tag="Copied"):
     """Each batch comes with its generation, and whether it is now synced."""
 
     node: NodeId
     batches: tuple[tuple[Number, Number, bool], ...]
 
 
-class ListHoldings(Order, frozen=True):
+class ListHoldings(Order, frozen=True, tag="ListHoldings"):
     token: Number
     start: Number
     end: Number
 
 
-class Holdings(Message, frozen=True):
+class Holdings(Message, frozen=True, tag="Holdings"):
     """Every batch that the node has from the `start` that was asked for, up to `end`."""
 
     node: NodeId
@@ -344,5 +344,5 @@ class Holdings(Message, frozen=True):
     batches: Annotated[tuple[Number, ...], Meta(max_length=limits.INVENTORY_BATCHES_MAX)]
 
 
-class Dismiss(Order, frozen=True):
+class Dismiss(Order, frozen=True, tag="Dismiss"):
     """The node is retired: nothing that it holds is needed, and it is to stop."""

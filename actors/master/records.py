@@ -11,15 +11,15 @@ Ranges = tuple[tuple[int, int], ...]
 """Each is a position and a count."""
 
 
-class Change(Value, frozen=True, tag=True):
-    pass
+class Change(Value, frozen=True):
+    """Stored under its tag. A released record keeps its tag, its fields' order and its meaning."""
 
 
-class Started(Change, frozen=True):
+class Started(Change, frozen=True, tag="Started"):
     incarnation: int
 
 
-class NodeSeen(Change, frozen=True):
+class NodeSeen(Change, frozen=True, tag="NodeSeen"):
     """A node joined, or came back at another address or in another zone."""
 
     node: str
@@ -27,20 +27,20 @@ class NodeSeen(Change, frozen=True):
     zone: str
 
 
-class NodeForgotten(Change, frozen=True):
+class NodeForgotten(Change, frozen=True, tag="NodeForgotten"):
     """It holds nothing. If it was retiring, it may never join again."""
 
     node: str
 
 
-class Placed(Change, frozen=True):
+class Placed(Change, frozen=True, tag="Placed"):
     """These batches now lie on exactly these nodes. Any other copy of them is surplus."""
 
     batches: tuple[int, ...]
     nodes: tuple[str, ...]
 
 
-class Recovered(Change, frozen=True):
+class Recovered(Change, frozen=True, tag="Recovered"):
     """The first record of a master that was rebuilt from these nodes."""
 
     index: int
@@ -48,50 +48,50 @@ class Recovered(Change, frozen=True):
     nodes: tuple[str, ...]
 
 
-class Salvaged(Change, frozen=True):
+class Salvaged(Change, frozen=True, tag="Salvaged"):
     entries: tuple[Entry, ...]
 
 
-class Created(Change, frozen=True):
+class Created(Change, frozen=True, tag="Created"):
     name: str
     settings: Settings
     metadata: dict[str, str] | None = None
 
 
-class Configured(Change, frozen=True):
+class Configured(Change, frozen=True, tag="Configured"):
     queue: int
     settings: Settings
     metadata: dict[str, str] | None = None
     """All of it, or None if it stays as it is."""
 
 
-class Retiring(Change, frozen=True):
+class Retiring(Change, frozen=True, tag="Retiring"):
     node: str
 
 
-class Paused(Change, frozen=True):
+class Paused(Change, frozen=True, tag="Paused"):
     queue: int
     paused: bool
 
 
-class Deleted(Change, frozen=True):
+class Deleted(Change, frozen=True, tag="Deleted"):
     """The queue's name is free at once. Its messages are discarded bit by bit, until `Dropped`."""
 
     queue: int
 
 
-class Discarded(Change, frozen=True):
+class Discarded(Change, frozen=True, tag="Discarded"):
     queue: int
     ranges: Ranges
     reason: str = ""
 
 
-class Revoked(Change, frozen=True):
+class Revoked(Change, frozen=True, tag="Revoked"):
     queue: int
     position: int
 
 
-class Redriven(Change, frozen=True):
+class Redriven(Change, frozen=True, tag="Redriven"):
     """`queue` is the dead queue. With no `target`, they go to the queue that it is the twin of."""
 
     queue: int
@@ -99,7 +99,7 @@ class Redriven(Change, frozen=True):
     target: int = 0
 
 
-class Settled(Change, frozen=True):
+class Settled(Change, frozen=True, tag="Settled"):
     """`late` are messages that were acknowledged after they had come back."""
 
     queue: int
@@ -107,7 +107,7 @@ class Settled(Change, frozen=True):
     late: Ranges
 
 
-class MoveChanged(Change, frozen=True):
+class MoveChanged(Change, frozen=True, tag="MoveChanged"):
     queue: int
     move: Move
 
@@ -127,46 +127,46 @@ Action = (
 """What an administrator's command comes to."""
 
 
-class Dropped(Change, frozen=True):
+class Dropped(Change, frozen=True, tag="Dropped"):
     queue: int
 
 
-class Elapsed(Change, frozen=True):
+class Elapsed(Change, frozen=True, tag="Elapsed"):
     """The delay, lease or lifetime of these messages has run out, by the group's time."""
 
     queue: int
     ranges: Ranges
 
 
-class Outlived(Change, frozen=True):
+class Outlived(Change, frozen=True, tag="Outlived"):
     """These messages have been in the queue for longer than its retention."""
 
     queue: int
     ranges: Ranges
 
 
-class Pruned(Change, frozen=True):
+class Pruned(Change, frozen=True, tag="Pruned"):
     queue: int
     fates: tuple[int, ...]
     claims: tuple[str, ...]
 
 
-class SessionOpened(Change, frozen=True):
+class SessionOpened(Change, frozen=True, tag="SessionOpened"):
     session: int
     name: str
     peer: bytes
 
 
-class SessionMoved(Change, frozen=True):
+class SessionMoved(Change, frozen=True, tag="SessionMoved"):
     session: int
     peer: bytes
 
 
-class SessionClosed(Change, frozen=True):
+class SessionClosed(Change, frozen=True, tag="SessionClosed"):
     session: int
 
 
-class IdsReserved(Change, frozen=True):
+class IdsReserved(Change, frozen=True, tag="IdsReserved"):
     """The session gives up its unused batch ids below `keep_from`, and gets `count` more."""
 
     session: int
@@ -174,7 +174,7 @@ class IdsReserved(Change, frozen=True):
     count: int = 0
 
 
-class Committed(Change, frozen=True):
+class Committed(Change, frozen=True, tag="Committed"):
     session: int
     sequence: int
     floor: int
@@ -184,7 +184,7 @@ class Committed(Change, frozen=True):
     answer: Any = None
 
 
-class Declined(Change, frozen=True):
+class Declined(Change, frozen=True, tag="Declined"):
     """Logged, so that a late copy of a refused commit cannot succeed."""
 
     session: int
@@ -194,7 +194,7 @@ class Declined(Change, frozen=True):
     text: str
 
 
-class Leased(Change, frozen=True):
+class Leased(Change, frozen=True, tag="Leased"):
     session: int
     slot: int
     request: int
@@ -211,7 +211,7 @@ class Cause(IntEnum):
     DIED = 2
 
 
-class LeaseEnded(Change, frozen=True):
+class LeaseEnded(Change, frozen=True, tag="LeaseEnded"):
     """Whatever the lease still holds goes back: at no cost in attempts if it was `UNSEEN`."""
 
     lease: int

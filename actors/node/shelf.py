@@ -16,17 +16,17 @@ from blizzard.wire.values import Stamp, Value
 logger = structlog.get_logger()
 
 
-class Put(Value, frozen=True, tag=True):
+class Put(Value, frozen=True, tag="Put"):
     batch: int
     generation: int
     block: bytes
 
 
-class Drop(Value, frozen=True, tag=True):
+class Drop(Value, frozen=True, tag="Drop"):
     batches: list[int]
 
 
-class Saw(Value, frozen=True, tag=True):
+class Saw(Value, frozen=True, tag="Saw"):
     stamp: Stamp
 
 
