@@ -24,8 +24,8 @@ from bench.workloads import CYCLE, DEPTH, batched_cycle, distinct_bodies
 from blizzard import Client, Queue
 from blizzard.actors.runtime.security.keyring import Keyring
 from blizzard.wire.permits import Role
-from tests.failover.etcd import EtcdServer
-from tests.failover.group import Group
+from tests.harness.etcd import EtcdServer
+from tests.harness.group import Group
 
 SINGLE, STANDBYS, CURVE = "single master", "leader and two standbys", "single master, CURVE"
 WIPED, STOPPED = "killed and wiped", "planned stop"

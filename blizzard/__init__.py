@@ -1,9 +1,9 @@
 """A work queue that keeps its order and loses nothing."""
 
-from blizzard.actors.client.aio import AsyncClient, AsyncMessage, AsyncQueue
-from blizzard.actors.client.blocking import Client, Message, Queue
-from blizzard.actors.client.item import Item
-from blizzard.actors.client.tracking import Tracking
+from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage, AsyncQueue
+from blizzard.actors.client.api.blocking import Client, Message, Queue
+from blizzard.actors.client.api.item import Item
+from blizzard.actors.client.api.tracking import Tracking
 from blizzard.cluster import LocalCluster
 from blizzard.wire.errors import (
     BlizzardError,

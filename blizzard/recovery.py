@@ -14,20 +14,20 @@ from random import SystemRandom
 
 from msgspec.structs import replace
 
-from blizzard.actors.master import records
-from blizzard.actors.master.journal import Journal
-from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.runtime.directory import (
+from blizzard.actors.master.state import records
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.node.batch_store import BatchStore
+from blizzard.actors.runtime.process import CHECKPOINT_FILE, open_volume
+from blizzard.actors.runtime.storage.checkpoints import SqliteStore
+from blizzard.actors.runtime.storage.directory import (
     FORMAT_VERSION,
     IDENTITY_FILE,
     Identity,
     locked,
     save_identity,
 )
-from blizzard.actors.runtime.disk import FileDisk
-from blizzard.actors.runtime.process import CHECKPOINT_FILE, open_volume
-from blizzard.actors.runtime.storage import Tuning, Volume
-from blizzard.actors.runtime.store import SqliteStore
+from blizzard.actors.runtime.storage.disk import FileDisk
+from blizzard.actors.runtime.storage.volume import Tuning, Volume
 from blizzard.wire.batch import decode_batch
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.settings import DEAD_SUFFIX, Settings
@@ -69,10 +69,10 @@ class Salvage:
             )
         self.cluster = identity.cluster
         self.nodes.append(identity.id)
-        shelf = Shelf(volume)
-        self.index = max(self.index, shelf.seen.index if shelf.seen else 0)
-        for number in [number for number, _ in shelf.index.items(0)]:
-            block = shelf.get(number)
+        batch_store = BatchStore(volume)
+        self.index = max(self.index, batch_store.seen.index if batch_store.seen else 0)
+        for number in [number for number, _ in batch_store.index.items(0)]:
+            block = batch_store.get(number)
             if block is not None:
                 if number not in self.batches:
                     self.batches[number] = _describe(number, block)
@@ -191,5 +191,7 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     journal.sync()
     # Last, so that a directory left by an interrupted recovery cannot be started.
     save_identity(volume.disk, volume.identity)
-    ledgers = journal.state.root.ledgers.values()
-    return [(each.name, each.settings.tolerate, each.unfinished) for each in ledgers if each.dead]
+    queue_rows = journal.state.root.queue_rows.values()
+    return [
+        (each.name, each.settings.tolerate, each.unfinished) for each in queue_rows if each.dead
+    ]

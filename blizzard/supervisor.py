@@ -13,8 +13,8 @@ from typing import NoReturn
 
 import structlog
 
-from blizzard.actors.client.blocking import Client
-from blizzard.actors.runtime.directory import RETIRED_FILE
+from blizzard.actors.client.api.blocking import Client
+from blizzard.actors.runtime.storage.directory import RETIRED_FILE
 from blizzard.children import START_POLL_SECONDS, START_SECONDS_MAX, Child, ChildWithData
 from blizzard.wire.errors import CannotStart, InvalidArgument, Unreachable
 

@@ -6,10 +6,10 @@ import re
 
 import msgspec
 import pytest
-from support import ROOT
 
 import blizzard
 from blizzard.wire.settings import Settings
+from tests.harness.processes import ROOT
 
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
 # For each heading, the rows of its tables that begin with code, as lists of cells.

@@ -8,9 +8,9 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import ENVIRONMENT, PATIENCE_SECONDS, ROOT, drain, wait_until
 
 from examples import order_pipeline
+from tests.harness.processes import ENVIRONMENT, PATIENCE_SECONDS, ROOT, drain, wait_until
 
 CUSTOMERS = [f"customer-{number}" for number in range(8)]
 

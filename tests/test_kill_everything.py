@@ -4,9 +4,8 @@ import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from support import drain, wait_until
-
 from blizzard import Client
+from tests.harness.processes import drain, wait_until
 
 ROUNDS = 4
 

@@ -7,7 +7,8 @@ import subprocess
 import zipfile
 
 import pytest
-from support import PATIENCE_SECONDS, ROOT, wait_until
+
+from tests.harness.processes import PATIENCE_SECONDS, ROOT, wait_until
 
 PROGRAM = "import sys, pinned, in_checkout; print(pinned.VERSION, sys.stdin.read(), sys.argv[1])"
 

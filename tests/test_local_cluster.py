@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 import pytest
-from support import (
+
+from blizzard import CannotStart, Client, InvalidArgument, LocalCluster
+from tests.harness.processes import (
     ENVIRONMENT,
     children_of,
     drain,
@@ -15,8 +17,6 @@ from support import (
     running_up,
     wait_until,
 )
-
-from blizzard import CannotStart, Client, InvalidArgument, LocalCluster
 
 
 def node_states(client):

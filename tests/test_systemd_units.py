@@ -8,9 +8,9 @@ from string import Template
 
 import pytest
 import typer
-from support import ROOT
 
 from blizzard.cli.app import app
+from tests.harness.processes import ROOT
 
 UNITS = ROOT / "examples" / "systemd"
 PROGRAM = "/opt/blizzard/bin/blizzard"

@@ -4,7 +4,7 @@ from blizzard.wire.messages import Message
 from blizzard.wire.values import Label, Number, Stamp, Value
 
 
-class Seat(Value, frozen=True):
+class MasterInstance(Value, frozen=True):
     """One run of one master. `id` is its directory's, and `boot` is new at each start."""
 
     id: Label
@@ -22,7 +22,7 @@ class Follow(Message, frozen=True, tag="Follow"):
     While it copies the snapshot that ends at index `snapshot`, it has `parts` of it.
     """
 
-    seat: Seat
+    instance: MasterInstance
     epoch: Number
     position: Stamp | None
     snapshot: Number = 0
@@ -48,6 +48,6 @@ class SnapshotPart(Message, frozen=True, tag="SnapshotPart"):
 class Canvass(Message, frozen=True, tag="Canvass"):
     """Nobody leads, and the sender could. Its log ends at `epoch` and `index`."""
 
-    seat: Seat
+    instance: MasterInstance
     epoch: Number
     index: Number

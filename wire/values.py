@@ -82,7 +82,7 @@ class Settlement(Value, frozen=True):
     text: Annotated[str, Meta(max_length=limits.ERROR_LENGTH_MAX)] = ""
 
 
-class Standing(IntEnum):
+class SettleResult(IntEnum):
     """What `Settle` found under a receipt."""
 
     SETTLED = 0

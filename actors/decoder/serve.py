@@ -12,7 +12,7 @@ from typing import Any
 
 import structlog
 
-from blizzard.actors.client.blocking import Client
+from blizzard.actors.client.api.blocking import Client
 from blizzard.actors.decoder.actor import Decoder
 from blizzard.actors.decoder.config import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig

@@ -7,17 +7,17 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
-from blizzard.actors.gateway.exchange import Refusal, Request
+from blizzard.actors.gateway.exchange import HttpRequest, Refusal
 
 _HOST = re.compile(r"([A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 
 
-class Access:
+class HttpAccess:
     def __init__(self, keys: Mapping[str, str] | None, host_names: Iterable[str]) -> None:
         self.keys = keys
         self._host_names = {"localhost", *(name.lower().rstrip(".") for name in host_names)}
 
-    def check_host(self, request: Request) -> None:
+    def check_host(self, request: HttpRequest) -> None:
         """A site can point its own name at this address, and so pass for the dashboard.
 
         It cannot do that with an IP address, and with keys it gains nothing: a browser keeps
@@ -33,7 +33,7 @@ class Access:
                 f"or start it with `--allow-host {name}` or with --access-keys"
             )
 
-    def check_password(self, request: Request) -> None:
+    def check_password(self, request: HttpRequest) -> None:
         """HTTP Basic, with an access key's id and secret."""
         if self.keys is None:
             return
@@ -49,7 +49,7 @@ class Access:
             )
 
 
-def check_origin(request: Request) -> None:
+def check_origin(request: HttpRequest) -> None:
     """Refuse what a browser sends for another site's page. Other programs send neither header."""
     headers = request.headers
     if "Sec-Fetch-Site" in headers:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
-from blizzard.actors.client.aio import AsyncClient, AsyncMessage
+from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage
 from blizzard.actors.gateway.watch import Watch, soon
 from blizzard.wire.errors import InvalidArgument, Unreachable
 

@@ -19,14 +19,14 @@ LINGER_SECONDS = 2
 logger = structlog.get_logger()
 
 
-class Request(NamedTuple):
+class HttpRequest(NamedTuple):
     method: str
     path: str
     query: str
     headers: HTTPHeaders
 
 
-class Reply(NamedTuple):
+class HttpReply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
@@ -44,26 +44,26 @@ class Refusal(Exception):
 class Service(Protocol):
     body_bytes_max: int
 
-    def admit(self, request: Request) -> None:
+    def admit(self, request: HttpRequest) -> None:
         """Raise a `Refusal` if the headers are reason enough, so that the body is never kept."""
 
-    async def answer(self, request: Request, body: bytes) -> Reply:
+    async def answer(self, request: HttpRequest, body: bytes) -> HttpReply:
         """May raise a `Refusal`. It is cancelled if the caller hangs up."""
 
-    def word(self, refusal: Refusal) -> Reply:
+    def word(self, refusal: Refusal) -> HttpReply:
         """The refusal in the form that this service's callers understand."""
 
 
 class Routes(Protocol):
     answering: set[asyncio.Task[None]]
 
-    def service_for(self, request: Request) -> Service: ...
+    def service_for(self, request: HttpRequest) -> Service: ...
 
-    def count(self, service: Service, request: Request, status: int) -> None: ...
+    def count(self, service: Service, request: HttpRequest, status: int) -> None: ...
 
 
 class Exchange(HTTPMessageDelegate):
-    _request: Request
+    _request: HttpRequest
     _service: Service
     _deadline: asyncio.TimerHandle
 
@@ -81,7 +81,7 @@ class Exchange(HTTPMessageDelegate):
         loop = asyncio.get_running_loop()
         self._deadline = loop.call_later(BODY_SECONDS_MAX, self._connection.close)
         path, _, query = start_line.path.partition("?")
-        self._request = Request(start_line.method, path, query, headers)
+        self._request = HttpRequest(start_line.method, path, query, headers)
         self._service = self._routes.service_for(self._request)
         # Tornado itself refuses a length that is no number.
         length = headers.get("Content-Length", "")
@@ -154,7 +154,7 @@ class Exchange(HTTPMessageDelegate):
         self._connection.finish()
         self._connection.close()
 
-    def _write(self, reply: Reply) -> None:
+    def _write(self, reply: HttpReply) -> None:
         self._routes.count(self._service, self._request, reply.status)
         headers = HTTPHeaders(reply.headers)
         headers["Content-Length"] = str(len(reply.body))

@@ -5,7 +5,7 @@ import asyncio
 from tornado.http1connection import HTTP1Connection
 from tornado.httputil import HTTPConnection, HTTPServerConnectionDelegate
 
-from blizzard.actors.gateway.exchange import Exchange, Request, Service
+from blizzard.actors.gateway.exchange import Exchange, HttpRequest, Service
 from blizzard.actors.gateway.metrics import Metrics
 
 
@@ -29,12 +29,12 @@ class Router(HTTPServerConnectionDelegate):
         if self.answering:
             await asyncio.wait(self.answering, timeout=seconds)
 
-    def service_for(self, request: Request) -> Service:
+    def service_for(self, request: HttpRequest) -> Service:
         # Old SDKs post to the queue's URL, not to the root.
         is_sqs = request.method == "POST" and not request.path.startswith("/api/")
         return self._sqs if is_sqs else self._site
 
-    def count(self, service: Service, request: Request, status: int) -> None:
+    def count(self, service: Service, request: HttpRequest, status: int) -> None:
         if service is self._sqs:
             self._metrics.count_sqs_call(request.headers.get("X-Amz-Target", ""), status)
         else:

@@ -15,8 +15,8 @@ from pathlib import Path
 import structlog
 from tornado.httpserver import HTTPServer
 
-from blizzard.actors.client.aio import AsyncClient
-from blizzard.actors.gateway.access import Access
+from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.gateway.access import HttpAccess
 from blizzard.actors.gateway.access_keys import read_keys
 from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
 from blizzard.actors.gateway.metrics import Metrics
@@ -35,7 +35,7 @@ logger = structlog.get_logger()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class GatewayOptions:
     listen: str
     access_keys: Path | None
     tls_cert: Path | None
@@ -44,7 +44,7 @@ class Options:
     insecure: bool
 
 
-def serve_gateway(client: AsyncClient, options: Options) -> None:
+def serve_gateway(client: AsyncClient, options: GatewayOptions) -> None:
     """Print the gateway's URL once it listens, and serve until SIGTERM or Ctrl-C."""
     configure_logging("gateway")
     # Tornado would report each stranger's failed handshake, in a format of its own.
@@ -64,13 +64,15 @@ def serve_gateway(client: AsyncClient, options: Options) -> None:
             logger.warning("without TLS, messages and the dashboard's password can be overheard")
     raise_descriptor_limit()
     sockets = bind(host, port)
-    asyncio.run(_serve(client, Access(keys, [host, *options.allowed_hosts]), tls, host, sockets))
+    asyncio.run(
+        _serve(client, HttpAccess(keys, [host, *options.allowed_hosts]), tls, host, sockets)
+    )
     logger.info("stopped")
 
 
 async def _serve(
     client: AsyncClient,
-    access: Access,
+    access: HttpAccess,
     tls: ssl.SSLContext | None,
     host: str,
     sockets: list[socket.socket],

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from blizzard.actors.gateway.exchange import Refusal, Request
+from blizzard.actors.gateway.exchange import HttpRequest, Refusal
 
 ALGORITHM = "AWS4-HMAC-SHA256"
 SKEW_SECONDS_MAX = 15 * 60
@@ -20,7 +20,7 @@ _AUTHORIZATION = re.compile(
 _MOMENT = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 
 
-class Claim(NamedTuple):
+class Credential(NamedTuple):
     """What an `Authorization` header says, true or not."""
 
     access_key: str
@@ -30,12 +30,12 @@ class Claim(NamedTuple):
     signature: str
 
 
-def read_claim(request: Request) -> Claim | None:
+def read_credential(request: HttpRequest) -> Credential | None:
     match = _AUTHORIZATION.fullmatch(request.headers.get("Authorization", ""))
-    return None if match is None else Claim(*match.groups())
+    return None if match is None else Credential(*match.groups())
 
 
-def check_claim(request: Request, keys: Mapping[str, str], now: float) -> None:
+def check_credential(request: HttpRequest, keys: Mapping[str, str], now: float) -> None:
     """All that can be checked without the body."""
     if "Authorization" not in request.headers:
         raise Refusal(
@@ -43,22 +43,23 @@ def check_claim(request: Request, keys: Mapping[str, str], now: float) -> None:
             "MissingAuthenticationToken",
             "the request is not signed; give the client one of this gateway's access keys",
         )
-    claim = read_claim(request)
-    if claim is None:
+    credential = read_credential(request)
+    if credential is None:
         raise _incomplete("the Authorization header is not Signature Version 4 for sqs")
     # An old SDK names no target, and must get as far as being told to upgrade.
     needed = _ALWAYS_SIGNED | ({"x-amz-target"} if "X-Amz-Target" in request.headers else set())
-    if unsigned := needed.difference(claim.signed_headers.split(";")):
+    if unsigned := needed.difference(credential.signed_headers.split(";")):
         raise _incomplete(f"the signature must cover {' and '.join(sorted(unsigned))}")
     moment = request.headers.get("X-Amz-Date", "")
     signed_at = _parse_moment(moment)
-    if signed_at is None or not moment.startswith(claim.day):
+    if signed_at is None or not moment.startswith(credential.day):
         raise _incomplete("X-Amz-Date must be like 20250131T235959Z, on the credential's day")
-    if claim.access_key not in keys:
+    if credential.access_key not in keys:
         raise Refusal(
             403,
             "InvalidClientTokenId",
-            f"this gateway has no access key {claim.access_key!r}; use one from its file of keys",
+            f"this gateway has no access key {credential.access_key!r}; "
+            "use one from its file of keys",
         )
     if abs(now - signed_at) > SKEW_SECONDS_MAX:
         raise _mismatch(
@@ -67,10 +68,10 @@ def check_claim(request: Request, keys: Mapping[str, str], now: float) -> None:
         )
 
 
-def check_signature(request: Request, body: bytes, claim: Claim, secret: str) -> None:
+def check_signature(request: HttpRequest, body: bytes, credential: Credential, secret: str) -> None:
     headers = "".join(
         f"{name}:{','.join(' '.join(value.split()) for value in request.headers.get_list(name))}\n"
-        for name in claim.signed_headers.split(";")
+        for name in credential.signed_headers.split(";")
     )
     pairs = sorted(pair.partition("=")[::2] for pair in request.query.split("&") if pair)
     canonical = [
@@ -78,19 +79,19 @@ def check_signature(request: Request, body: bytes, claim: Claim, secret: str) ->
         request.path,
         "&".join(map("=".join, pairs)),
         headers,
-        claim.signed_headers,
+        credential.signed_headers,
         hashlib.sha256(body).hexdigest(),
     ]
     signed = [
         ALGORITHM,
         request.headers["X-Amz-Date"],
-        f"{claim.day}/{claim.region}/sqs/aws4_request",
+        f"{credential.day}/{credential.region}/sqs/aws4_request",
         # Tornado read the headers as Latin-1, so this gives back the bytes that were sent.
         hashlib.sha256("\n".join(canonical).encode("latin-1")).hexdigest(),
     ]
-    key = _signing_key(secret, claim.day, claim.region)
+    key = _signing_key(secret, credential.day, credential.region)
     expected = hmac.digest(key, "\n".join(signed).encode(), "sha256").hex()
-    if not hmac.compare_digest(expected, claim.signature):
+    if not hmac.compare_digest(expected, credential.signature):
         raise _mismatch(
             "the signature does not match; check the secret, and that no proxy changes "
             "the Host header"

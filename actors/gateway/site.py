@@ -8,10 +8,10 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from blizzard.actors.client.aio import AsyncClient
-from blizzard.actors.gateway.access import Access, check_origin
+from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.gateway.access import HttpAccess, check_origin
 from blizzard.actors.gateway.dashboard import Dashboard
-from blizzard.actors.gateway.exchange import Refusal, Reply, Request
+from blizzard.actors.gateway.exchange import HttpReply, HttpRequest, Refusal
 from blizzard.actors.gateway.metrics import CONTENT_TYPE, Metrics
 from blizzard.actors.gateway.watch import Watch
 from blizzard.wire.errors import (
@@ -23,7 +23,7 @@ from blizzard.wire.errors import (
 )
 
 Query = Mapping[str, str]
-Page = Callable[[Query], Awaitable[Reply]]
+Page = Callable[[Query], Awaitable[HttpReply]]
 
 _TEXT = "text/plain; charset=utf-8"
 _FILE_TYPES = {
@@ -54,7 +54,7 @@ _GUARDS = {
 class Site:
     body_bytes_max = 1024
 
-    def __init__(self, client: AsyncClient, access: Access, metrics: Metrics) -> None:
+    def __init__(self, client: AsyncClient, access: HttpAccess, metrics: Metrics) -> None:
         self._access = access
         self._metrics = metrics
         self._watch = Watch(client)
@@ -73,7 +73,7 @@ class Site:
                 reply = _reply(200, content_type, file.read_bytes())
                 self._pages["GET", path] = partial(_fixed, reply)
 
-    def admit(self, request: Request) -> None:
+    def admit(self, request: HttpRequest) -> None:
         if request.path == "/healthz":
             return  # Load balancers have no key, and it tells nothing but yes or no.
         self._access.check_host(request)
@@ -82,7 +82,7 @@ class Site:
             check_origin(request)
         self._access.check_password(request)
 
-    async def answer(self, request: Request, body: bytes) -> Reply:
+    async def answer(self, request: HttpRequest, body: bytes) -> HttpReply:
         method = "GET" if request.method == "HEAD" else request.method
         page = self._pages.get((method, request.path))
         if page is None:
@@ -95,13 +95,13 @@ class Site:
             status = _ERROR_STATUSES.get(type(error), 503)
             raise Refusal(status, type(error).__name__, str(error)) from None
 
-    def word(self, refusal: Refusal) -> Reply:
+    def word(self, refusal: Refusal) -> HttpReply:
         reply = _reply(refusal.status, _TEXT, f"{refusal}\n".encode(errors="replace"))
         if refusal.status == 401:
             reply.headers["WWW-Authenticate"] = 'Basic realm="Blizzard"'
         return reply
 
-    async def _health(self, _: Query) -> Reply:
+    async def _health(self, _: Query) -> HttpReply:
         try:
             status = await self._watch.status()
         except NotAllowed:
@@ -111,17 +111,17 @@ class Site:
             return _reply(503, _TEXT, b"the master cannot be reached\n")
         return _reply(200, _TEXT, b"ok\n")
 
-    async def _scrape(self, _: Query) -> Reply:
+    async def _scrape(self, _: Query) -> HttpReply:
         return _reply(200, CONTENT_TYPE, self._metrics.render(await self._watch.status()))
 
 
-async def _as_json(source: Callable[[Query], Awaitable[object]], query: Query) -> Reply:
+async def _as_json(source: Callable[[Query], Awaitable[object]], query: Query) -> HttpReply:
     return _reply(200, "application/json", msgspec.json.encode(await source(query)))
 
 
-async def _fixed(reply: Reply, _: Query) -> Reply:
+async def _fixed(reply: HttpReply, _: Query) -> HttpReply:
     return reply
 
 
-def _reply(status: int, content_type: str, body: bytes) -> Reply:
-    return Reply(status, {"Content-Type": content_type, **_GUARDS}, body)
+def _reply(status: int, content_type: str, body: bytes) -> HttpReply:
+    return HttpReply(status, {"Content-Type": content_type, **_GUARDS}, body)

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Awaitable
 from typing import Any, TypeVar
 
-from blizzard.actors.client.aio import AsyncClient
+from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.wire.errors import BlizzardError, NotAllowed, Unreachable
 
 T = TypeVar("T")
 
-PATIENCE_SECONDS = 2
+TIMEOUT_SECONDS = 2
 
 
 class Watch:
@@ -26,7 +26,7 @@ class Watch:
             # Its callers may all have given up, and asyncio would log an error that nobody read.
             self._asking.add_done_callback(lambda task: task.cancelled() or task.exception())
         asking = self._asking
-        await asyncio.wait([asking], timeout=PATIENCE_SECONDS)
+        await asyncio.wait([asking], timeout=TIMEOUT_SECONDS)
         try:
             return asking.result() if asking.done() else None
         except NotAllowed as error:
@@ -39,6 +39,6 @@ async def soon(read: Awaitable[T]) -> T:
     """The result of a call that changes nothing, and so can be given up."""
     try:
         # Longer than for the status, since a fetch may have to try several nodes.
-        return await asyncio.wait_for(read, 4 * PATIENCE_SECONDS)
+        return await asyncio.wait_for(read, 4 * TIMEOUT_SECONDS)
     except TimeoutError:
         raise Unreachable("the cluster did not answer; check its master and nodes") from None

@@ -4,24 +4,26 @@ from random import Random
 
 import structlog
 
-from blizzard.actors.master import access, tracking
-from blizzard.actors.master.alarms import Alarms
-from blizzard.actors.master.allowances import Allowances
-from blizzard.actors.master.commits import Commits
-from blizzard.actors.master.copying import Copying
-from blizzard.actors.master.dequeue import Dequeue
-from blizzard.actors.master.grants import Grants
-from blizzard.actors.master.inventory import Inventory
-from blizzard.actors.master.janitor import Janitor
-from blizzard.actors.master.journal import Journal
-from blizzard.actors.master.membership import Membership
-from blizzard.actors.master.placement import Placer
-from blizzard.actors.master.records import Cause, Started
-from blizzard.actors.master.repair import Repair
-from blizzard.actors.master.sessions import Sessions
-from blizzard.actors.master.stats import Stats
-from blizzard.actors.master.status import Status
-from blizzard.actors.master.waiters import Waiters
+from blizzard.actors.master.commits.decider import Commits
+from blizzard.actors.master.leasing.dequeue import Dequeue
+from blizzard.actors.master.leasing.grants import Grants
+from blizzard.actors.master.leasing.waiters import Waiters
+from blizzard.actors.master.replicas.copying import Copying
+from blizzard.actors.master.replicas.inventory import Inventory
+from blizzard.actors.master.replicas.membership import Membership
+from blizzard.actors.master.replicas.placement import Placer
+from blizzard.actors.master.replicas.repair import Repair
+from blizzard.actors.master.reports import tracking
+from blizzard.actors.master.reports.stats import Stats
+from blizzard.actors.master.reports.status import Status
+from blizzard.actors.master.sessions import access
+from blizzard.actors.master.sessions.allowances import Allowances
+from blizzard.actors.master.sessions.presence import Sessions
+from blizzard.actors.master.state.consequences import Consequences
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.records import Cause, Started
+from blizzard.actors.master.timers.alarms import Alarms
+from blizzard.actors.master.timers.janitor import Janitor
 from blizzard.actors.runtime.contract import (
     Drained,
     Effect,
@@ -32,7 +34,7 @@ from blizzard.actors.runtime.contract import (
     Tick,
     Undeliverable,
 )
-from blizzard.actors.runtime.storage import Volume
+from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire import messages
 from blizzard.wire.errors import NotDone
 from blizzard.wire.messages import Message
@@ -76,6 +78,9 @@ class Master:
         me = {"id": volume.identity.id, "address": address}
         self.status = Status(journal, membership, self._stats, copying, self._inventory, me)
         self._last_turn = now
+        journal.on_consequences = self._follow_up
+        copying.delete_soon(journal.replayed_deletes)
+        journal.replayed_deletes.clear()
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         if now != self._last_turn:
@@ -88,7 +93,6 @@ class Master:
                     for session, reply in self._commits.resume():
                         self._outbox.send(self.state.root.sessions[session].peer, reply)
                 self._dequeue.dispatch()
-                self._alarms.absorb()
             case Tick():
                 self._on_tick(now)
             case Undeliverable(peer=bytes(peer)):
@@ -105,6 +109,14 @@ class Master:
     def tick_interval(self) -> float:
         busy = self._dequeue.busy or self._commits.postponed or self._alarms.busy
         return 0.0 if busy else _CHORES_TICK_SECONDS if self._janitor.busy else _TICK_SECONDS
+
+    def _follow_up(self, consequences: Consequences) -> None:
+        if consequences.offers:
+            self._dequeue.on_offers(consequences.offers)
+        if consequences.alarms:
+            self._alarms.add(consequences.alarms)
+        if consequences.deletes:
+            self._copying.delete_soon(consequences.deletes)
 
     def _begin_turn(self, now: float) -> None:
         self.journal.set_time(now)

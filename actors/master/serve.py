@@ -7,10 +7,10 @@ from random import SystemRandom
 import structlog
 
 from blizzard.actors.master.actor import Master
-from blizzard.actors.master.journal import Journal
-from blizzard.actors.runtime.directory import announce_address
-from blizzard.actors.runtime.endpoints import Endpoints
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.process import actor_process
+from blizzard.actors.runtime.storage.directory import announce_address
 from blizzard.wire.errors import CannotStart
 
 logger = structlog.get_logger()

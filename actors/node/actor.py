@@ -6,11 +6,11 @@ from random import Random
 import structlog
 
 from blizzard.actors.node.access import Access
+from blizzard.actors.node.batch_store import BatchStore
+from blizzard.actors.node.cluster_link import ClusterLink
+from blizzard.actors.node.copier import Copier
 from blizzard.actors.node.deferred import Deferred
-from blizzard.actors.node.membership import Membership
 from blizzard.actors.node.replication import Replication
-from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.node.transfer import Transfer
 from blizzard.actors.node.upkeep import Compaction, Scrub
 from blizzard.actors.runtime.contract import (
     Drained,
@@ -22,7 +22,7 @@ from blizzard.actors.runtime.contract import (
     Rejected,
     Tick,
 )
-from blizzard.actors.runtime.storage import Volume
+from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.limits import INVENTORY_BATCHES_MAX, MIB
 from blizzard.wire.messages import (
     Contact,
@@ -53,12 +53,12 @@ class Node:
         self, volume: Volume, masters: list[str], contact: Contact, zone: str, random: Random
     ) -> None:
         self._outbox = outbox = Outbox()
-        self.shelf = Shelf(volume)
-        self._membership = Membership(volume, self.shelf, outbox, masters, contact, zone, random)
-        self._replication = Replication(self.shelf, self._membership, outbox)
-        self._transfer = Transfer(self.shelf, self._membership, outbox)
-        self._scrub = Scrub(self.shelf, volume.tuning)
-        self._compaction = Compaction(self.shelf, volume.tuning)
+        self.batch_store = BatchStore(volume)
+        self._link = ClusterLink(volume, self.batch_store, outbox, masters, contact, zone, random)
+        self._replication = Replication(self.batch_store, self._link, outbox)
+        self._copier = Copier(self.batch_store, self._link, outbox)
+        self._scrub = Scrub(self.batch_store, volume.tuning)
+        self._compaction = Compaction(self.batch_store, volume.tuning)
         self._access = Access(outbox)
         self._unvouched = Deferred()
         self._unread = Deferred()
@@ -70,27 +70,27 @@ class Node:
             case Received():
                 self._route(event, now, since=now)
             case Drained():
-                self._transfer.report()
+                self._copier.report()
                 self._bytes_read, self._asked_master = 0, False
             case Tick():
                 self._resume(self._unread, now)
-                self._membership.on_tick(now)
+                self._link.on_tick(now)
                 self._replication.on_tick(now)
-                self._transfer.on_tick(now)
+                self._copier.on_tick(now)
                 self._scrub.on_tick(now)
                 self._compaction.on_tick(now)
-                self.shelf.tend(now, self._outbox)
+                self.batch_store.tend(now, self._outbox)
             case Finished():
-                self.shelf.storage.on_finished(event, now)
+                self.batch_store.storage.on_finished(event, now)
             case Rejected():
                 self._access.on_rejected(event.address, event.reason)
         return self._outbox.take()
 
     def sync(self) -> None:
-        self.shelf.storage.log.sync()
+        self.batch_store.storage.log.sync()
 
     def tick_interval(self) -> float:
-        interval = 0.0 if self._unread else self._membership.interval
+        interval = 0.0 if self._unread else self._link.interval
         busy = self._replication.busy or self._compaction.busy
         return min(interval, _BUSY_TICK_SECONDS) if busy else interval
 
@@ -98,13 +98,13 @@ class Node:
         match message := event.message:
             # To hold a batch is to know the history that reserved it, so that no master restored
             # from before then is trusted. Only a master's own word moves that knowledge on.
-            case Store() | Replicate() if not self._membership.has_seen(message.stamp):
+            case Store() | Replicate() if not self._link.has_seen(message.stamp):
                 self._unvouched.add(event, since)
                 if since == now and not self._asked_master:
                     self._asked_master = True
-                    self._membership.beat()
+                    self._link.beat()
             case Store():
-                if self._access.allows_store(event, message, self._membership.cluster):
+                if self._access.allows_store(event, message, self._link.cluster):
                     self._replication.on_store(event, message, now)
             case Replicate():
                 self._replication.on_replicate(message, event.payload)
@@ -113,22 +113,22 @@ class Node:
             case Fetch() if self._bytes_read >= _BYTES_READ_A_TURN:
                 self._unread.add(event, since)
             case Fetch():
-                is_mine = message.node == self._membership.id
-                block = (self.shelf.get(message.batch) if is_mine else None) or b""
+                is_mine = message.node == self._link.id
+                block = (self.batch_store.get(message.batch) if is_mine else None) or b""
                 self._bytes_read += len(block)
                 if not block or self._access.allows(event, message.batch, block):
                     self._outbox.send(event.peer, Fetched(message.batch), block)
             case Fetched():
-                self._transfer.on_fetched(event.peer, message, event.payload, now)
+                self._copier.on_fetched(event.peer, message, event.payload, now)
             # Only a master that this node dialled may speak as one.
             case Welcome() if isinstance(event.peer, str):
                 self._access.on_welcome()
-                self._membership.on_welcome(event.peer, message)
+                self._link.on_welcome(event.peer, message)
                 self._resume(self._unvouched, now)
             case LeaderAt() if isinstance(event.peer, str):
-                self._membership.masters.learn(message.address)
+                self._link.masters.learn(message.address)
             case Order() if isinstance(event.peer, str):
-                if self._membership.obeys(message):
+                if self._link.obeys(message):
                     self._obey(message, now)
                     self._resume(self._unvouched, now)
             case Denied() if isinstance(event.peer, str):
@@ -143,16 +143,16 @@ class Node:
     def _obey(self, order: Order, now: float) -> None:
         match order:
             case Delete():
-                self.shelf.drop(order.batches, order.stamp.index)
+                self.batch_store.drop(order.batches, order.stamp.index)
             case MakeCopies():
-                self._transfer.on_order(order, now)
+                self._copier.on_order(order, now)
             case ListHoldings():
-                self._membership.tell_master(self._holdings(order))
+                self._link.tell_master(self._holdings(order))
             case Dismiss():
-                self._membership.leave()
+                self._link.leave()
 
     def _holdings(self, order: ListHoldings) -> Holdings:
-        held = (batch for batch, _ in self.shelf.index.items(order.start))
+        held = (batch for batch, _ in self.batch_store.index.items(order.start))
         batches = tuple(islice(takewhile(order.end.__gt__, held), INVENTORY_BATCHES_MAX))
         end = batches[-1] + 1 if len(batches) == INVENTORY_BATCHES_MAX else order.end
         return Holdings(order.node, order.token, end, batches)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import structlog
 
-from blizzard.actors.node.membership import Membership
-from blizzard.actors.node.shelf import Shelf
+from blizzard.actors.node.batch_store import BatchStore
+from blizzard.actors.node.cluster_link import ClusterLink
 from blizzard.actors.runtime.contract import Outbox, Peer, Publish, Received
 from blizzard.actors.runtime.quota import ClientId, Quota
 from blizzard.wire.batch import is_intact
@@ -38,9 +38,9 @@ class _Pending:
 
 
 class Replication:
-    def __init__(self, shelf: Shelf, membership: Membership, outbox: Outbox) -> None:
-        self._shelf = shelf
-        self._membership = membership
+    def __init__(self, batch_store: BatchStore, link: ClusterLink, outbox: Outbox) -> None:
+        self._batch_store = batch_store
+        self._link = link
         self._outbox = outbox
         self._pending: dict[int, _Pending] = {}
         self._pending_bytes = 0
@@ -59,7 +59,7 @@ class Replication:
             if event.permit is None or earlier.owner == owner:
                 earlier.client = client
         elif (
-            me != self._membership.id
+            me != self._link.id
             or self._pending_bytes > _PENDING_BYTES_MAX
             or not self._quota.has_room(owner)
             or not self._keep(store.batch, block)
@@ -76,10 +76,10 @@ class Replication:
             self._outbox.send(client, Stored(store.batch))
 
     def on_replicate(self, message: Replicate, block: bytes) -> None:
-        sender = self._membership.roster.get(message.sender)
+        sender = self._link.roster.get(message.sender)
         if sender is not None:
             stored = self._keep(message.batch, block)
-            receipt = Replicated(message.batch, self._membership.id, stored)
+            receipt = Replicated(message.batch, self._link.id, stored)
             self._outbox.send(sender.address, receipt)
 
     def on_replicated(self, receipt: Replicated, now: float) -> None:
@@ -107,8 +107,8 @@ class Replication:
 
     def _report_silence(self, pending: _Pending, now: float) -> None:
         """Name a silent follower early, so the client can go elsewhere. It may yet answer."""
-        patience = _SILENCE_SECONDS + len(pending.block) / _SLOWEST_BYTES_A_SECOND
-        if not pending.reported and now - self._quiet_since(pending) > patience:
+        timeout = _SILENCE_SECONDS + len(pending.block) / _SLOWEST_BYTES_A_SECOND
+        if not pending.reported and now - self._quiet_since(pending) > timeout:
             pending.reported = True
             self._outbox.send(pending.client, Stored(pending.store.batch, tuple(pending.awaited)))
 
@@ -120,10 +120,10 @@ class Replication:
         if len(block) > BATCH_BYTES_MAX or not is_intact(batch, block):
             logger.warning("batch refused: it is too large or fails its checksum", batch=batch)
             return False
-        return self._shelf.put(batch, block)
+        return self._batch_store.put(batch, block)
 
     def _publish(self, pending: _Pending) -> None:
-        message = Replicate(pending.store.batch, self._membership.id, pending.store.stamp)
+        message = Replicate(pending.store.batch, self._link.id, pending.store.stamp)
         for node in pending.awaited:
             self._outbox.add(Publish(topic_for(node), message, pending.block))
 

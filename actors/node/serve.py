@@ -6,10 +6,10 @@ from random import SystemRandom
 import structlog
 
 from blizzard.actors.node.actor import Node
-from blizzard.actors.runtime.directory import RETIRED_FILE, announce_address
-from blizzard.actors.runtime.endpoints import Endpoints
+from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.process import actor_process
-from blizzard.actors.runtime.storage import Tuning
+from blizzard.actors.runtime.storage.directory import RETIRED_FILE, announce_address
+from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire.address import parse_addresses
 from blizzard.wire.errors import CannotStart, InvalidArgument
 from blizzard.wire.limits import MIB

@@ -12,11 +12,11 @@ from random import SystemRandom
 import structlog
 
 from blizzard.actors.runtime.diagnostics import configure_logging
-from blizzard.actors.runtime.directory import locked, open_identity
-from blizzard.actors.runtime.disk import FileDisk
 from blizzard.actors.runtime.shell import Shell
-from blizzard.actors.runtime.storage import Tuning, Volume
-from blizzard.actors.runtime.store import SqliteStore
+from blizzard.actors.runtime.storage.checkpoints import SqliteStore
+from blizzard.actors.runtime.storage.directory import locked, open_identity
+from blizzard.actors.runtime.storage.disk import FileDisk
+from blizzard.actors.runtime.storage.volume import Tuning, Volume
 from blizzard.wire.errors import BlizzardError
 
 CHECKPOINT_FILE = "checkpoint.sqlite"

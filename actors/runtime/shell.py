@@ -22,7 +22,7 @@ from blizzard.actors.runtime.contract import (
     Subscribe,
     Tick,
 )
-from blizzard.actors.runtime.network import Network
+from blizzard.actors.runtime.net.network import Network
 from blizzard.actors.runtime.turn import run_turn
 
 

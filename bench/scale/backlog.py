@@ -10,7 +10,8 @@ from bench.results import Results
 from bench.system import BenchError
 from bench.usage import resident_bytes
 from blizzard import Client, Queue
-from blizzard.actors.client.calls import Draft, Write
+from blizzard.actors.client.api.handles import operations_of
+from blizzard.actors.client.core.calls import Draft, Write
 from blizzard.supervisor import MASTER, Supervisor
 
 MEMORY = "batched backlog: master memory, MB"
@@ -60,15 +61,16 @@ def one_at_a_time(results: Results, directory: Path, count: int) -> None:
 
 def _enqueue_singly(client: Client, bodies: timed.Sequenced, count: int) -> None:
     """Below the public calls, which would merge overlapping enqueues into one batch."""
+    operations = operations_of(client)
     under_way: deque[Write] = deque()
     for offset in range(0, count, _BATCHES_A_COMMIT):
         some = bodies.take(min(_BATCHES_A_COMMIT, count - offset))
-        write = Write(tuple(Draft(_QUEUE, [body], len(body)) for body in some))
-        under_way.append(client._thread.submit(write))
+        drafts = tuple(Draft(_QUEUE, [body], len(body)) for body in some)
+        under_way.append(operations.write(drafts))
         if len(under_way) >= _COMMITS_UNDER_WAY:
-            under_way.popleft().future.result()
+            operations.result(under_way.popleft())
     for write in under_way:
-        write.future.result()
+        operations.result(write)
 
 
 def _cycle_rate(queue: Queue, bodies: timed.Sequenced, seconds: float) -> float:

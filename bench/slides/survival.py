@@ -9,7 +9,7 @@ from bench.crowd import in_background
 from bench.results import Results
 from bench.system import BenchError
 from blizzard.wire.commands import Abandon
-from tests.sim.stage import QUEUE, Stage, staged
+from tests.harness.simulator.stage import QUEUE, Stage, staged
 
 TOLERANCES = (0, 1, 2)
 NODES = 6

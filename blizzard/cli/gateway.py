@@ -38,13 +38,13 @@ def gateway(
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Serve the SQS protocol, the dashboard and metrics over HTTP."""
-    from blizzard.actors.gateway.serve import Options, serve_gateway
+    from blizzard.actors.gateway.serve import GatewayOptions, serve_gateway
 
     if tls_key is not None and tls_cert is None:
         raise typer.BadParameter("needs --tls-cert as well", param_hint="--tls-key")
     if parent_pid is not None:
         stop_with_parent(parent_pid)
-    options = Options(
+    options = GatewayOptions(
         listen=listen,
         access_keys=access_keys,
         tls_cert=tls_cert,

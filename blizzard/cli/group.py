@@ -8,7 +8,7 @@ import typer
 from blizzard.wire.errors import InvalidArgument
 
 if TYPE_CHECKING:
-    from blizzard.actors.master.group.etcd import EtcdSettings
+    from blizzard.actors.master.failover.etcd import EtcdSettings
 
 EtcdOption = Annotated[
     list[str] | None,
@@ -36,7 +36,7 @@ def etcd_settings(
         if group is not None or any(tls_files):
             raise InvalidArgument("--group and etcd's TLS files need --etcd; give its URL")
         return None
-    from blizzard.actors.master.group.etcd import DEFAULT_GROUP, EtcdSettings
+    from blizzard.actors.master.failover.etcd import DEFAULT_GROUP, EtcdSettings
 
     return EtcdSettings(",".join(urls), DEFAULT_GROUP if group is None else group, *tls_files)
 
@@ -60,7 +60,7 @@ def promote(
     That is after `recover`, or when etcd has lost its data and no leader ran. Stop every master
     first. Whatever the others have and this one lacks is lost.
     """
-    from blizzard.actors.master.group import promotion
+    from blizzard.actors.master.failover import promotion
 
     settings = etcd_settings(etcd, group, etcd_ca, etcd_cert, etcd_key)
     if alone == (settings is not None):

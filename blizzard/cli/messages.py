@@ -10,7 +10,8 @@ from typing import Annotated
 import typer
 
 from blizzard import BlizzardError, Client, Queue
-from blizzard.actors.client.item import Sendable, with_options
+from blizzard.actors.client.api.handles import operations_of, settle
+from blizzard.actors.client.api.item import Sendable, with_options
 from blizzard.cli.lines import read_lines
 from blizzard.cli.options import (
     KeyFileOption,
@@ -127,7 +128,8 @@ def dequeue(
                 output.flush()
             except OSError:
                 # A closed pipe is no fault of the messages, so it costs them no attempt.
-                client._settle(messages, Verdict.RETURN).future.result()
+                operations = operations_of(client)
+                operations.result(settle(operations, messages, Verdict.RETURN))
                 raise
             queue.ack_many(messages)
             count -= len(messages)

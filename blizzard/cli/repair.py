@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument, NotEnoughNodes
+from blizzard.actors.client.api.handles import operations_of
 from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.cli.tables import print_table
 from blizzard.wire.commands import Abandon, Retire
@@ -28,7 +29,8 @@ def retire(
     from rich.filesize import decimal
 
     with Client(master, key_file=key_file) as client:
-        node = client._command(Retire(node[:256])).future.result()
+        operations = operations_of(client)
+        node = operations.result(operations.command(Retire(node[:256])))
         reported = time.monotonic()
         while True:
             status = client.status()
@@ -58,9 +60,12 @@ def abandon(
         )
     total, name = 0, check_queue_name(queue).removesuffix(DEAD_SUFFIX)
     with Client(master, key_file=key_file) as client:
+        operations = operations_of(client)
         # Dead letters stay in their first queue's batches, and are lost with them.
-        for step in chain(client._sweep(Abandon, name), client._sweep(Abandon, name + DEAD_SUFFIX)):
-            for first_queue, position, count in step.future.result()["messages"]:
+        for step in chain(
+            *(operations.sweep(Abandon, each) for each in (name, name + DEAD_SUFFIX))
+        ):
+            for first_queue, position, count in operations.result(step)["messages"]:
                 print(*message_ids(first_queue, position, count), sep="\n", flush=True)
                 total += count
     print(f"abandoned {total:,} messages", file=sys.stderr)

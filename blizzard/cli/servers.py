@@ -51,7 +51,7 @@ def master(
 ) -> None:
     """Run the master, which keeps the order of the queues. With --etcd, it is one of several."""
     from blizzard.actors.master.serve import serve_master
-    from blizzard.actors.runtime.endpoints import Endpoints
+    from blizzard.actors.runtime.net.endpoints import Endpoints
 
     if dead_after < _DEAD_AFTER_MIN:
         raise typer.BadParameter(f"must be at least {_DEAD_AFTER_MIN} s", param_hint="--dead-after")
@@ -62,9 +62,9 @@ def master(
     if settings is None:
         serve_master(directory, endpoints, dead_after)
     else:
-        from blizzard.actors.master.group.serve import serve_member
+        from blizzard.actors.master.failover.serve import serve_in_group
 
-        serve_member(directory, endpoints, dead_after, settings)
+        serve_in_group(directory, endpoints, dead_after, settings)
 
 
 def node(
@@ -87,8 +87,8 @@ def node(
 ) -> None:
     """Run a node, which keeps copies of messages."""
     from blizzard.actors.node.serve import serve_node
-    from blizzard.actors.runtime.endpoints import Endpoints
     from blizzard.actors.runtime.masters import master_or_default
+    from blizzard.actors.runtime.net.endpoints import Endpoints
 
     if parent_pid is not None:
         stop_with_parent(parent_pid)

@@ -16,7 +16,7 @@ from blizzard import (
     Queue,
     Unreachable,
 )
-from blizzard.cli.work_run import Run
+from blizzard.cli.command_run import CommandRun
 
 _OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
 _RETRY_SECONDS = 0.2
@@ -80,7 +80,7 @@ class Worker:
 
     def _handle(self, message: Message) -> None:
         try:
-            run = Run(self._command, _environment(message))
+            run = CommandRun(self._command, _environment(message))
         except OSError as error:
             # The fault is this worker's, so the message must not pay for it.
             self._stopping.set()

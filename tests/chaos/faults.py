@@ -10,7 +10,8 @@ from contextlib import suppress
 from random import Random
 
 from blizzard import Client, NotDone, OutcomeUnknown, Unreachable
-from blizzard.actors.runtime.directory import IDENTITY_FILE
+from blizzard.actors.client.api.handles import operations_of
+from blizzard.actors.runtime.storage.directory import IDENTITY_FILE
 from blizzard.supervisor import MASTER, NODE_NAME, Supervisor
 from blizzard.wire.commands import Retire
 
@@ -166,7 +167,8 @@ class Faults:
         for name in self._pick(self._staying()):
             with suppress(NotDone):
                 with suppress(OutcomeUnknown):
-                    self._admin._command(Retire(self.id_of(name))).future.result()
+                    operations = operations_of(self._admin)
+                    operations.result(operations.command(Retire(self.id_of(name))))
                 self._retiring.add(name)
                 return name
         return None

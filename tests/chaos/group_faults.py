@@ -67,9 +67,9 @@ class GroupFaults(Faults):
 
     def _leader(self) -> str:
         """The latest to have led, as far as etcd can be asked."""
-        if (roll := self._hosts.roll()) and roll.leader:
+        if (group_record := self._hosts.group_record()) and group_record.leader:
             names = {self._hosts.address_of(name): name for name in MASTERS}
-            self._last_leader = names[roll.leader.address]
+            self._last_leader = names[group_record.leader.address]
         return self._last_leader
 
     def _standbys(self) -> list[str]:
@@ -140,8 +140,10 @@ class GroupFaults(Faults):
     def _another_is_listed(self, name: str) -> bool:
         # By id, since the roll may still list a directory that has been wiped.
         others = {self.id_of(other) for other in MASTERS if other != name}
-        roll = self._hosts.roll()
-        return roll is not None and any(seat.id in others for seat in roll.in_sync)
+        group_record = self._hosts.group_record()
+        return group_record is not None and any(
+            instance.id in others for instance in group_record.in_sync
+        )
 
     def _hosts_but(self, *names: str) -> list[str]:
         return [host for host in (*MASTERS, ETCD, CLIENTS, *self.nodes) if host not in names]

@@ -9,7 +9,7 @@ from tests.chaos.faults import Faults
 from tests.chaos.group_faults import GroupFaults, are_in_sync
 from tests.chaos.hosts import CLIENTS, MASTERS, Hosts
 from tests.chaos.run import MASTER_FLAGS, Run
-from tests.history.checker import Violation
+from tests.harness.history.checker import Violation
 
 
 class GroupRun(Run):
@@ -37,8 +37,8 @@ class GroupRun(Run):
         # If the standbys that status called in sync really are, the leader can be spared.
         leader = client.status()["masters"][0]["address"]
         (name,) = (name for name in MASTERS if self._hosts.address_of(name) == leader)
-        roll = self._hosts.roll()
-        self._report(f"killing {name}, the leader of epoch {roll and roll.epoch}")
+        group_record = self._hosts.group_record()
+        self._report(f"killing {name}, the leader of epoch {group_record and group_record.epoch}")
         self._hosts.kill(name)
         client.status()
         super()._drain(client, nodes)

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
-from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
-from blizzard.actors.master.group.leader import Deposed
-from blizzard.actors.master.group.roll import Roll
+from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
+from blizzard.actors.master.failover.group_record import GroupRecord
+from blizzard.actors.master.failover.leader import Deposed
 from blizzard.actors.runtime.security.keyring import Keyring
 from blizzard.supervisor import Supervisor
 from blizzard.wire.permits import Role
 from tests.chaos.network import Network
-from tests.failover.etcd import EtcdServer
+from tests.harness.etcd import EtcdServer
 
 MASTERS = ["master-1", "master-2", "master-3"]
 ETCD, CLIENTS = "etcd", "clients"
@@ -74,11 +74,11 @@ class Hosts(Supervisor):
     def was_deposed(self, name: str) -> bool:
         return self.exit_status(name) == 1 and str(Deposed()) in self._children[name]._last_words()
 
-    def roll(self) -> Roll | None:
+    def group_record(self) -> GroupRecord | None:
         """Read on etcd's own host, which no cut affects. None if etcd is down or has no roll."""
         try:
             with self.network.on(ETCD), closing(Etcd(EtcdSettings(self._etcd.url))) as etcd:
-                return etcd.read().roll()
+                return etcd.read().group_record()
         except OSError:
             return None
 

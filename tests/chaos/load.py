@@ -15,7 +15,7 @@ from random import Random
 from blizzard import NotEnoughNodes, Unreachable
 from blizzard.wire.values import Verdict
 from tests.chaos.recorder import LABEL_BYTES, Recorder
-from tests.history.calls import History
+from tests.harness.history.calls import History
 
 BUSY, SAFER, BACKLOG = "busy", "safer", "backlog"
 # The hasty give up in the middle of faults, which is how outcomes come to be unknown.

@@ -6,8 +6,9 @@ from pathlib import Path
 import xxhash
 
 from blizzard import BlizzardError, Client, LeaseLost, Message, NotDone
+from blizzard.actors.client.api.handles import operations_of, settle
 from blizzard.wire.values import Verdict
-from tests.history.calls import History, Outcome, Receipt, Sent, Take, Write
+from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Write
 
 LABEL_BYTES = 24
 
@@ -69,7 +70,8 @@ class Recorder:
         self._history.writes.append(write)
         error = None
         try:
-            self._client._settle([message for message, _ in held], verdict).future.result()
+            operations = operations_of(self._client)
+            operations.result(settle(operations, [message for message, _ in held], verdict))
         except BlizzardError as failure:
             error = failure
         write.end, write.outcome = time.monotonic(), outcome_of(error)

@@ -15,8 +15,8 @@ from blizzard.wire.values import Verdict
 from tests.chaos.faults import Crashed, Faults
 from tests.chaos.load import Load, tolerances
 from tests.chaos.recorder import Recorder
-from tests.history.calls import PLAIN_SETTINGS, History, Outcome
-from tests.history.checker import Violation, check
+from tests.harness.history.calls import PLAIN_SETTINGS, History, Outcome
+from tests.harness.history.checker import Violation, check
 
 MASTER_FLAGS = ("--dead-after", "1s")
 _POLL_SECONDS = 0.05

@@ -4,10 +4,9 @@ import json
 import random
 import signal
 
-from support import run_blizzard, wait_until
-
 from blizzard import Client
 from blizzard.supervisor import Supervisor
+from tests.harness.processes import run_blizzard, wait_until
 
 
 class Rig:

@@ -4,9 +4,8 @@ import shutil
 import sqlite3
 from contextlib import closing
 
-from support import drain, run_blizzard, wait_until
-
 from tests.churn.rig import bodies, fill, refusal
+from tests.harness.processes import drain, run_blizzard, wait_until
 
 
 def flip_a_bit(path, needle):

@@ -6,10 +6,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import drain, wait_until
 
 from blizzard import Client, NotEnoughNodes
 from tests.churn.rig import bodies, fill, refusal, stored_bytes
+from tests.harness.processes import drain, wait_until
 
 
 def test_status_follows_a_repair_from_the_loss_to_safety(start_rig):

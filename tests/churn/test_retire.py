@@ -4,7 +4,11 @@ import json
 import os
 import signal
 
-from support import (
+from blizzard import Client, LocalCluster
+from blizzard.actors.client.api.handles import operations_of
+from blizzard.wire.commands import Retire
+from tests.churn.rig import bodies, fill, refusal
+from tests.harness.processes import (
     children_of,
     drain,
     local_cluster,
@@ -12,10 +16,6 @@ from support import (
     running_up,
     wait_until,
 )
-
-from blizzard import Client, LocalCluster
-from blizzard.wire.commands import Retire
-from tests.churn.rig import bodies, fill, refusal
 
 
 def test_retire_refuses_until_there_is_a_successor_and_then_hands_everything_over(start_rig):
@@ -62,7 +62,8 @@ def test_a_node_that_was_retired_while_down_is_replaced_on_reopening(tmp_path):
     ):
         retired = json.loads((tmp_path / "node-1/identity.json").read_text())["id"]
         cluster._processes.kill("node-1")
-        client._command(Retire(retired)).future.result()
+        operations = operations_of(client)
+        operations.result(operations.command(Retire(retired)))
         wait_until(lambda: len(client.status()["nodes"]) == 1)
 
     with LocalCluster(tmp_path, nodes=2) as cluster:

@@ -7,11 +7,11 @@ import subprocess
 from contextlib import suppress
 
 import pytest
-from support import drain, wait_until
 
 from blizzard import CannotStart, QueueFull
 from blizzard.wire.limits import MIB
 from tests.churn.rig import bodies, fill
+from tests.harness.processes import drain, wait_until
 
 # A process holds back 64 MiB of its disk, and takes data only when there is more.
 SMALL_DISK_BYTES = 80 * MIB

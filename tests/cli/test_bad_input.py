@@ -4,11 +4,11 @@ import re
 import socket
 
 import pytest
-from support import ROOT, drain, run_blizzard
 
 from blizzard import Client
 from blizzard.cli import main, status
 from blizzard.wire.limits import MESSAGE_BYTES_MAX
+from tests.harness.processes import ROOT, drain, run_blizzard
 
 FREE_PORT = "127.0.0.1:0"
 

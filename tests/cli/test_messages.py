@@ -5,7 +5,8 @@ import os
 import subprocess
 
 import pytest
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, drain, run_blizzard
+
+from tests.harness.processes import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, drain, run_blizzard
 
 
 @pytest.fixture

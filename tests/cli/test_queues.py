@@ -6,11 +6,11 @@ import re
 from typing import NamedTuple
 
 import pytest
-from support import drain
 
 from blizzard import LeaseLost, QueueNotFound
 from blizzard.cli import main
 from blizzard.wire.settings import Settings
+from tests.harness.processes import drain
 
 TRICKY = "[/bold] :smile: [red]x\\"
 

@@ -7,7 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from structlog.testing import capture_logs
-from support import (
+
+from blizzard import Client
+from blizzard.cli.command_run import CommandRun
+from blizzard.cli.hangup import stop_on_hangup
+from blizzard.cli.worker import Worker
+from tests.harness.processes import (
     BLIZZARD,
     ENVIRONMENT,
     PATIENCE_SECONDS,
@@ -16,11 +21,6 @@ from support import (
     run_blizzard,
     wait_until,
 )
-
-from blizzard import Client
-from blizzard.cli.hangup import stop_on_hangup
-from blizzard.cli.work_run import Run
-from blizzard.cli.worker import Worker
 
 # Says that it has started, then runs until the test lets it end.
 GATED = 'echo $$ > "started-$(cat)"; until [ -e go ]; do sleep 0.02; done'
@@ -58,7 +58,7 @@ def wait_for_log(directory, text):
 
 
 def run(script, body=b"", timeout=PATIENCE_SECONDS):
-    return Run(["sh", "-c", script], os.environb).finish(body, timeout, abort=lambda: False)
+    return CommandRun(["sh", "-c", script], os.environb).finish(body, timeout, abort=lambda: False)
 
 
 def test_the_command_gets_the_message_and_its_status_settles_it(
@@ -105,7 +105,7 @@ def test_a_timeout_nacks(start_worker, shared_client, queue):
 
 
 def test_a_timeout_kills_the_whole_process_group(tmp_path):
-    started = Run(["sh", "-c", f"sleep 600 & echo $! > '{tmp_path}/pid'; wait"], os.environb)
+    started = CommandRun(["sh", "-c", f"sleep 600 & echo $! > '{tmp_path}/pid'; wait"], os.environb)
     child = int(text_of(tmp_path / "pid"))
     assert started.finish(b"", 0.01, abort=lambda: False).startswith("timed out")
     wait_until(lambda: not is_running(child))
@@ -214,7 +214,7 @@ def test_a_missing_queue_is_an_error(shared_cluster, queue_name):
 def test_it_outlasts_a_master_that_is_away_for_longer_than_a_call_waits(tmp_path, monkeypatch):
     # In this process, so that the client can give up sooner than its default half minute.
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("blizzard.actors.client.pacing._POLL_SECONDS", 0.1)
+    monkeypatch.setattr("blizzard.actors.client.api.pacing._POLL_SECONDS", 0.1)
     with (
         local_cluster(tmp_path / "cluster", nodes=1) as cluster,
         Client(cluster.address) as client,

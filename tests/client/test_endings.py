@@ -10,11 +10,11 @@ import threading
 from contextlib import contextmanager
 
 import pytest
-from support import ENVIRONMENT, PATIENCE_SECONDS, wait_until
 
 import blizzard
-from blizzard.actors.client.actor import ClientActor
-from blizzard.actors.client.thread import _close_at_exit
+from blizzard.actors.client.bridge.thread import _close_at_exit
+from blizzard.actors.client.core.actor import ClientActor
+from tests.harness.processes import ENVIRONMENT, PATIENCE_SECONDS, wait_until
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def nobody():
 def test_a_slow_source_is_not_read_on_into_a_write_that_failed(nobody):
     def source():
         yield b"first"
-        wait_until(lambda: not client._thread._unfinished)
+        wait_until(lambda: not client._operations.thread._unfinished)
         yield b"second"
         pytest.fail("the failure went unnoticed")
 
@@ -39,12 +39,14 @@ def test_a_slow_source_is_not_read_on_into_a_write_that_failed(nobody):
 @pytest.mark.parametrize("close_again", [blizzard.Client.close, lambda _: _close_at_exit()])
 def test_a_close_that_is_under_way_is_waited_for(nobody, monkeypatch, close_again):
     client = blizzard.Client(nobody, timeout=0.1)
-    monkeypatch.setattr("blizzard.actors.client.thread._every_thread", [client._thread])
-    monkeypatch.setattr("blizzard.actors.client.thread._EXIT_SECONDS_MAX", PATIENCE_SECONDS)
-    question = client._status()
-    client._thread.close()
+    monkeypatch.setattr(
+        "blizzard.actors.client.bridge.thread._every_thread", [client._operations.thread]
+    )
+    monkeypatch.setattr("blizzard.actors.client.bridge.thread._EXIT_SECONDS_MAX", PATIENCE_SECONDS)
+    question = client._operations.status()
+    client._operations.thread.close()
     close_again(client)
-    assert question.future.done()
+    assert question.done()
 
 
 def test_a_thread_that_cannot_start_leaves_nothing_to_wait_for(nobody, monkeypatch):
@@ -55,7 +57,7 @@ def test_a_thread_that_cannot_start_leaves_nothing_to_wait_for(nobody, monkeypat
     monkeypatch.setattr(threading.Thread, "start", refuse)
     with pytest.raises(RuntimeError, match="new thread"):
         client.status()
-    assert client._thread.close() is None
+    assert client._operations.thread.close() is None
 
 
 def collect_on_io_thread(client, make_garbage):
@@ -65,7 +67,9 @@ def collect_on_io_thread(client, make_garbage):
         cycle.append(cycle)
         del cycle
         collected = threading.Event()
-        client._thread._shell.loop.call_soon_threadsafe(lambda: (gc.collect(), collected.set()))
+        client._operations.thread._shell.loop.call_soon_threadsafe(
+            lambda: (gc.collect(), collected.set())
+        )
         assert collected.wait(PATIENCE_SECONDS)
     finally:
         gc.enable()
@@ -103,7 +107,7 @@ def master_paused(cluster):
 
 def test_a_nack_and_a_release_that_fail_unseen_are_repeated(shared_cluster, queue, monkeypatch):
     # Once the master counts as silent, writes are held back, and so cannot arrive late.
-    monkeypatch.setattr("blizzard.actors.client.requests._SILENT_SECONDS", 0.1)
+    monkeypatch.setattr("blizzard.actors.client.core.requests._SILENT_SECONDS", 0.1)
     queue.configure(backoff=(0, 0))
     queue.enqueue_many([b"a", b"b"])
     with blizzard.Client(shared_cluster.address, timeout=0.3) as client:

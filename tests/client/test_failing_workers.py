@@ -7,9 +7,9 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from support import ENVIRONMENT, wait_until
 
 import blizzard
+from tests.harness.processes import ENVIRONMENT, wait_until
 
 # Well past the time in which a dead client's messages return. CI holds it for 30 s.
 GIL_SECONDS = int(os.environ.get("GIL_SECONDS", 6))

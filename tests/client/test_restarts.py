@@ -2,9 +2,8 @@
 
 import signal
 
-from support import drain, local_cluster, wait_until
-
 import blizzard
+from tests.harness.processes import drain, local_cluster, wait_until
 
 
 def test_a_lease_and_its_ack_outlast_the_master(cluster, client):

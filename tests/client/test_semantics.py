@@ -4,10 +4,10 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import drain, wait_until
 
 import blizzard
 from blizzard import Item
+from tests.harness.processes import drain, wait_until
 
 
 def bodies(messages):

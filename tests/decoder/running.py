@@ -8,7 +8,13 @@ import sqlite3
 import subprocess
 import time
 
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, run_blizzard, wait_until
+from tests.harness.processes import (
+    BLIZZARD,
+    ENVIRONMENT,
+    PATIENCE_SECONDS,
+    run_blizzard,
+    wait_until,
+)
 
 from .samples import record, select_all, write_config
 

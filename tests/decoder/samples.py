@@ -6,7 +6,8 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
-from support import ROOT
+
+from tests.harness.processes import ROOT
 
 PUBLIC = ROOT.parent / "shared"
 

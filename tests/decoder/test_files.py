@@ -4,11 +4,11 @@ import gzip
 import json
 
 import pytest
-from support import run_blizzard
 
 from blizzard.actors.decoder import files, scanner
 from blizzard.actors.decoder.files import read_change_records, read_changes
 from blizzard.wire.errors import BlizzardError
+from tests.harness.processes import run_blizzard
 
 from .samples import parse_exactly, record, write_config
 

@@ -10,11 +10,11 @@ from threading import Event
 
 import pytest
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from support import ROOT, wait_until
 
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.kafka_settings import make_client, stream_connection
 from blizzard.actors.decoder.sources.positions import Positions
+from tests.harness.processes import ROOT, wait_until
 
 from .running import RESET, body, terminate, tied_history
 from .samples import PUBLIC, needs_public_files, write_config

@@ -8,10 +8,10 @@ import sys
 from contextlib import closing
 
 import pytest
-from support import ROOT, wait_until
 
 from examples.demo.orders import order_history
 from examples.demo.replay import differences, replay
+from tests.harness.processes import ROOT, wait_until
 
 from .running import body, consume, terminate, tied_history
 from .samples import record, select_all

@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.failover.etcd import EtcdServer
-from tests.failover.group import Group
+from tests.harness.etcd import EtcdServer
+from tests.harness.group import Group
 
 
 @pytest.fixture

@@ -3,13 +3,13 @@
 from contextlib import closing
 
 import pytest
-from certificates import write_certificate
-from support import run_blizzard, wait_until
 
-from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
-from blizzard.actors.master.group.roll import View
-from tests.failover.etcd import free_port
-from tests.failover.group import NODES, Group
+from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
+from blizzard.actors.master.failover.group_record import View
+from tests.harness.certificates import write_certificate
+from tests.harness.etcd import free_port
+from tests.harness.group import NODES, Group
+from tests.harness.processes import run_blizzard, wait_until
 
 
 def test_a_swap_needs_the_old_value_and_a_lease_runs_out(etcd):

@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 
 import pytest
-from support import drain, run_blizzard, wait_until
 
 from blizzard import Client, Unreachable
-from blizzard.actors.master.group.etcd import Etcd, EtcdSettings
-from tests.failover.group import NODES
+from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
+from tests.harness.group import NODES
+from tests.harness.processes import drain, run_blizzard, wait_until
 
 
 @contextmanager

@@ -10,7 +10,8 @@ from urllib.parse import urlsplit
 
 import boto3
 from botocore.config import Config
-from support import PATIENCE_SECONDS
+
+from tests.harness.processes import PATIENCE_SECONDS
 
 KEY, SECRET = "worker-1", "c2VjcmV0:with/odd+signs="
 JSON = "application/x-amz-json-1.0"

@@ -6,7 +6,8 @@ import subprocess
 import tempfile
 
 import pytest
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
+
+from tests.harness.processes import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 
 class Gateway:

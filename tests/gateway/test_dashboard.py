@@ -10,11 +10,11 @@ from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
-from support import PATIENCE_SECONDS, drain, local_cluster
 
 from blizzard import Client
 from tests.gateway.calls import KEY, SECRET, fetch
 from tests.gateway.running import Gateway
+from tests.harness.processes import PATIENCE_SECONDS, drain, local_cluster
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 # The browser can look up no name but this one, which stands for a site that points at loopback.

@@ -3,14 +3,14 @@
 import asyncio
 import contextlib
 
-from support import PATIENCE_SECONDS
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
 from blizzard.actors.gateway import exchange
-from blizzard.actors.gateway.exchange import Reply
+from blizzard.actors.gateway.exchange import HttpReply
 from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.router import Router
+from tests.harness.processes import PATIENCE_SECONDS
 
 
 class Broken:
@@ -23,7 +23,7 @@ class Broken:
         raise RuntimeError("a secret of the gateway's")
 
     def word(self, refusal):
-        return Reply(refusal.status, {}, str(refusal).encode())
+        return HttpReply(refusal.status, {}, str(refusal).encode())
 
 
 def heard_until_closed(headers, body=b""):

@@ -4,11 +4,11 @@ import json
 
 import pytest
 from botocore.exceptions import ClientError
-from support import wait_until
 
 from blizzard.wire.sqs.limits import REQUEST_BYTES_MAX
 from tests.gateway.calls import JSON, fetch, list_queues, read_answer, send_raw, sqs_client
 from tests.gateway.running import Gateway
+from tests.harness.processes import wait_until
 
 POST = ["POST / HTTP/1.1", "X-Amz-Target: AmazonSQS.ListQueues", f"Content-Type: {JSON}"]
 

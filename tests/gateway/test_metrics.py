@@ -4,9 +4,9 @@ import re
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
-from support import ROOT
 
 from tests.gateway.calls import fetch, list_queues
+from tests.harness.processes import ROOT
 
 
 def scrape(gateway):

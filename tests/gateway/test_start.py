@@ -4,14 +4,14 @@ import shutil
 import subprocess
 
 import pytest
-from certificates import write_certificate
-from support import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 from blizzard import CannotStart, InvalidArgument
 from blizzard.actors.gateway.access_keys import read_keys
 from blizzard.actors.gateway.listener import load_tls, parse_listen
 from tests.gateway.calls import KEY, SECRET, fetch, sqs_client
 from tests.gateway.running import Gateway
+from tests.harness.certificates import write_certificate
+from tests.harness.processes import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 NO_NETWORK = ["unshare", "--map-root-user", "--net"]
 LINE = f"{KEY}:{SECRET}"

@@ -5,16 +5,10 @@ import signal
 import socket
 
 import pytest
-from support import (
-    children_of,
-    is_running,
-    run_blizzard,
-    running_up,
-    wait_until,
-)
 
 from tests.gateway.calls import fetch
 from tests.gateway.running import Gateway
+from tests.harness.processes import children_of, is_running, run_blizzard, running_up, wait_until
 
 
 @pytest.fixture(scope="module")

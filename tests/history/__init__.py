@@ -1,1 +1,0 @@
-"""A record of what clients asked and were told, and a checker of the promises over it."""

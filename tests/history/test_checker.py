@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 from blizzard.wire.values import Verdict
-from tests.history.calls import History, Outcome, Receipt, Sent, Take, Write
-from tests.history.checker import check
+from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Write
+from tests.harness.history.checker import check
 
 DONE, NOT_DONE, UNKNOWN = Outcome
 

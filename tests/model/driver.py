@@ -5,16 +5,16 @@ from random import Random
 from typing import Any
 
 from blizzard.actors.master.actor import Master
-from blizzard.actors.master.journal import Journal
+from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.runtime import contract
-from blizzard.actors.runtime.directory import open_identity
-from blizzard.actors.runtime.storage import Tuning, Volume
+from blizzard.actors.runtime.storage.directory import open_identity
+from blizzard.actors.runtime.storage.volume import Tuning, Volume
 from blizzard.actors.runtime.turn import run_turn
 from blizzard.wire import messages
 from blizzard.wire.errors import error_from_code
 from blizzard.wire.frames import decode_message, encode_message
 from blizzard.wire.values import Entry, Outcome, Traits
-from tests.sim.disk import SimDisk, SimStore
+from tests.harness.simulator.disk import SimDisk, SimStore
 
 STEP_SECONDS = 0.5
 _NODES = ("one", "two")

@@ -42,17 +42,20 @@ class Reference:
     live: list[Message] = field(default_factory=list)
     dead: list[Message] = field(default_factory=list)
     all: list[Message] = field(default_factory=list)
-    claims: dict[str, tuple[Message, float]] = field(default_factory=dict)
+    dedup_ids: dict[str, tuple[Message, float]] = field(default_factory=dict)
 
     def enqueue(self, key: str, delay: float, ttl: float, dedup_id: str) -> Message:
-        if dedup_id in self.claims and self.now - self.claims[dedup_id][1] < self.dedup_window:
-            return self.claims[dedup_id][0]
+        if (
+            dedup_id in self.dedup_ids
+            and self.now - self.dedup_ids[dedup_id][1] < self.dedup_window
+        ):
+            return self.dedup_ids[dedup_id][0]
         expires_at = self.now + ttl if ttl else NEVER
         message = Message(len(self.all), key, self.now + delay, expires_at, self.now)
         self.all.append(message)
         self.live.append(message)
         if dedup_id:
-            self.claims[dedup_id] = message, self.now
+            self.dedup_ids[dedup_id] = message, self.now
         return message
 
     def take(

@@ -23,7 +23,10 @@ def bury(desk, queue="q"):
 
 
 def copies_wanted(desk):
-    return [shard.copies_wanted for shard in desk.state.catalog.shards.values()]
+    return [
+        placement_group.copies_wanted
+        for placement_group in desk.state.catalog.placement_groups.values()
+    ]
 
 
 def test_letters_outlive_their_source_and_are_kept_as_their_queues_want():
@@ -39,7 +42,7 @@ def test_letters_outlive_their_source_and_are_kept_as_their_queues_want():
     desk.command(commands.Configure("failed", {"tolerate": 0}))
     assert copies_wanted(desk) == [1]
     desk.settle(desk.take("failed"))
-    assert not desk.state.catalog.shards
+    assert not desk.state.catalog.placement_groups
 
 
 def test_status_names_the_queue_that_has_a_deleted_sources_lost_letters():
@@ -58,7 +61,7 @@ def test_the_twin_stands_in_while_the_chosen_queue_is_missing():
     bury(desk)
     desk.command(commands.DeleteQueue("failed"))
     desk.wait(5)
-    assert not desk.state.named["q"].history.fates and not desk.state.catalog.batches
+    assert not desk.state.named["q"].history.rows and not desk.state.catalog.batches
     bury(desk)
     desk.command(commands.CreateQueue("failed", {}))
     bury(desk)
@@ -82,7 +85,7 @@ def test_redrive_takes_back_only_the_queues_own_letters():
 
 
 def test_redrive_steps_through_the_chosen_queue_and_then_the_twin(monkeypatch):
-    monkeypatch.setattr("blizzard.actors.master.admin._RUNS_A_STEP", 2)
+    monkeypatch.setattr("blizzard.actors.master.commits.admin._RUNS_A_STEP", 2)
     desk = Desk()
     ids = [bury(desk) for _ in range(3)]
     desk.command(commands.CreateQueue("failed", {}))

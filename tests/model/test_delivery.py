@@ -7,10 +7,11 @@ from random import Random
 import pytest
 from structlog.testing import capture_logs
 
-from blizzard.actors.master import alarms, delivery, dequeue, lines
+from blizzard.actors.master.leasing import dequeue, key_lines, picker
+from blizzard.actors.master.timers import alarms
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import InvalidArgument, LeaseLost
-from blizzard.wire.values import Settlement, Standing, Traits, Verdict
+from blizzard.wire.values import Settlement, SettleResult, Traits, Verdict
 from tests.model.driver import Driver
 from tests.model.reference import Reference
 
@@ -134,7 +135,7 @@ class Run:
         command = commands.Settle(self.queues[lease], (Settlement(lease, position, 1),), late)
         is_in_time = message.hold is hold or (late and message.last_hold is hold)
         is_settled = is_in_time and not message.ending
-        assert (self.command(command) == [Standing.SETTLED]) == is_settled
+        assert (self.command(command) == [SettleResult.SETTLED]) == is_settled
         if is_settled:
             self.model.end(message, "done")
 
@@ -236,14 +237,14 @@ def test_the_master_does_what_the_reference_does(seed, monkeypatch):
 
 
 def test_the_comparison_notices_a_master_that_ignores_keys(monkeypatch):
-    monkeypatch.setattr(lines.Lines, "join", lambda *_: True)
+    monkeypatch.setattr(key_lines.KeyLines, "join", lambda *_: True)
     with pytest.raises(AssertionError):
         for seed in range(10):
             play(seed)
 
 
 def test_the_comparison_notices_a_key_that_is_free_while_some_of_its_run_is_held(monkeypatch):
-    monkeypatch.setattr(delivery.Delivery, "_has_held_successor", lambda *_: False)
+    monkeypatch.setattr(picker.Picker, "_has_held_successor", lambda *_: False)
     with pytest.raises(AssertionError):
         for seed in range(30):
             play(seed)

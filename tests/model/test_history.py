@@ -18,7 +18,7 @@ def test_messages_sent_singly_and_finished_in_any_order_share_one_row():
     for each in held:
         desk.settle(each)
     desk.driver.restart()
-    assert len(list(desk.state.named["q"].history.fates.items(0))) == 1
+    assert len(list(desk.state.named["q"].history.rows.items(0))) == 1
     assert {desk.track(each) for each in ids} == {"done"}
 
 
@@ -60,7 +60,11 @@ def test_a_deleted_queue_leaves_nothing_behind_even_across_a_restart():
     desk.driver.commit(desk.session, command=commands.DeleteQueue("q"))
     desk.driver.restart()
     desk.wait(3)
-    assert (desk.state.pool.count, desk.state.root.ledgers, desk.state.root.shards) == (0, {}, {})
+    assert (
+        desk.state.pool.count,
+        desk.state.root.queue_rows,
+        desk.state.root.placement_groups,
+    ) == (0, {}, {})
 
 
 def test_a_delayed_message_that_comes_due_is_never_beside_its_successor():

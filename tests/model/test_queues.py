@@ -4,7 +4,7 @@ import pytest
 
 from blizzard.wire import commands, limits, messages
 from blizzard.wire.errors import InvalidArgument, QueueConflict
-from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Settlement, Standing, Verdict
+from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Settlement, SettleResult, Verdict
 from tests.model.desk import Desk
 
 
@@ -75,13 +75,13 @@ def test_an_extension_counts_from_now_and_its_limit_from_the_lease():
         return desk.command(commands.Settle("q", settlements, hold_max=43_200.0))
 
     desk.skip(43_000)
-    assert extend(201.0) == [Standing.TOO_LONG]
-    assert extend(200.0) == extend(10.0) == [Standing.SETTLED]
+    assert extend(201.0) == [SettleResult.TOO_LONG]
+    assert extend(200.0) == extend(10.0) == [SettleResult.SETTLED]
     desk.wait(9.5)
     assert desk.track(id) == "leased"
     desk.wait(0.5)
     assert desk.track(id) == "ready"
-    assert extend(1.0) == [Standing.LOST]
+    assert extend(1.0) == [SettleResult.LOST]
 
 
 def test_a_receipt_settles_nothing_in_another_queue():
@@ -99,4 +99,4 @@ def test_a_brief_dedup_id_repels_for_the_window_and_is_then_forgotten():
     desk.skip(299)
     assert desk.enqueue(dedup_id=brief) == first
     desk.skip(2)
-    assert [name for name, _ in desk.state.named["q"].history.claims.items("")] == ["lasting"]
+    assert [name for name, _ in desk.state.named["q"].history.dedup_ids.items("")] == ["lasting"]

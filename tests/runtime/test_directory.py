@@ -6,10 +6,10 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime.directory import IDENTITY_FILE, locked, open_identity
-from blizzard.actors.runtime.disk import FileDisk
+from blizzard.actors.runtime.storage.directory import IDENTITY_FILE, locked, open_identity
+from blizzard.actors.runtime.storage.disk import FileDisk
 from blizzard.wire.errors import CannotStart
-from tests.sim.disk import Crash, SimDisk
+from tests.harness.simulator.disk import Crash, SimDisk
 
 
 def identity_of(disk, role="node", seed=0):

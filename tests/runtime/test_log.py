@@ -6,9 +6,9 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime.disk import FileDisk
-from blizzard.actors.runtime.log import Damage, Log, Position, segment_name
-from tests.sim.disk import Crash, SimDisk
+from blizzard.actors.runtime.storage.disk import FileDisk
+from blizzard.actors.runtime.storage.log import Damage, Log, Position, segment_name
+from tests.harness.simulator.disk import Crash, SimDisk
 
 FIRST = segment_name(0)
 SYNCED = [b"first record", b"second record", b"third record"]

@@ -4,9 +4,9 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime import pages
-from blizzard.actors.runtime.pages import PagedMap, PagePool, pack_changes
-from tests.sim.disk import SimDisk, SimStore
+from blizzard.actors.runtime.storage import pages
+from blizzard.actors.runtime.storage.pages import PagedMap, PagePool, pack_changes
+from tests.harness.simulator.disk import SimDisk, SimStore
 
 KEY_MAKERS = {
     int: lambda number: number,

@@ -1,10 +1,10 @@
 """When a checkpoint is taken."""
 
 from blizzard.actors.runtime.contract import Outbox
-from blizzard.actors.runtime.log import Position
-from blizzard.actors.runtime.pages import PagedMap
 from blizzard.actors.runtime.process import open_volume
-from blizzard.actors.runtime.storage import Storage, Tuning
+from blizzard.actors.runtime.storage.log import Position
+from blizzard.actors.runtime.storage.pages import PagedMap
+from blizzard.actors.runtime.storage.volume import Storage, Tuning
 
 
 def test_few_changes_that_touch_many_pages_bring_a_checkpoint(tmp_path):

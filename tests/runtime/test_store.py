@@ -7,7 +7,7 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime.store import SqliteStore, StoreDamaged
+from blizzard.actors.runtime.storage.checkpoints import SqliteStore, StoreDamaged
 
 PAGES = {f"page#{number}": Random(number).randbytes(300) for number in range(150)}
 

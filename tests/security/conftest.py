@@ -1,7 +1,8 @@
 from contextlib import closing
 
 import pytest
-from support import wait_until
+
+from tests.harness.processes import wait_until
 
 from .rig import Rig, free_port
 

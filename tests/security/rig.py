@@ -4,7 +4,6 @@ import itertools
 from socket import create_server
 
 import zmq
-from support import PATIENCE_SECONDS, local_cluster, wait_until
 
 import blizzard
 from blizzard.actors.runtime.security.keyring import Keyring
@@ -13,6 +12,7 @@ from blizzard.wire import messages
 from blizzard.wire.batch import Batch, encode_batch
 from blizzard.wire.frames import decode_message, encode_message
 from blizzard.wire.permits import Role
+from tests.harness.processes import PATIENCE_SECONDS, local_cluster, wait_until
 
 _numbers = itertools.count(1)
 

@@ -4,18 +4,18 @@ import threading
 from contextlib import closing
 
 import pytest
-from support import wait_until
 
 from blizzard import NotAllowed
 from blizzard.actors.node.deferred import Deferred
 from blizzard.actors.runtime.contract import Received, Send
-from blizzard.actors.runtime.endpoints import Endpoints
+from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.process import raise_descriptor_limit
 from blizzard.actors.runtime.security import connections
 from blizzard.actors.runtime.shell import Shell
 from blizzard.wire import commands, limits, messages
 from blizzard.wire.limits import MIB
 from blizzard.wire.values import Stamp
+from tests.harness.processes import wait_until
 
 from .rig import block_for, is_refusal
 

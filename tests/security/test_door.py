@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 import zmq
-from support import PATIENCE_SECONDS, run_blizzard, wait_until
 
 import blizzard
 from blizzard.actors.runtime.security.keyring import Keyring
 from blizzard.actors.runtime.security.keys import read_allow_list, read_key, write_private
 from blizzard.wire import messages
 from blizzard.wire.permits import Role
+from tests.harness.processes import PATIENCE_SECONDS, run_blizzard, wait_until
 
 
 @pytest.fixture(scope="module")

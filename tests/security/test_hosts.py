@@ -7,11 +7,11 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 from structlog.testing import capture_logs
-from support import drain, wait_until
 
 import blizzard
-from blizzard.actors.runtime.endpoints import Endpoints
+from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.security.keyring import Keyring
+from tests.harness.processes import drain, wait_until
 
 from .rig import Rig, free_port
 
@@ -119,7 +119,7 @@ def test_a_forwarded_port_with_nothing_behind_it_is_no_refusal(keyring):
     with forwarding(free_port()) as nat:
         address = f"127.0.0.1:{nat.server_address[1]}"
         with blizzard.Client(address, key_file=keyring.path_of("admin")) as client:
-            waiting = client._take(["any"], 1, 0).future
+            waiting = client._operations.take(("any",), 1, 0)
             wait_until(lambda: nat.accepted > 10 or waiting.done())
             assert not waiting.done()
 

@@ -4,14 +4,14 @@ from types import SimpleNamespace
 from typing import get_args
 
 import pytest
-from support import drain, run_blizzard
 
 import blizzard
-from blizzard.actors.master.access import RULES
+from blizzard.actors.master.sessions.access import RULES
 from blizzard.wire import commands, messages
 from blizzard.wire.frames import MESSAGE_TYPES
 from blizzard.wire.permits import OPEN_TO_EVERY_KEY, Permit, Role
 from blizzard.wire.values import Entry, Settlement, Stamp, Verdict
+from tests.harness.processes import drain, run_blizzard
 
 from .rig import block_for, is_refusal
 

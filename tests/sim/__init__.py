@@ -1,1 +1,0 @@
-"""A seeded simulator that runs the real actors under faults. See `docs/testing.md`."""

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 import pytest
 
-from tests.sim.stage import Stage, staged
+from tests.harness.simulator.stage import Stage, staged
 
 
 @pytest.fixture

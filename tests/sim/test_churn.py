@@ -7,8 +7,8 @@ import pytest
 from blizzard.wire.commands import Abandon, Configure, Retire
 from blizzard.wire.errors import NotEnoughNodes
 from blizzard.wire.messages import Copied, Fetched, Heartbeat
-from tests.sim.inspection import held
-from tests.sim.stage import QUEUE, TUNING, staged
+from tests.harness.simulator.inspection import held
+from tests.harness.simulator.stage import QUEUE, TUNING, staged
 
 
 @pytest.mark.parametrize("tolerate", [0, 1, 2])

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from tests.sim.disk import SimDisk
+from tests.harness.simulator.disk import SimDisk
 
 
 def aftermaths(prepare):

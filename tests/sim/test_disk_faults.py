@@ -4,11 +4,11 @@ import errno
 
 import pytest
 
-from blizzard.actors.client.calls import Chain, Draft, Write
-from blizzard.actors.runtime.log import segment_name
+from blizzard.actors.client.core.calls import Chain, Draft, Write
+from blizzard.actors.runtime.storage.log import segment_name
 from blizzard.wire.errors import CannotStart, NotEnoughNodes, QueueFull
-from tests.sim.inspection import held, read
-from tests.sim.stage import QUEUE, TUNING, staged
+from tests.harness.simulator.inspection import held, read
+from tests.harness.simulator.stage import QUEUE, TUNING, staged
 
 SEGMENT = TUNING.segment_bytes
 
@@ -35,7 +35,7 @@ def test_power_cut_everywhere_under_load_keeps_what_was_confirmed(seed):
         stage.admin.kill()
         for machine in stage.cluster.machines:
             machine.cut_power()
-        confirmed = [b"first", *(body for body, call in calls.items() if call.future.done())]
+        confirmed = [b"first", *(body for body, call in calls.items() if call.done())]
         assert 10 < len(confirmed) < 41
         stage.cluster.start()
         stage.admin = stage.client()
@@ -64,7 +64,7 @@ def test_failed_sync_ends_the_master_before_it_answers(stage):
     master.disk.syncs_to_fail = 1
     call = stage.enqueue(stage.admin, b"second")
     stage.world.run_for(1)
-    assert not call.future.done()
+    assert not call.done()
     assert [machine for machine, _ in stage.exits] == [master]
     master.start()
     stage.finish(call)
@@ -80,7 +80,7 @@ def test_damaged_copies_are_read_around_and_repaired(harm, found_by):
         stage.fill(30, size=200)
         node = stage.cluster.nodes[0]
         good = {batch: read(node, batch) for batch in held(node)}
-        for _, copy in reversed(list(node.shelf.index.items(0))[::3]):
+        for _, copy in reversed(list(node.batch_store.index.items(0))[::3]):
             damage = node.disk.flip_bit if harm == "flip" else node.disk.lose_tail
             damage(segment_name(copy.segment), copy.offset + copy.length - 1)
         assert sum(read(node, batch) is None for batch in good) > 10
@@ -135,14 +135,14 @@ def test_power_cut_at_each_step_of_compaction_and_checkpoint_loses_nothing():
             node.at_disk_step(steps, node.cut_power)
             node.start()
             stage.world.run_until(
-                lambda: node.process is None or len(node.shelf.storage.log.sizes) < 4, 5
+                lambda: node.process is None or len(node.batch_store.storage.log.sizes) < 4, 5
             )
             if node.process is None:
                 node.start()
                 assert [batch for batch in held(node) if read(node, batch)] == survivors
                 node.kill()
         assert steps > 30
-        assert len(node.shelf.storage.log.sizes) < 4
+        assert len(node.batch_store.storage.log.sizes) < 4
 
 
 @pytest.mark.parametrize("full", ["master", "nodes"])
@@ -176,7 +176,7 @@ def test_every_write_of_a_chain_says_that_the_nodes_are_full(stage):
         calls.append(stage.begin(client, Write((Draft(QUEUE, [b"x"], 1),), chain=chain)))
         stage.world.run_for(0.02)
     stage.until(lambda: not client.unfinished)
-    assert {type(call.future.exception()) for call in calls} == {QueueFull}
+    assert {type(call.exception()) for call in calls} == {QueueFull}
 
 
 def test_backlog_can_outgrow_any_one_node_and_draining_makes_room():
@@ -207,9 +207,9 @@ def test_old_messages_pin_no_disk_on_nodes_or_master():
             master_sizes.append(stage.cluster.master.disk.used_bytes())
         stage.world.run_for(4)
         for node in stage.cluster.nodes:
-            assert node.shelf.storage.log.end.segment > 100
+            assert node.batch_store.storage.log.end.segment > 100
             assert len(held(node)) == 26
-            assert node.disk.used_bytes() < 2 * node.shelf.live_bytes.total() + 16 * SEGMENT
+            assert node.disk.used_bytes() < 2 * node.batch_store.live_bytes.total() + 16 * SEGMENT
         assert stage.cluster.master.actor.journal.storage.log.end.segment > 14
         assert max(master_sizes) < 12 * SEGMENT
         holder.kill()

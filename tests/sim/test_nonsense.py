@@ -12,13 +12,13 @@ from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message
 from blizzard.wire.messages import Heartbeat, Replicate, Store, Welcome
 from blizzard.wire.values import Stamp
-from tests.sim.faults import Faults
-from tests.sim.nonsense import Nonsense
-from tests.sim.plan import draw_plan
-from tests.sim.process import Process
-from tests.sim.run import simulated_cluster
-from tests.sim.workload import Program, Workload
-from tests.sim.world import World
+from tests.harness.simulator.faults import Faults
+from tests.harness.simulator.nonsense import Nonsense
+from tests.harness.simulator.plan import draw_plan
+from tests.harness.simulator.process import Process
+from tests.harness.simulator.run import simulated_cluster
+from tests.harness.simulator.workload import Program, Workload
+from tests.harness.simulator.world import World
 
 
 class Babbler:

@@ -5,16 +5,18 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from blizzard.actors.master import apply, commits, lifecycle, records
-from blizzard.actors.master.backlog import Backlog, Run
-from blizzard.actors.master.delivery import Delivery
-from blizzard.actors.master.history import Ending
+from blizzard.actors.master.commits import decider
+from blizzard.actors.master.leasing.picker import Picker
+from blizzard.actors.master.state import apply, records
+from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.history import Ending
+from blizzard.actors.master.state.lifecycle import Lifecycle
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import NUMBER_MAX, Verdict
-from tests.sim import run
-from tests.sim.ending import Ending as RunEnding
-from tests.sim.network import Weather
-from tests.sim.plan import draw_plan
+from tests.harness.simulator import run
+from tests.harness.simulator.ending import Ending as RunEnding
+from tests.harness.simulator.network import Weather
+from tests.harness.simulator.plan import draw_plan
 
 SEARCHED_SEEDS = range(40)
 
@@ -26,63 +28,66 @@ def altering(owner, name, change):
 
 
 def appending(**fields):
-    def change(state, queue, row, size):
-        return state, queue, structs.replace(row, **fields), size
+    def change(life, queue, row, size):
+        return life, queue, structs.replace(row, **fields), size
 
-    return altering(lifecycle, "_append", change)
-
-
-def expire_at_once(state, queue, row, size):
-    expires_ms = row.expires_ms and state.root.time_ms + 1
-    return state, queue, structs.replace(row, expires_ms=expires_ms), size
+    return altering(Lifecycle, "_append", change)
 
 
-def shorten_term(state, record):
-    return state, structs.replace(record, term=record.term / 20)
+def expire_at_once(life, queue, row, size):
+    expires_ms = row.expires_ms and life.state.root.time_ms + 1
+    return life, queue, structs.replace(row, expires_ms=expires_ms), size
 
 
-def shorten_extension(state, settlement):
+def shorten_term(life, record):
+    return life, structs.replace(record, term=record.term / 20)
+
+
+def shorten_extension(life, settlement):
     is_extension = settlement.verdict == Verdict.EXTEND
-    return state, structs.replace(settlement, seconds=0.001) if is_extension else settlement
+    return life, structs.replace(settlement, seconds=0.001) if is_extension else settlement
 
 
-def count_no_attempt(state, queue, position, row, *delay):
-    return state, queue, position, structs.replace(row, attempts=0), *delay
+def count_no_attempt(life, queue, position, row, *delay):
+    return life, queue, position, structs.replace(row, attempts=0), *delay
 
 
-def fail_for_good(state, queue, position, row, *_, **__):
-    if queue.ledger.dead:
-        lifecycle._move(state, queue, position, row, state.queues[queue.ledger.dead])
+def fail_for_good(life, queue, position, row, *_, **__):
+    if queue.row.dead:
+        life._move(queue, position, row, life.state.queues[queue.row.dead])
     else:
-        lifecycle._give_back(state, queue, position, row)
+        life._give_back(queue, position, row)
 
 
-def fail_for_now(state, queue, position, row, delay=0, **_):
-    lifecycle._give_back(state, queue, position, row, delay)
+def fail_for_now(life, queue, position, row, delay=0, **_):
+    life._give_back(queue, position, row, delay)
 
 
-def drop_as_done(state, queue, position, row, _target):
-    lifecycle._end(state, queue, position, row, Ending.DONE)
+def drop_as_done(life, queue, position, row, _target):
+    life._end(queue, position, row, Ending.DONE)
 
 
-def call_it_expired(state, queue, position, row, _ending):
-    return state, queue, position, row, Ending.EXPIRED
+def call_it_expired(life, queue, position, row, _ending):
+    return life, queue, position, row, Ending.EXPIRED
 
 
 def ignoring(kind, real=apply._act):
-    return apply, "_act", lambda state, action: isinstance(action, kind) or real(state, action)
+    return apply, "_act", lambda life, action: isinstance(action, kind) or real(life, action)
 
 
-def lease_without_max_hold(state, record, real=lifecycle.lease):
-    ledger = state.root.ledgers[record.queue]
-    settings, ledger.settings = ledger.settings, structs.replace(ledger.settings, max_hold=None)
-    real(state, record)
-    ledger.settings = settings
+def lease_without_max_hold(life, record, real=Lifecycle.lease):
+    queue_row = life.state.root.queue_rows[record.queue]
+    settings, queue_row.settings = (
+        queue_row.settings,
+        structs.replace(queue_row.settings, max_hold=None),
+    )
+    real(life, record)
+    queue_row.settings = settings
 
 
-def enqueue_without_acking(state, record):
+def enqueue_without_acking(life, record):
     released = tuple(structs.replace(each, verdict=Verdict.RELEASE) for each in record.settlements)
-    return state, structs.replace(record, settlements=released) if record.entries else record
+    return life, structs.replace(record, settlements=released) if record.entries else record
 
 
 def check_only_names(state, entries):
@@ -96,38 +101,38 @@ def nothing(*_):
 
 PLANTED = {
     "keys are ignored": ("key overtaken", appending(key="")),
-    "the window is ignored": ("beyond window", (Delivery, "window_end", lambda _: NUMBER_MAX)),
+    "the window is ignored": ("beyond window", (Picker, "window_end", lambda _: NUMBER_MAX)),
     "delays are ignored": ("early", appending(due_ms=0)),
     "nothing expires": ("late", appending(expires_ms=0)),
-    "messages expire early": ("mistracked", altering(lifecycle, "_append", expire_at_once)),
+    "messages expire early": ("mistracked", altering(Lifecycle, "_append", expire_at_once)),
     "dedup ids are ignored": ("not deduplicated", (Backlog, "duplicate_of", nothing)),
     "a new dedup id is taken for a repeat": ("lost", (Backlog, "duplicate_of", lambda *_: 0)),
-    "fixed leases end early": ("two holders", altering(lifecycle, "lease", shorten_term)),
-    "extensions are cut short": ("two holders", altering(lifecycle, "settle", shorten_extension)),
+    "fixed leases end early": ("two holders", altering(Lifecycle, "lease", shorten_term)),
+    "extensions are cut short": ("two holders", altering(Lifecycle, "settle", shorten_extension)),
     "fixed leases never end": (
         "stuck",
         (Run, "is_overdue", lambda row, now, real=Run.is_overdue: not row.lease and real(row, now)),
     ),
     "nacks do not back off": ("no backoff", (Settings, "retry_delay", lambda *_: 0)),
-    "nacks cost no attempt": ("miscounted", altering(lifecycle, "_give_back", count_no_attempt)),
-    "nothing is dead-lettered": ("not dead", (lifecycle, "_fail", fail_for_now)),
-    "the first failure dead-letters": ("moved", (lifecycle, "_fail", fail_for_good)),
-    "dead letters are dropped": ("lost", (lifecycle, "_move", drop_as_done)),
+    "nacks cost no attempt": ("miscounted", altering(Lifecycle, "_give_back", count_no_attempt)),
+    "nothing is dead-lettered": ("not dead", (Lifecycle, "_fail", fail_for_now)),
+    "the first failure dead-letters": ("moved", (Lifecycle, "_fail", fail_for_good)),
+    "dead letters are dropped": ("lost", (Lifecycle, "_move", drop_as_done)),
     "a moved message gets a new id": ("duplicate", appending(origin=None)),
-    "cancel does nothing": ("not cancelled", (lifecycle, "remove", nothing)),
-    "revoke does nothing": ("not revoked", (lifecycle, "revoke", nothing)),
+    "cancel does nothing": ("not cancelled", (Lifecycle, "remove", nothing)),
+    "revoke does nothing": ("not revoked", (Lifecycle, "revoke", nothing)),
     "an ack's enqueue happens without it": (
         "returned",
         altering(apply, "_commit", enqueue_without_acking),
     ),
-    "history names the wrong end": ("mistracked", altering(lifecycle, "_end", call_it_expired)),
+    "history names the wrong end": ("mistracked", altering(Lifecycle, "_end", call_it_expired)),
     "pause does nothing": ("not paused", ignoring(records.Paused)),
     "purge does nothing": ("not purged", ignoring(records.Discarded)),
     "delete does nothing": ("not deleted", ignoring(records.Deleted)),
-    "max_hold is ignored": ("held too long", (lifecycle, "lease", lease_without_max_hold)),
+    "max_hold is ignored": ("held too long", (Lifecycle, "lease", lease_without_max_hold)),
     "retention is ignored": ("kept too long", (Backlog, "has_outlived", nothing)),
-    "max_bytes is ignored": ("overfull", (commits, "check_entries", check_only_names)),
-    "a key's run is split": ("key shared", (Delivery, "_has_held_successor", nothing)),
+    "max_bytes is ignored": ("overfull", (decider, "check_entries", check_only_names)),
+    "a key's run is split": ("key shared", (Picker, "_has_held_successor", nothing)),
 }
 
 NEEDS = {

@@ -4,22 +4,22 @@ from unittest.mock import patch
 
 import pytest
 
-from blizzard.actors.client.calls import Write
-from blizzard.actors.master.commits import Commits
-from blizzard.actors.master.dequeue import Dequeue
-from blizzard.actors.master.inventory import Inventory
-from blizzard.actors.master.state import State
-from blizzard.actors.node.shelf import Shelf
-from blizzard.actors.runtime.log import Log
-from blizzard.actors.runtime.space import Space
-from blizzard.actors.runtime.storage import Storage
+from blizzard.actors.client.core.calls import Write
+from blizzard.actors.master.commits.decider import Commits
+from blizzard.actors.master.leasing.dequeue import Dequeue
+from blizzard.actors.master.replicas.inventory import Inventory
+from blizzard.actors.master.state.tables import State
+from blizzard.actors.node.batch_store import BatchStore
+from blizzard.actors.runtime.storage.log import Log
+from blizzard.actors.runtime.storage.space import Space
+from blizzard.actors.runtime.storage.volume import Storage
 from blizzard.wire.commands import Configure, Retire
 from blizzard.wire.errors import BlizzardError, CannotStart, NotDone, OutcomeUnknown
 from blizzard.wire.messages import Commit, Copied, Decided, Delete, Granted, Holdings, Store
 from blizzard.wire.values import NUMBER_MAX, Settlement
-from tests.sim.ending import Stuck
-from tests.sim.inspection import held
-from tests.sim.stage import QUEUE, staged
+from tests.harness.simulator.ending import Stuck
+from tests.harness.simulator.inspection import held
+from tests.harness.simulator.stage import QUEUE, staged
 
 
 def store_without_commit(stage, client):
@@ -46,7 +46,7 @@ def test_batch_reported_before_its_commit_is_kept(stage):
 def test_void_batch_is_collected_and_its_late_commit_refused(stage):
     call, batch, commits = store_without_commit(stage, stage.client(timeout=1.0))
     stage.until(lambda: not stage.holders(batch))
-    assert isinstance(call.future.exception(), OutcomeUnknown)
+    assert isinstance(call.exception(), OutcomeUnknown)
     commits.release()
     stage.world.run_for(0.1)
     assert stage.queue_status()["ready"] == 1
@@ -173,7 +173,7 @@ def test_grant_that_never_arrives_returns_at_no_cost(stage):
     stage.lose(Granted)
     call = stage.take(stage.client(timeout=0.5))
     stage.world.run_for(3)
-    assert isinstance(call.future.exception(), BlizzardError)
+    assert isinstance(call.exception(), BlizzardError)
     stage.lose_nothing()
     assert [each.span.attempts for each in stage.finish(stage.take(stage.admin))] == [1]
 
@@ -255,7 +255,7 @@ def with_argument(method, position, value):
 
 
 def collect_every_unlisted(inventory, node, batches, _now):
-    inventory._catalog.unwanted.setdefault(node, []).extend(batches)
+    inventory._copying.delete_soon([(batch, (node,)) for batch in batches])
     return 0
 
 
@@ -285,7 +285,7 @@ RULES = {
         on_stage(test_old_report_does_not_strike_a_newer_copy),
     ),
     "a delete spares later generations": (
-        (Shelf, "drop", with_argument(Shelf.drop, 2, NUMBER_MAX)),
+        (BatchStore, "drop", with_argument(BatchStore.drop, 2, NUMBER_MAX)),
         test_late_delete_spares_a_copy_made_since,
     ),
     "duplicates are answered from the log": (

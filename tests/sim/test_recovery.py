@@ -4,15 +4,15 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime.directory import FORMAT_VERSION, Identity
-from blizzard.actors.runtime.storage import Volume
+from blizzard.actors.runtime.storage.directory import FORMAT_VERSION, Identity
+from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.recovery import Salvage, rebuild
 from blizzard.wire.commands import Configure
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.messages import Stored
-from tests.sim.cluster import WALL_AT_START
-from tests.sim.inspection import held
-from tests.sim.stage import QUEUE, TUNING, staged
+from tests.harness.simulator.cluster import WALL_AT_START
+from tests.harness.simulator.inspection import held
+from tests.harness.simulator.stage import QUEUE, TUNING, staged
 
 
 def recover(stage, nodes):

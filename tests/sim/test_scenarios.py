@@ -2,14 +2,14 @@
 
 import pytest
 
-from blizzard.actors.client.calls import Abandoned, Write
+from blizzard.actors.client.core.calls import Abandoned, Write
 from blizzard.actors.runtime.contract import Received
 from blizzard.wire.batch import Batch, encode_batch
 from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import OutcomeUnknown
 from blizzard.wire.messages import Commit, Granted, Hello, Store
 from blizzard.wire.values import Stamp
-from tests.sim.stage import QUEUE
+from tests.harness.simulator.stage import QUEUE
 
 
 def commit(stage, client):
@@ -75,7 +75,7 @@ def test_store_with_a_made_up_stamp_does_not_stop_the_master(stage):
     node = stage.cluster.nodes[0].process
     stage.world.run_for(1)
     incarnation = stage.cluster.master.actor.state.stamp.incarnation
-    store = Store(10**6, (node.actor._membership.id,), Stamp(incarnation, index=10**9))
+    store = Store(10**6, (node.actor._link.id,), Stamp(incarnation, index=10**9))
     node.post(Received(b"stranger", store, encode_batch(10**6, Batch(QUEUE, 0, 0, 0.0, [b""]))))
     stage.world.run_for(1)
     assert stage.finish(stage.enqueue(stage.admin, b"second"))

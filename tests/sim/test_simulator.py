@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 from blizzard.actors.master.actor import Master
-from blizzard.actors.master.commits import Commits
-from blizzard.actors.master.repair import Repair
+from blizzard.actors.master.commits.decider import Commits
+from blizzard.actors.master.replicas.repair import Repair
 from blizzard.actors.node.actor import Node
 from blizzard.actors.runtime.contract import Drained
-from tests.sim import process
-from tests.sim.__main__ import main
-from tests.sim.faults import Faults
-from tests.sim.run import simulate
+from tests.harness.simulator import process
+from tests.harness.simulator.__main__ import main
+from tests.harness.simulator.faults import Faults
+from tests.harness.simulator.run import simulate
 
 SEARCHED_SEEDS = range(100)
 
@@ -48,7 +48,7 @@ def test_a_seed_replays_exactly_whatever_the_hash_seed():
     assert len(trace) > 1000
     for hash_seed in ("1", "2"):
         replay = subprocess.run(
-            [sys.executable, "-m", "tests.sim", "--trace", "1"],
+            [sys.executable, "-m", "tests.harness.simulator", "--trace", "1"],
             cwd=Path(__file__).parents[2],
             env={**os.environ, "PYTHONHASHSEED": hash_seed},
             capture_output=True,

@@ -2,14 +2,14 @@
 
 import pytest
 
-from blizzard.actors.client.calls import Take, Write
+from blizzard.actors.client.core.calls import Take, Write
 from blizzard.wire.commands import CreateQueue, Redrive
 from blizzard.wire.errors import OutcomeUnknown, Unreachable
 from blizzard.wire.messages import Decided
 from blizzard.wire.values import Settlement, Verdict
-from tests.sim.client import SimClient
-from tests.sim.inspection import held
-from tests.sim.stage import QUEUE, TUNING, staged
+from tests.harness.simulator.client import SimClient
+from tests.harness.simulator.inspection import held
+from tests.harness.simulator.stage import QUEUE, TUNING, staged
 
 DAY = 86_400
 SEGMENT = TUNING.segment_bytes
@@ -110,7 +110,7 @@ def test_leased_delayed_and_dead_messages_pin_no_disk():
         stage.world.run_for(4)
         assert list(map(stage.state_of, ids)) == ["leased", "delayed", "dead"]
         for node in stage.cluster.nodes:
-            assert node.shelf.storage.log.end.segment > 100
+            assert node.batch_store.storage.log.end.segment > 100
             assert len(held(node)) == 3
         assert all(each.disk.used_bytes() < 16 * SEGMENT for each in stage.cluster.machines)
         stage.command(Redrive(QUEUE))

@@ -11,7 +11,6 @@ import time
 from contextlib import contextmanager
 
 import pytest
-from support import ENVIRONMENT, PATIENCE_SECONDS, local_cluster, wait_until
 
 import blizzard
 from blizzard.actors.gateway.sqs.calls import SqsCall
@@ -19,6 +18,7 @@ from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.operations import perform
 from tests.gateway.calls import JSON, sqs_client
 from tests.gateway.running import Gateway
+from tests.harness.processes import ENVIRONMENT, PATIENCE_SECONDS, local_cluster, wait_until
 from tests.sqs import celery_app
 from tests.sqs.queues import SqsQueue
 

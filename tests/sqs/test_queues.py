@@ -4,9 +4,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import wait_until
 
 from blizzard.actors.gateway.sqs.operations import OPERATIONS
+from tests.harness.processes import wait_until
 from tests.sqs.queues import INVALID, PREFIX, SqsQueue, bodies, refused
 
 RANGES = {

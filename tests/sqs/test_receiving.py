@@ -6,13 +6,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import wait_until
 
 from blizzard import AsyncClient
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.operations import perform
 from tests.gateway.calls import JSON, send_raw
+from tests.harness.processes import wait_until
 from tests.sqs.queues import INVALID, PREFIX, bodies, refused
 
 

@@ -3,10 +3,10 @@
 import json
 
 import pytest
-from support import wait_until
 
 from tests.gateway.calls import sqs_client
 from tests.gateway.running import Gateway
+from tests.harness.processes import wait_until
 from tests.sqs.queues import INVALID, bodies, redrive_to, refused
 
 NOT_FOUND = {"code": "ResourceNotFoundException", "status": 404}

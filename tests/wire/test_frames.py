@@ -6,7 +6,7 @@ import pytest
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message, topic_for
 from blizzard.wire.messages import Fetch, Hello
-from tests.sim.nonsense import Nonsense
+from tests.harness.simulator.nonsense import Nonsense
 
 
 def frame_of(value):

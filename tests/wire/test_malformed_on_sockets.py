@@ -3,10 +3,10 @@
 from random import Random
 
 import zmq
-from support import PATIENCE_SECONDS
 
 from blizzard.wire.frames import decode_message, encode_message
 from blizzard.wire.messages import Answer, Fetch, Fetched, GetStatus
+from tests.harness.processes import PATIENCE_SECONDS
 
 GARBAGE = [
     [b""],

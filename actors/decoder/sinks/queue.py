@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from threading import Event
 
-from blizzard.actors.client.blocking import Queue
-from blizzard.actors.client.item import Item
+from blizzard.actors.client.api.blocking import Queue
+from blizzard.actors.client.api.item import Item
 from blizzard.actors.decoder.patience import keep_trying
 from blizzard.wire import limits
 from blizzard.wire.dynamodb.changes import Change

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import structlog
 
-from blizzard.actors.client.blocking import Client, Message
-from blizzard.actors.client.item import Item
-from blizzard.actors.client.pacing import is_drained
+from blizzard.actors.client.api.blocking import Client, Message
+from blizzard.actors.client.api.item import Item
+from blizzard.actors.client.api.pacing import is_drained
 from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped, keep_trying
 from blizzard.actors.decoder.sources import Reject
 from blizzard.wire import limits

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from blizzard.actors.gateway.exchange import Reply
+from blizzard.actors.gateway.exchange import HttpReply
 from blizzard.wire.sqs.errors import legacy_code
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
@@ -29,7 +29,7 @@ class SqsCall(NamedTuple):
 
 
 # In XML, since a client that speaks the Query protocol can read nothing else.
-UPGRADE_REPLY = Reply(
+UPGRADE_REPLY = HttpReply(
     400,
     {"Content-Type": "text/xml"},
     b"<ErrorResponse><Error><Type>Sender</Type><Code>InvalidAction</Code><Message>"
@@ -39,13 +39,13 @@ UPGRADE_REPLY = Reply(
 )
 
 
-def result_reply(result: object) -> Reply:
-    return Reply(200, {"Content-Type": CONTENT_TYPE}, msgspec.json.encode(result))
+def result_reply(result: object) -> HttpReply:
+    return HttpReply(200, {"Content-Type": CONTENT_TYPE}, msgspec.json.encode(result))
 
 
-def error_reply(status: int, code: str, text: str) -> Reply:
+def error_reply(status: int, code: str, text: str) -> HttpReply:
     fault = "Sender" if status < 500 else "Receiver"
     headers = {"Content-Type": CONTENT_TYPE, "x-amzn-query-error": f"{legacy_code(code)};{fault}"}
     message = text.encode(errors="backslashreplace").decode()
     body = msgspec.json.encode({"__type": f"com.amazonaws.sqs#{code}", "message": message})
-    return Reply(status, headers, body)
+    return HttpReply(status, headers, body)

@@ -4,10 +4,10 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from blizzard.actors.client.aio import AsyncClient
-from blizzard.actors.client.calls import Ask, Call, Delivery, Draft, Look, Take, Write
-from blizzard.actors.client.future import when_done
-from blizzard.wire import commands, messages
+from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.client.api.handles import operations_of
+from blizzard.actors.client.core.calls import Ask, Delivery, Draft
+from blizzard.wire import commands
 from blizzard.wire.sqs.messages import Prepared
 from blizzard.wire.sqs.queue_attributes import Description
 
@@ -25,13 +25,13 @@ class _Lookup:
 class Cluster:
     def __init__(self, client: AsyncClient) -> None:
         self.client = client
-        self._thread = client._thread
+        self._operations = operations_of(client)
         self._lookups: dict[str, _Lookup] = {}
         """The oldest first."""
 
     async def describe(self, name: str) -> Description:
         """As the queue is now."""
-        return Description(await _result(self._ask_about(name)))
+        return Description(await self._operations.awaited(self._ask_about(name)))
 
     async def recall(self, name: str) -> Description:
         """As the queue was a moment ago. Concurrent callers share one question to the master."""
@@ -39,11 +39,11 @@ class Cluster:
         while lookups and lookups[oldest := next(iter(lookups))].fresh_until <= now:
             del lookups[oldest]
         lookup = lookups.get(name)
-        if lookup is None or (lookup.call.future.done() and lookup.call.future.exception()):
+        if lookup is None or (lookup.call.done() and lookup.call.exception()):
             lookups.pop(name, None)
             lookup = lookups[name] = _Lookup(self._ask_about(name), now + _FRESH_SECONDS)
         if lookup.description is None:
-            report = await _result(lookup.call)
+            report = await self._operations.awaited(lookup.call)
             lookup.description = lookup.description or Description(report)
         return lookup.description
 
@@ -56,7 +56,7 @@ class Cluster:
             self._lookups.pop(command.queue, None)
 
     async def command(self, command: commands.Command) -> Any:
-        return await _result(self._thread.submit(Write(command=command)))
+        return await self._operations.awaited(self._operations.command(command))
 
     async def queues(self) -> list[dict[str, Any]]:
         """Every queue's counts and settings, in order of name."""
@@ -68,25 +68,18 @@ class Cluster:
         options = [each.options for each in sent]
         bodies, size = [each.body for each in sent], sum(each.size for each in sent)
         draft = Draft(queue, bodies, size, options if any(options) else None)
-        ids: list[str] = await _result(self._thread.submit(Write((draft,))))
+        ids: list[str] = await self._operations.awaited(self._operations.write((draft,)))
         return ids
 
-    async def take(self, take: Take) -> list[Delivery]:
+    async def take(
+        self, queue: str, count: int, wait: float, term: float, key_runs: bool, token: str
+    ) -> list[Delivery]:
         """If the caller is cancelled, whatever was leased goes back at no cost in receives."""
-        try:
-            deliveries: list[Delivery] = await _result(self._thread.submit(take))
-        except BaseException:
-            self._thread.abandon(take)
-            raise
-        return deliveries
+        call = self._operations.take((queue,), count, wait, term, key_runs, token)
+        return await self._operations.delivered(call)
 
     async def replay(self, queue: str, token: str) -> list[Delivery]:
-        return await self.take(Look(lambda request: messages.Replay(request, queue, token)))
+        return await self._operations.delivered(self._operations.replay(queue, token))
 
     def _ask_about(self, name: str) -> Ask:
-        return self._thread.submit(Ask(lambda request: messages.GetStats(request, name, True)))
-
-
-async def _result(call: Call) -> Any:
-    await when_done(call.future)
-    return call.future.result()
+        return self._operations.stats(name, in_full=True)

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from blizzard.actors.gateway.exchange import Reply
+from blizzard.actors.gateway.exchange import HttpReply
 from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
 from blizzard.actors.gateway.sqs.calls import (
     TARGET_PREFIX,
@@ -55,7 +55,7 @@ _CODES: dict[type[errors.BlizzardError], str] = {
 }
 
 
-async def perform(cluster: Cluster, call: SqsCall) -> Reply:
+async def perform(cluster: Cluster, call: SqsCall) -> HttpReply:
     if not call.target and call.content_type.startswith("application/x-www-form-urlencoded"):
         return UPGRADE_REPLY
     try:

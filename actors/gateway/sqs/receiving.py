@@ -2,7 +2,7 @@
 
 import asyncio
 
-from blizzard.actors.client.calls import Delivery, Take
+from blizzard.actors.client.core.calls import Delivery
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.settling import for_visibility
@@ -25,11 +25,11 @@ async def receive(cluster: Cluster, call: SqsCall, request: shapes.ReceiveMessag
     wait = shapes.in_range("WaitTimeSeconds", request.wait_time_seconds, 0, limits.WAIT_MAX, 0)
     started = loop.time()
     try:
-        async with asyncio.timeout(wait + _GRACE_SECONDS) as patience:
+        async with asyncio.timeout(wait + _GRACE_SECONDS) as timeout:
             queue = await cluster.recall(name)
             if request.wait_time_seconds is None and queue.wait:
                 wait = queue.wait
-                patience.reschedule(started + wait + _GRACE_SECONDS)
+                timeout.reschedule(started + wait + _GRACE_SECONDS)
             deliveries = await _take(cluster, queue, request, max(0, started + wait - loop.time()))
     except (TimeoutError, Unreachable, NotEnoughNodes, OutcomeUnknown):
         # A single error here would end a Celery worker, and "nothing for now" is true enough.
@@ -65,7 +65,7 @@ async def _take(
         return []
     term = visibility or _SHORTEST_TERM_SECONDS
     term = min(term, queue.report["max_hold"] or term)
-    deliveries = await cluster.take(Take((queue.name,), count, wait, term, queue.is_fifo, token))
+    deliveries = await cluster.take(queue.name, count, wait, term, queue.is_fifo, token)
     if deliveries and not visibility:
         await _set_visibility(cluster, deliveries, 0)
     return deliveries

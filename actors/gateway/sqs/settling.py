@@ -10,7 +10,7 @@ from blizzard.wire import commands
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_result
 from blizzard.wire.sqs.errors import SqsError, invalid, missing
-from blizzard.wire.values import Settlement, Standing, Verdict
+from blizzard.wire.values import Settlement, SettleResult, Verdict
 
 
 async def delete(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) -> Result:
@@ -67,9 +67,9 @@ async def _settle(
             parsed.append(error)
     joined = _joined([each for each in parsed if isinstance(each, Settlement)])
     command = commands.Settle(queue, joined, not is_fifo, float(limits.VISIBILITY_MAX))
-    standings = iter(await cluster.command(command) if joined else ())
+    results = iter(await cluster.command(command) if joined else ())
     return [
-        _outcome(each.verdict, next(standings), is_fifo) if isinstance(each, Settlement) else each
+        _outcome(each.verdict, next(results), is_fifo) if isinstance(each, Settlement) else each
         for each in parsed
     ]
 
@@ -86,12 +86,12 @@ def _joined(singles: list[Settlement]) -> tuple[Settlement, ...]:
     return tuple(joined)
 
 
-def _outcome(verdict: Verdict, standing: int, is_fifo: bool) -> Outcome:
-    if standing == Standing.SETTLED:
+def _outcome(verdict: Verdict, result: int, is_fifo: bool) -> Outcome:
+    if result == SettleResult.SETTLED:
         return {}
-    if verdict == Verdict.ACK and (standing == Standing.FINISHED or not is_fifo):
+    if verdict == Verdict.ACK and (result == SettleResult.FINISHED or not is_fifo):
         return {}
-    if standing == Standing.TOO_LONG:
+    if result == SettleResult.TOO_LONG:
         return invalid(
             f"That VisibilityTimeout would end more than {limits.VISIBILITY_MAX} seconds, or the "
             "queue's max_hold, after the message was received."

@@ -9,12 +9,12 @@ import zmq
 from blizzard.actors.runtime.security.connections import Connection, Connections
 from blizzard.actors.runtime.security.keys import Key, read_allow_list
 from blizzard.actors.runtime.security.tcp import cut_connections, far_end
-from blizzard.actors.runtime.sockets import PUBLISHER_DOMAIN, Socket
 from blizzard.wire.errors import InvalidArgument, NotAllowed
 from blizzard.wire.limits import CLIENT_CONNECTIONS_MAX
 from blizzard.wire.messages import Message
 from blizzard.wire.permits import Permit, Role
 
+ROUTER_DOMAIN, PUBLISHER_DOMAIN = b"router", b"publisher"
 REVIEW_SECONDS = 0.25
 _HANDSHAKES_A_CALL = 256
 
@@ -32,7 +32,7 @@ class Guard:
         self._serials = itertools.count()
         self._refusal_logged = False
 
-    def answer_handshakes(self, zap: Socket) -> bool:
+    def answer_handshakes(self, zap: zmq.Socket[bytes]) -> bool:
         """Act as the ZAP handler of ZeroMQ's RFC 27. Returns whether more may be waiting."""
         for _ in range(_HANDSHAKES_A_CALL):
             try:

@@ -5,15 +5,15 @@ from functools import partial
 import msgspec
 import pytest
 
-from blizzard.actors.master.group.leader import Deposed
-from blizzard.actors.master.group.roll import LEASE_SECONDS
+from blizzard.actors.master.failover.group_record import LEASE_SECONDS
+from blizzard.actors.master.failover.leader import Deposed
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.messages import Delete, Welcome
-from tests.sim.ending import Stuck
-from tests.sim.group import sabotage
-from tests.sim.group.etcd import ETCD
-from tests.sim.group.stage import staged_group
-from tests.sim.inspection import held
+from tests.harness.simulator.ending import Stuck
+from tests.harness.simulator.group import sabotage
+from tests.harness.simulator.group.etcd import ETCD
+from tests.harness.simulator.group.stage import staged_group
+from tests.harness.simulator.inspection import held
 
 
 def test_leader_waits_for_a_silent_standby_until_etcd_has_dropped_it():
@@ -22,7 +22,7 @@ def test_leader_waits_for_a_silent_standby_until_etcd_has_dropped_it():
         stage.separate(leader.name, [standby.name, ETCD])
         call = stage.create("alone")
         stage.until_succeeded(leader)
-        assert not call.future.done()
+        assert not call.done()
         stage.finish(call)
         assert "alone" in standby.state.named
         stage.require_nothing_lost()
@@ -48,7 +48,7 @@ def test_leader_waits_for_a_standby_that_a_failed_swap_may_yet_list():
         stage.until(lambda: swaps)
         call = stage.create("alone")
         stage.world.run_for(0.9 * LEASE_SECONDS)
-        assert not call.future.done()
+        assert not call.done()
         swaps[0]()
         stage.finish(call)
         assert stage.cluster.leader is standby
@@ -93,7 +93,7 @@ def test_both_sides_of_a_partition_do_not_write(way):
         stage.until_succeeded(leader)
         stage.finish(created)
         stage.world.run_for(3)
-        assert not cut_off.future.done()
+        assert not cut_off.done()
         stage.network.mend()
         stage.finish(cut_off)
         stage.until(lambda: stage.exits)
@@ -114,7 +114,7 @@ def test_nodes_reject_the_older_master():
         old = welcomes.events[0]
         leader.process.pause(60)
         stage.until_succeeded(leader)
-        stage.until(lambda: node.shelf.seen.incarnation == standby.state.stamp.incarnation)
+        stage.until(lambda: node.batch_store.seen.incarnation == standby.state.stamp.incarnation)
         stamp = msgspec.structs.replace(old.message.stamp, index=10**6)
         for message in (
             msgspec.structs.replace(old.message, stamp=stamp),
@@ -123,7 +123,7 @@ def test_nodes_reject_the_older_master():
             node.process.post(msgspec.structs.replace(old, message=message))
         stage.world.run_for(0.01)
         assert batch in held(node)
-        assert standby.state.has_history(node.shelf.seen)
+        assert standby.state.has_history(node.batch_store.seen)
 
 
 def test_paused_leader_confirms_nothing_that_its_successor_lacks():
@@ -138,7 +138,7 @@ def test_paused_leader_confirms_nothing_that_its_successor_lacks():
         taken = stage.take(loyal, 2)
         assert stage.consume(1) == [b"first"]
         stage.world.run_for(5 * LEASE_SECONDS)
-        assert leader.leads and not taken.future.done()
+        assert leader.leads and not taken.done()
         stage.network.mend()
         [delivery] = stage.finish(taken)
         assert delivery.batch.bodies[delivery.span.offset] == b"before"

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from tests.sim.group import sabotage
-from tests.sim.group.faults import GroupFaults
-from tests.sim.run import simulate
+from tests.harness.simulator.group import sabotage
+from tests.harness.simulator.group.faults import GroupFaults
+from tests.harness.simulator.run import simulate
 
 
 def test_promises_hold_through_failover():

@@ -2,12 +2,12 @@
 
 import pytest
 
-from blizzard.actors.client.calls import Take, Write
+from blizzard.actors.client.core.calls import Take, Write
 from blizzard.wire.group import Shipment, SnapshotPart
 from blizzard.wire.values import Settlement
-from tests.sim.group.etcd import ETCD
-from tests.sim.group.stage import staged_group
-from tests.sim.stage import QUEUE
+from tests.harness.simulator.group.etcd import ETCD
+from tests.harness.simulator.group.stage import staged_group
+from tests.harness.simulator.stage import QUEUE
 
 DAY_SECONDS = 86_400.0
 
@@ -95,7 +95,7 @@ def test_takeover_moves_no_delay_whatever_the_successors_clock(skew):
         standby.wall_skew = skew
         standby.start()
         stage.until_in_sync()
-        stage.until(lambda: len(stage.etcd.roll.in_sync) == 2)
+        stage.until(lambda: len(stage.etcd.group_record.in_sync) == 2)
         # The last that the standby hears of the leader's clock is seconds old.
         stale = stage.intercept(standby, Shipment)
         stage.until(lambda: stale.events)

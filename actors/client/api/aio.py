@@ -1,0 +1,281 @@
+"""The client for asyncio programs: the calls of the blocking one, awaited."""
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
+
+from blizzard.actors.client.api.arguments import as_seconds
+from blizzard.actors.client.api.handles import (
+    BaseClient,
+    BaseQueue,
+    Then,
+    as_tracking,
+    count_swept,
+    nack_for,
+    settle,
+    take,
+)
+from blizzard.actors.client.api.item import Headers, Sendable, with_options
+from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
+from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.pacing import (
+    STOP_CHECK_SECONDS,
+    Flag,
+    Pacing,
+    is_drained,
+    join_pauses,
+)
+from blizzard.actors.client.api.prefetch import Prefetched
+from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.bridge.waiting import when_done
+from blizzard.actors.client.core.calls import Take, Write
+from blizzard.wire import commands
+from blizzard.wire.errors import BlizzardError
+from blizzard.wire.ids import parse_message_id, parse_receipt
+from blizzard.wire.values import Verdict
+
+
+class AsyncClient(BaseClient):
+    """Like `Client`. Tasks that share one share its batches and syncs."""
+
+    _is_async = True
+
+    async def create_queue(self, name: str, **settings: Any) -> "AsyncQueue":
+        await self._operations.awaited(self._create_queue(name, settings))
+        return AsyncQueue(self, name)
+
+    def queue(self, name: str) -> "AsyncQueue":
+        return AsyncQueue(self, name)
+
+    async def dequeue(
+        self, queues: Sequence["AsyncQueue | str"], wait: float = 0, lease: float | None = None
+    ) -> "AsyncMessage | None":
+        return next(
+            iter(await _receive(self._operations, take(self._operations, queues, 1, wait, lease))),
+            None,
+        )
+
+    async def message(self, receipt: str) -> "AsyncMessage":
+        return (await _receive(self._operations, self._operations.reopen(*parse_receipt(receipt))))[
+            0
+        ]
+
+    async def track(self, id: str) -> Tracking:
+        return as_tracking(
+            await self._operations.awaited(self._operations.track(parse_message_id(id)))
+        )
+
+    async def cancel(self, id: str) -> bool:
+        return bool(
+            await self._operations.awaited(
+                self._operations.command(commands.Cancel(parse_message_id(id)))
+            )
+        )
+
+    async def revoke(self, id: str) -> bool:
+        return bool(
+            await self._operations.awaited(
+                self._operations.command(commands.Revoke(parse_message_id(id)))
+            )
+        )
+
+    async def status(self) -> dict[str, Any]:
+        status: dict[str, Any] = await self._operations.awaited(self._operations.status())
+        return status
+
+    async def close(self) -> None:
+        call = self._operations.thread.close()
+        if call is not None:
+            await self._operations.awaited(call)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class AsyncQueue(BaseQueue):
+    """Like `Queue`, from an `AsyncClient`."""
+
+    async def enqueue(
+        self,
+        body: Sendable,
+        key: str | None = None,
+        delay: float | None = None,
+        ttl: float | None = None,
+        dedup_id: str | None = None,
+        headers: Headers | None = None,
+    ) -> str:
+        message = with_options(body, key, delay, ttl, dedup_id, headers)
+        ids: list[str] = await self._operations.awaited(self._enqueue(message))
+        return ids[0]
+
+    async def enqueue_many(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
+        stream = Stream(self._operations.thread, self.name)
+        try:
+            if isinstance(bodies, AsyncIterable):
+                async for body in bodies:
+                    if not stream.add(body):
+                        await _wait_for(stream.make_room())
+            else:
+                await _wait_for(stream.extend(bodies))
+        except Exception as error:
+            if isinstance(error, BlizzardError):
+                error.ids = stream.ids
+            await _wait_for(stream.make_room(0))
+            raise
+        await _wait_for(stream.make_room(0))
+        return stream.ids
+
+    async def dequeue(self, wait: float = 0, lease: float | None = None) -> "AsyncMessage | None":
+        return next(iter(await self.dequeue_many(1, wait, lease)), None)
+
+    async def dequeue_many(
+        self, n: int, wait: float = 0, lease: float | None = None
+    ) -> list["AsyncMessage"]:
+        return await _receive(self._operations, take(self._operations, [self], n, wait, lease))
+
+    def consume(
+        self, stop: Flag | None = None, idle: float | None = None, prefetch: int = 0
+    ) -> AsyncGenerator["AsyncMessage", None]:
+        return self._consume(Pacing(stop, idle, prefetch))
+
+    async def ack_many(self, messages: Iterable["AsyncMessage"], then: Then = ()) -> None:
+        await _settle(self._operations, list(messages), Verdict.ACK, then=then)
+
+    async def peek(self, n: int = 10) -> list["AsyncMessage"]:
+        return await _receive(self._operations, self._peek(n))
+
+    async def track(self, dedup_id: str) -> Tracking:
+        return as_tracking(await self._operations.awaited(self._track(dedup_id)))
+
+    async def stats(self) -> dict[str, Any]:
+        stats: dict[str, Any] = await self._operations.awaited(self._operations.stats(self.name))
+        return stats
+
+    async def join(self, timeout: float | None = None) -> bool:
+        for pause in join_pauses(timeout):
+            await asyncio.sleep(pause)
+            if is_drained(await self.stats()):
+                return True
+        return False
+
+    async def configure(self, **settings: Any) -> None:
+        await self._operations.awaited(self._configure(settings))
+
+    async def pause(self) -> None:
+        await self._operations.awaited(
+            self._operations.command(commands.Pause(self.name, paused=True))
+        )
+
+    async def resume(self) -> None:
+        await self._operations.awaited(
+            self._operations.command(commands.Pause(self.name, paused=False))
+        )
+
+    async def redrive(self) -> int:
+        return await self._sweep(commands.Redrive)
+
+    async def purge(self) -> int:
+        return await self._sweep(commands.Purge)
+
+    async def delete(self) -> None:
+        await self._operations.awaited(self._operations.command(commands.DeleteQueue(self.name)))
+
+    async def _sweep(self, kind: type[commands.Purge | commands.Redrive]) -> int:
+        steps = self._operations.sweep(kind, self.name)
+        return sum([count_swept(await self._operations.awaited(step)) for step in steps])
+
+    async def _consume(self, pacing: Pacing) -> AsyncGenerator["AsyncMessage", None]:
+        held: Prefetched[AsyncMessage] = Prefetched()
+        self._operations.thread.begin_consuming(held)
+        try:
+            pacing.restart()
+            while not pacing.stopped:
+                if held.messages and (message := held.pop()) is not None:
+                    yield message
+                    pacing.restart()
+                    continue
+                call = take(self._operations, [self], pacing.count, pacing.wait)
+                held.messages.extend(await _receive(self._operations, call, pacing))
+                if not held.messages and not pacing.wait:
+                    return
+        finally:
+            with suppress(BlizzardError):
+                if release := self._operations.thread.end_consuming(held):
+                    await self._operations.awaited(release)
+
+
+class AsyncMessage(BaseMessage):
+    """Like `Message`, for `async with`."""
+
+    async def ack(self, then: Then = ()) -> None:
+        await _settle(self._operations, [self], Verdict.ACK, then=then)
+
+    async def nack(self, delay: float | None = None, error: object = None) -> None:
+        seconds = None if delay is None else as_seconds("delay", delay)
+        await _settle(self._operations, [self], Verdict.NACK, seconds, error)
+
+    async def release(self) -> None:
+        await _settle(self._operations, [self], Verdict.RELEASE)
+
+    async def reject(self, reason: object) -> None:
+        await _settle(self._operations, [self], Verdict.REJECT, text=reason)
+
+    async def extend(self, seconds: float) -> None:
+        await self._operations.awaited(
+            settle(self._operations, [self], Verdict.EXTEND, as_seconds("seconds", seconds))
+        )
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._settled:
+            return
+        if error is None:
+            await self.ack()
+        else:
+            with suppress(BlizzardError):
+                await self._operations.awaited(nack_for(self._operations, self, error))
+                self._settled = True
+
+
+async def _wait_for(writes: Iterable[Write]) -> None:
+    for write in writes:
+        await when_done(write)
+
+
+async def _settle(
+    operations: Operations,
+    messages: list[AsyncMessage],
+    verdict: Verdict,
+    seconds: float | None = None,
+    text: object = None,
+    then: Then = (),
+) -> None:
+    await operations.awaited(settle(operations, messages, verdict, seconds, text, then))
+    mark_settled(messages)
+
+
+async def _receive(
+    operations: Operations, call: Take, pacing: Pacing | None = None
+) -> list[AsyncMessage]:
+    ended = when_done(call)
+    try:
+        while pacing is not None and not pacing.stopped and not ended.done():
+            await asyncio.wait([ended], timeout=STOP_CHECK_SECONDS)
+        if pacing is None or not pacing.stopped:
+            await ended
+            return messages_in(call.result(), AsyncMessage, operations)
+    except BaseException:
+        operations.thread.abandon(call)
+        raise
+    operations.thread.abandon(call)
+    return []

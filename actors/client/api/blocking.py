@@ -1,0 +1,298 @@
+"""The client for ordinary, blocking programs."""
+
+import time
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import suppress
+from types import TracebackType
+from typing import Any, Self
+
+from blizzard.actors.client.api.arguments import as_seconds
+from blizzard.actors.client.api.handles import (
+    BaseClient,
+    BaseQueue,
+    Then,
+    as_tracking,
+    count_swept,
+    nack_for,
+    settle,
+    take,
+)
+from blizzard.actors.client.api.item import Headers, Sendable, with_options
+from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
+from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.pacing import (
+    STOP_CHECK_SECONDS,
+    Flag,
+    Pacing,
+    is_drained,
+    join_pauses,
+)
+from blizzard.actors.client.api.prefetch import Prefetched
+from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.core.calls import Take
+from blizzard.wire import commands
+from blizzard.wire.errors import BlizzardError, OutcomeUnknown
+from blizzard.wire.ids import parse_message_id, parse_receipt
+from blizzard.wire.values import Verdict
+
+
+class Client(BaseClient):
+    """A connection to a cluster. It is thread-safe, and usable after a fork.
+
+    `address` defaults to `$BLIZZARD_MASTER`, else `tcp://127.0.0.1:7700`. A call keeps trying,
+    through restarts of the master and the nodes, for `timeout` seconds. `key_file` is the path of a
+    key file, for a cluster that has keys, and defaults to `$BLIZZARD_KEY_FILE`.
+    """
+
+    def create_queue(self, name: str, **settings: Any) -> "Queue":
+        """Create the queue unless it exists. Raises `QueueConflict` if a given setting differs."""
+        self._operations.result(self._create_queue(name, settings))
+        return Queue(self, name)
+
+    def queue(self, name: str) -> "Queue":
+        """A handle. If there is no such queue, using it raises `QueueNotFound`."""
+        return Queue(self, name)
+
+    def dequeue(
+        self, queues: Sequence["Queue | str"], wait: float = 0, lease: float | None = None
+    ) -> "Message | None":
+        """A message from the first of `queues` that has one, or None after `wait` seconds."""
+        return next(
+            iter(_receive(self._operations, take(self._operations, queues, 1, wait, lease))), None
+        )
+
+    def message(self, receipt: str) -> "Message":
+        """The held message that a receipt names. Raises `LeaseLost` if it is no longer held."""
+        return _receive(self._operations, self._operations.reopen(*parse_receipt(receipt)))[0]
+
+    def track(self, id: str) -> Tracking:
+        """Where a message is, or what became of it. Raises `MessageNotFound`."""
+        return as_tracking(self._operations.result(self._operations.track(parse_message_id(id))))
+
+    def cancel(self, id: str) -> bool:
+        """Withdraw a waiting message. Returns False if it is held, or has already ended."""
+        return bool(
+            self._operations.result(self._operations.command(commands.Cancel(parse_message_id(id))))
+        )
+
+    def revoke(self, id: str) -> bool:
+        """Take a message back from its holder. Returns False if nobody holds it."""
+        return bool(
+            self._operations.result(self._operations.command(commands.Revoke(parse_message_id(id))))
+        )
+
+    def status(self) -> dict[str, Any]:
+        """What `blizzard status --json` prints."""
+        status: dict[str, Any] = self._operations.result(self._operations.status())
+        return status
+
+    def close(self) -> None:
+        """Finish the writes under way, and hand back any messages still held."""
+        call = self._operations.thread.close()
+        if call is not None:
+            # A finaliser on the I/O thread cannot wait, and the close goes on without it.
+            with suppress(OutcomeUnknown):
+                self._operations.thread.wait(call)
+            if call.done():
+                call.result()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class Queue(BaseQueue):
+    """A handle on one queue, from `Client.create_queue` or `Client.queue`."""
+
+    def enqueue(
+        self,
+        body: Sendable,
+        key: str | None = None,
+        delay: float | None = None,
+        ttl: float | None = None,
+        dedup_id: str | None = None,
+        headers: Headers | None = None,
+    ) -> str:
+        """Add a message, and return its id once every copy is synced. `Item` has the options."""
+        message = with_options(body, key, delay, ttl, dedup_id, headers)
+        ids: list[str] = self._operations.result(self._enqueue(message))
+        return ids[0]
+
+    def enqueue_many(self, bodies: Iterable[Sendable]) -> list[str]:
+        """Add messages in order. A failure commits only a prefix, whose ids are in `error.ids`."""
+        stream = Stream(self._operations.thread, self.name)
+        try:
+            for write in stream.extend(bodies):
+                self._operations.thread.wait(write)
+        except Exception as error:
+            if isinstance(error, BlizzardError):
+                error.ids = stream.ids
+            _drain(self._operations, stream)
+            raise
+        _drain(self._operations, stream)
+        return stream.ids
+
+    def dequeue(self, wait: float = 0, lease: float | None = None) -> "Message | None":
+        """The oldest message, or None after `wait` seconds.
+
+        It is held while this client lives or, with `lease`, for that many seconds come what may.
+        """
+        return next(iter(self.dequeue_many(1, wait, lease)), None)
+
+    def dequeue_many(self, n: int, wait: float = 0, lease: float | None = None) -> list["Message"]:
+        """Up to `n` messages in order, as soon as there is one."""
+        return _receive(self._operations, take(self._operations, [self], n, wait, lease))
+
+    def consume(
+        self, stop: Flag | None = None, idle: float | None = None, prefetch: int = 0
+    ) -> Generator["Message", None, None]:
+        """Messages until `stop` is set, or until `idle` seconds pass without one."""
+        return self._consume(Pacing(stop, idle, prefetch))
+
+    def ack_many(self, messages: Iterable["Message"], then: Then = ()) -> None:
+        """Acknowledge the messages and enqueue the `(queue, body)` pairs: all of it, or none."""
+        _settle(self._operations, list(messages), Verdict.ACK, then=then)
+
+    def peek(self, n: int = 10) -> list["Message"]:
+        """The oldest unfinished messages, held or not. They can be read but not settled."""
+        return _receive(self._operations, self._peek(n))
+
+    def track(self, dedup_id: str) -> Tracking:
+        """Like `Client.track`, for the last message that was added with this `dedup_id`."""
+        return as_tracking(self._operations.result(self._track(dedup_id)))
+
+    def stats(self) -> dict[str, Any]:
+        """The queue's counts and settings: its entry in `Client.status`."""
+        stats: dict[str, Any] = self._operations.result(self._operations.stats(self.name))
+        return stats
+
+    def join(self, timeout: float | None = None) -> bool:
+        """Wait until nothing is ready, leased or delayed. Returns False if the time ran out."""
+        for pause in join_pauses(timeout):
+            time.sleep(pause)
+            if is_drained(self.stats()):
+                return True
+        return False
+
+    def configure(self, **settings: Any) -> None:
+        """Change settings. They apply to the waiting messages too."""
+        self._operations.result(self._configure(settings))
+
+    def pause(self) -> None:
+        """Hand nothing out until `resume`. Enqueues and acknowledgements go on."""
+        self._operations.result(self._operations.command(commands.Pause(self.name, paused=True)))
+
+    def resume(self) -> None:
+        self._operations.result(self._operations.command(commands.Pause(self.name, paused=False)))
+
+    def redrive(self) -> int:
+        """Move the dead letters that nobody holds back to the tail, and return how many."""
+        return self._sweep(commands.Redrive)
+
+    def purge(self) -> int:
+        """Cancel every message, held ones too, and return how many. Dead letters stay."""
+        return self._sweep(commands.Purge)
+
+    def delete(self) -> None:
+        """Delete the queue, its dead queue, and all of their messages and history."""
+        self._operations.result(self._operations.command(commands.DeleteQueue(self.name)))
+
+    def _sweep(self, kind: type[commands.Purge | commands.Redrive]) -> int:
+        steps = self._operations.sweep(kind, self.name)
+        return sum([count_swept(self._operations.result(step)) for step in steps])
+
+    def _consume(self, pacing: Pacing) -> Generator["Message", None, None]:
+        held: Prefetched[Message] = Prefetched()
+        self._operations.thread.begin_consuming(held)
+        try:
+            pacing.restart()
+            while not pacing.stopped:
+                if held.messages and (message := held.pop()) is not None:
+                    yield message
+                    pacing.restart()
+                    continue
+                call = take(self._operations, [self], pacing.count, pacing.wait)
+                held.messages.extend(_receive(self._operations, call, pacing))
+                if not held.messages and not pacing.wait:
+                    return
+        finally:
+            with suppress(BlizzardError):
+                if release := self._operations.thread.end_consuming(held):
+                    self._operations.result(release)
+
+
+class Message(BaseMessage):
+    """A held message. As a context manager it acks, or on an exception nacks and re-raises."""
+
+    def ack(self, then: Then = ()) -> None:
+        """Finish the message, and in the same atomic step enqueue the `(queue, body)` pairs.
+
+        Raises `LeaseLost` if it is no longer held, as the other ways of settling it do.
+        """
+        _settle(self._operations, [self], Verdict.ACK, then=then)
+
+    def nack(self, delay: float | None = None, error: object = None) -> None:
+        """Count this attempt as failed. It is retried after `delay`, or the queue's backoff."""
+        seconds = None if delay is None else as_seconds("delay", delay)
+        _settle(self._operations, [self], Verdict.NACK, seconds, error)
+
+    def release(self) -> None:
+        """Return the message to its place, at no cost in attempts."""
+        _settle(self._operations, [self], Verdict.RELEASE)
+
+    def reject(self, reason: object) -> None:
+        """Move the message to the dead queue now."""
+        _settle(self._operations, [self], Verdict.REJECT, text=reason)
+
+    def extend(self, seconds: float) -> None:
+        """Make the lease on this message end `seconds` from now."""
+        self._operations.result(
+            settle(self._operations, [self], Verdict.EXTEND, as_seconds("seconds", seconds))
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if self._settled:
+            return
+        if error is None:
+            self.ack()
+        else:
+            with suppress(BlizzardError):
+                self._operations.result(nack_for(self._operations, self, error))
+                self._settled = True
+
+
+def _drain(operations: Operations, stream: Stream) -> None:
+    for write in stream.make_room(0):
+        operations.thread.wait(write)
+
+
+def _settle(
+    operations: Operations,
+    messages: list[Message],
+    verdict: Verdict,
+    seconds: float | None = None,
+    text: object = None,
+    then: Then = (),
+) -> None:
+    operations.result(settle(operations, messages, verdict, seconds, text, then))
+    mark_settled(messages)
+
+
+def _receive(operations: Operations, call: Take, pacing: Pacing | None = None) -> list[Message]:
+    try:
+        while pacing is None or not pacing.stopped:
+            if pacing is None or operations.thread.wait(call, STOP_CHECK_SECONDS):
+                return messages_in(operations.result(call), Message, operations)
+    except BaseException:
+        operations.thread.abandon(call)
+        raise
+    operations.thread.abandon(call)
+    return []

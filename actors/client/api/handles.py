@@ -1,0 +1,150 @@
+"""What the blocking and the asyncio faces share: all but the waiting."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from blizzard.actors.client.api.arguments import as_count, as_key, as_label, as_seconds
+from blizzard.actors.client.api.item import Sendable, unpack
+from blizzard.actors.client.api.message import BaseMessage, settlements_for
+from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.bridge.thread import ClientThread
+from blizzard.actors.client.core.calls import Ask, Draft, Look, Take, Write
+from blizzard.actors.runtime.masters import master_or_default
+from blizzard.wire import commands, limits
+from blizzard.wire.address import parse_addresses
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+from blizzard.wire.settings import Settings, check_queue_name
+from blizzard.wire.values import Verdict
+
+Then = Iterable[tuple["BaseQueue | str", Sendable]]
+
+
+class BaseClient:
+    _is_async = False
+
+    def __init__(
+        self,
+        address: str | None = None,
+        timeout: float = 30,
+        key_file: str | os.PathLike[str] | None = None,
+    ) -> None:
+        masters = parse_addresses(master_or_default(address))
+        timeout = as_seconds("timeout", timeout, positive=True)
+        thread = ClientThread(masters, timeout, as_key(key_file), self._is_async)
+        self._operations = Operations(thread)
+
+    def _create_queue(self, name: str, settings: Mapping[str, object]) -> Write:
+        command = commands.CreateQueue(check_queue_name(name), _checked(settings))
+        return self._operations.command(command)
+
+
+class BaseQueue:
+    def __init__(self, client: BaseClient, name: str) -> None:
+        self._client = client
+        self._operations = operations_of(client)
+        self.name = check_queue_name(name)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def _enqueue(self, message: Sendable) -> Write:
+        return self._operations.write((Draft.of(self.name, *unpack(message)),))
+
+    def _configure(self, settings: Mapping[str, object]) -> Write:
+        return self._operations.command(commands.Configure(self.name, _checked(settings)))
+
+    def _peek(self, count: int) -> Look:
+        return self._operations.peek(self.name, as_count("n", count))
+
+    def _track(self, dedup_id: str) -> Ask:
+        return self._operations.track(None, self.name, as_label("dedup_id", dedup_id))
+
+
+def operations_of(client: BaseClient) -> Operations:
+    """For Blizzard's own programs, which need more than the public calls offer."""
+    return client._operations
+
+
+def take(
+    operations: Operations,
+    queues: Sequence[BaseQueue | str],
+    count: int,
+    wait: float,
+    lease: float | None = None,
+) -> Take:
+    if not isinstance(queues, list | tuple) or not 1 <= len(queues) <= limits.LEASE_QUEUES_MAX:
+        raise InvalidArgument(
+            f"dequeue takes a list of 1 to {limits.LEASE_QUEUES_MAX} queues, urgent first"
+        )
+    term = 0.0 if lease is None else as_seconds("lease", lease, positive=True)
+    names = tuple(map(_name_of, queues))
+    return operations.take(names, as_count("n", count), as_seconds("wait", wait), term)
+
+
+def settle(
+    operations: Operations,
+    held: Iterable[BaseMessage],
+    verdict: Verdict,
+    seconds: float | None = None,
+    text: object = None,
+    then: Then = (),
+) -> Write:
+    settlements = settlements_for(held, verdict, seconds, _as_error_text(text))
+    return operations.write(_drafts(then), settlements)
+
+
+def nack_for(operations: Operations, message: BaseMessage, error: BaseException) -> Write:
+    """The nack that ends a `with` block. The program sees its own error, never this one's."""
+    return operations.thread.insist(settle(operations, [message], Verdict.NACK, text=error))
+
+
+def as_tracking(report: Mapping[str, Any]) -> Tracking:
+    """A newer master may say more than this client knows of."""
+    return Tracking(**{name: report[name] for name in Tracking.__annotations__ if name in report})
+
+
+def count_swept(answer: Mapping[str, Any]) -> int:
+    return sum(count for _, _, count in answer["messages"])
+
+
+def _name_of(queue: BaseQueue | str) -> str:
+    return queue.name if isinstance(queue, BaseQueue) else check_queue_name(queue)
+
+
+def _checked(settings: Mapping[str, object]) -> dict[str, object]:
+    checked = Settings().changed(settings)
+    return {name: getattr(checked, name) for name in settings}
+
+
+def _as_error_text(error: object) -> str:
+    text = "" if error is None else str(error)
+    if isinstance(error, BaseException):
+        text = f"{type(error).__name__}: {text}".removesuffix(": ")
+    return text.encode(errors="backslashreplace").decode()[: limits.ERROR_LENGTH_MAX]
+
+
+def _drafts(then: Then) -> tuple[Draft, ...]:
+    drafts: list[Draft] = []
+    latest: dict[str, Draft] = {}
+    size = 0
+    for count, pair in enumerate(then, start=1):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InvalidArgument(f"then is a list of (queue, body) pairs, but has {pair!r:.80}")
+        name, message = _name_of(pair[0]), unpack(pair[1])
+        size += message[2]
+        if name not in latest or not latest[name].add(*message):
+            latest[name] = Draft.of(name, *message)
+            drafts.append(latest[name])
+        if (
+            count > limits.THEN_MESSAGES_MAX
+            or size > limits.THEN_BYTES_MAX
+            or len(drafts) > limits.COMMIT_BATCHES_MAX
+        ):
+            raise MessageTooLarge(
+                f"then takes at most {limits.THEN_MESSAGES_MAX} messages and "
+                f"{limits.THEN_BYTES_MAX} bytes, in {limits.COMMIT_BATCHES_MAX} batches; "
+                "settle fewer messages at a time"
+            )
+    return tuple(drafts)

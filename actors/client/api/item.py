@@ -1,0 +1,95 @@
+"""A message with its options, checked on the caller's thread before anything is sent."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from blizzard.actors.client.api.arguments import Body, as_bytes, as_label, as_seconds
+from blizzard.wire import limits
+from blizzard.wire.batch import NO_OPTIONS, Options
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+
+Headers = Mapping[str, str | bytes]
+
+
+class Item:
+    """A body with options, accepted wherever a body is.
+
+    Messages with the same `key` are worked on one at a time, in order. `delay` holds a message
+    back for that many seconds, and after `ttl` seconds it is no longer handed out. A `dedup_id`
+    that the queue has seen within its `dedup_window` adds nothing, and gives the first one's id.
+    """
+
+    __slots__ = ("_options", "_size", "body")
+
+    def __init__(
+        self,
+        body: Body,
+        key: str | None = None,
+        delay: float | None = None,
+        ttl: float | None = None,
+        dedup_id: str | None = None,
+        headers: Headers | None = None,
+    ) -> None:
+        self.body = as_bytes(body)
+        options = Options(
+            key="" if key is None else as_label("key", key),
+            delay=0.0 if delay is None else as_seconds("delay", delay),
+            ttl=0.0 if ttl is None else as_seconds("ttl", ttl, positive=True),
+            dedup_id="" if dedup_id is None else as_label("dedup_id", dedup_id),
+            headers=None if headers is None else _checked_headers(headers) or None,
+        )
+        if options.ttl and options.ttl <= options.delay:
+            raise InvalidArgument(
+                f"with a ttl of {ttl} s the message would expire before its delay of {delay} s "
+                "ends; ttl counts from the enqueue, so make it longer"
+            )
+        self._options = None if options == NO_OPTIONS else options
+        self._size = len(self.body) + _size_of(options.headers or {})
+
+    def __repr__(self) -> str:
+        return f"<Item {self.body[:40]!r}>"
+
+
+Sendable = Body | Item
+
+
+def with_options(body: Sendable, *options: Any) -> Sendable:
+    """`enqueue`'s body and its options, in the order that `Item` takes them."""
+    if all(option is None for option in options):
+        return body
+    if isinstance(body, Item):
+        raise InvalidArgument("the Item has its own options; give them there, or pass a plain body")
+    return Item(body, *options)
+
+
+def unpack(message: Sendable) -> tuple[bytes, Options | None, int]:
+    """Its body, its options and its size."""
+    if isinstance(message, Item):
+        return message.body, message._options, message._size
+    body = as_bytes(message)
+    return body, None, len(body)
+
+
+def _checked_headers(headers: Headers) -> dict[str, str | bytes]:
+    if not isinstance(headers, Mapping) or len(headers) > limits.HEADERS_MAX:
+        raise InvalidArgument(f"headers is a dict of up to {limits.HEADERS_MAX} names and values")
+    checked: dict[str, str | bytes] = {}
+    for name, value in headers.items():
+        if not isinstance(value, str | bytes):
+            raise InvalidArgument(
+                f"the header {name!r:.80} is str or bytes, not {type(value).__name__}"
+            )
+        data = as_bytes(value)
+        checked[as_label("a header's name", name)] = (
+            data.decode() if isinstance(value, str) else data
+        )
+    if (size := _size_of(checked)) > limits.HEADER_BYTES_MAX:
+        raise MessageTooLarge(
+            f"the headers are {size} bytes but the limit is {limits.HEADER_BYTES_MAX}; "
+            "put large values in the body"
+        )
+    return checked
+
+
+def _size_of(headers: dict[str, str | bytes]) -> int:
+    return sum(len(name.encode()) + len(as_bytes(value)) for name, value in headers.items())

@@ -1,0 +1,109 @@
+"""A message that a program has been handed, and what settling some of them comes to."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import TypeVar
+
+from msgspec import Struct
+
+from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.core.calls import Delivery
+from blizzard.wire import ids, limits
+from blizzard.wire.batch import NO_OPTIONS, Options
+from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.values import Settlement, Verdict
+
+
+class BaseMessage(Struct, eq=False, gc=False):
+    """A struct, since thousands are made at a time: that happens in C, and unseen by the GC."""
+
+    body: bytes
+    _operations: Operations
+    _delivery: Delivery
+    _index: int
+    _settled: bool = False
+
+    @property
+    def id(self) -> str:
+        queue, position = self._delivery.span.first_id
+        return ids.message_id(queue, position + self._index)
+
+    @property
+    def queue(self) -> str:
+        """The name of the queue that it came from."""
+        return self._delivery.queue
+
+    @property
+    def key(self) -> str | None:
+        return self._options.key or None
+
+    @property
+    def headers(self) -> dict[str, str | bytes]:
+        return dict(self._options.headers or {})
+
+    @property
+    def attempts(self) -> int:
+        """How many times it has been delivered: 1 the first time."""
+        return self._delivery.span.attempts
+
+    @property
+    def error(self) -> str | None:
+        """Why its last attempt failed."""
+        return self._delivery.span.error or None
+
+    @property
+    def receipt(self) -> str:
+        """Lets any process settle this delivery, through `client.message(receipt)`."""
+        return ids.receipt(self._delivery.lease, self._delivery.span.position + self._index)
+
+    @property
+    def _options(self) -> Options:
+        options = self._delivery.batch.options
+        return (options and options[self._delivery.span.offset + self._index]) or NO_OPTIONS
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} of {self.queue}: {self.body[:40]!r}>"
+
+
+M = TypeVar("M", bound=BaseMessage)
+
+
+def messages_in(deliveries: list[Delivery], kind: type[M], operations: Operations) -> list[M]:
+    made: list[M] = []
+    for delivery in deliveries:
+        span = delivery.span
+        bodies = delivery.batch.bodies[span.offset : span.offset + span.count]
+        made += map(kind, bodies, repeat(operations), repeat(delivery), range(span.count))
+    return made
+
+
+def settlements_for(
+    messages: Iterable[BaseMessage], verdict: Verdict, seconds: float | None, text: str
+) -> tuple[Settlement, ...]:
+    ranges: list[list[int]] = []
+    last = [-1, 0, 0]
+    for message in messages:
+        if not isinstance(message, BaseMessage):
+            raise InvalidArgument(f"expected messages from dequeue, not {message!r:.80}")
+        delivery = message._delivery
+        position = delivery.span.position + message._index
+        if delivery.lease == last[0] and position == last[1] + last[2]:
+            last[2] += 1
+        else:
+            last = [delivery.lease, position, 1]
+            ranges.append(last)
+    if len(ranges) > limits.SETTLEMENTS_MAX:
+        raise InvalidArgument(
+            f"one call settles at most {limits.SETTLEMENTS_MAX} separate runs of messages, "
+            f"not {len(ranges)}; make several calls"
+        )
+    if any(lease == 0 for lease, _, _ in ranges):
+        raise InvalidArgument("a message from peek is not held; dequeue it to settle it")
+    return tuple(
+        Settlement(lease, at, count, verdict, seconds, text) for lease, at, count in ranges
+    )
+
+
+def mark_settled(messages: Iterable[BaseMessage]) -> None:
+    for message in messages:
+        message._settled = True

@@ -1,0 +1,93 @@
+"""Everything that a client can ask of a cluster, below the blocking and asyncio faces.
+
+Those faces, the gateway and the command line are built on this. It is not public. Each operation
+is submitted at once and returns its call, for `result` or `awaited` to wait on.
+"""
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from blizzard.actors.client.bridge.thread import ClientThread
+from blizzard.actors.client.bridge.waiting import when_done
+from blizzard.actors.client.core.calls import Ask, Call, Delivery, Draft, Look, Take, Write
+from blizzard.wire import commands, messages
+from blizzard.wire.values import Place, Settlement
+
+
+class Operations:
+    def __init__(self, thread: ClientThread) -> None:
+        self.thread = thread
+        # Once the client, its queues and its messages are all dropped, what it holds goes back.
+        weakref.finalize(self, thread.close).atexit = False
+
+    def result(self, call: Call) -> Any:
+        self.thread.wait(call)
+        return call.result()
+
+    async def awaited(self, call: Call) -> Any:
+        await when_done(call)
+        return call.result()
+
+    async def delivered(self, take: Take) -> list[Delivery]:
+        """Like `awaited`, but if the task is cancelled, whatever was leased goes back."""
+        try:
+            deliveries: list[Delivery] = await self.awaited(take)
+        except BaseException:
+            self.thread.abandon(take)
+            raise
+        return deliveries
+
+    def write(
+        self, drafts: tuple[Draft, ...] = (), settlements: tuple[Settlement, ...] = ()
+    ) -> Write:
+        """Enqueue and settle in one atomic step."""
+        return self.thread.submit(Write(drafts, settlements))
+
+    def command(self, command: commands.Command) -> Write:
+        return self.thread.submit(Write(command=command))
+
+    def sweep(
+        self, kind: type[commands.Abandon | commands.Purge | commands.Redrive], queue: str
+    ) -> Iterator[Write]:
+        """The steps of a command over a whole queue. The caller waits for each in turn."""
+        bounds: list[Any] | None = []
+        while bounds is not None:
+            step = self.command(kind(queue, *bounds))
+            yield step
+            bounds = step.result()["next"]
+
+    def take(
+        self,
+        queues: tuple[str, ...],
+        count: int,
+        wait: float,
+        term: float = 0.0,
+        key_runs: bool = False,
+        token: str = "",
+    ) -> Take:
+        return self.thread.submit(Take(queues, count, wait, term, key_runs, token))
+
+    def peek(self, queue: str, count: int) -> Look:
+        return self._look(lambda request: messages.Peek(request, queue, count))
+
+    def reopen(self, lease: int, position: int) -> Look:
+        return self._look(lambda request: messages.Reopen(request, lease, position))
+
+    def replay(self, queue: str, token: str) -> Look:
+        return self._look(lambda request: messages.Replay(request, queue, token))
+
+    def status(self) -> Ask:
+        return self._ask(messages.GetStatus)
+
+    def stats(self, queue: str, in_full: bool = False) -> Ask:
+        return self._ask(lambda request: messages.GetStats(request, queue, in_full))
+
+    def track(self, message: Place | None, queue: str = "", dedup_id: str = "") -> Ask:
+        return self._ask(lambda request: messages.Track(request, message, queue, dedup_id))
+
+    def _ask(self, build: Callable[[int], messages.Request]) -> Ask:
+        return self.thread.submit(Ask(build))
+
+    def _look(self, build: Callable[[int], messages.Request]) -> Look:
+        return self.thread.submit(Look(build))

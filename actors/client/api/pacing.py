@@ -1,0 +1,50 @@
+"""When `consume` and `join` wait, and when they end."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, Protocol
+
+from blizzard.actors.client.api.arguments import as_count, as_seconds
+
+STOP_CHECK_SECONDS = 0.1
+_POLL_SECONDS = 20.0
+
+
+class Flag(Protocol):
+    """An `Event` from threading, multiprocessing or asyncio."""
+
+    def is_set(self) -> bool: ...
+
+
+class Pacing:
+    def __init__(self, stop: Flag | None, idle: float | None, prefetch: int) -> None:
+        self._stop = stop
+        self._idle = float("inf") if idle is None else as_seconds("idle", idle)
+        self.count = 1 + as_count("prefetch", prefetch, lowest=0)
+        self.restart()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop is not None and self._stop.is_set()
+
+    @property
+    def wait(self) -> float:
+        """Each poll is finite, so that a master that has gone is noticed."""
+        return max(0.0, min(_POLL_SECONDS, self._idle_at - time.monotonic()))
+
+    def restart(self) -> None:
+        self._idle_at = time.monotonic() + self._idle
+
+
+def join_pauses(timeout: float | None) -> Iterator[float]:
+    """How long to pause before each look at a queue, until the time is up."""
+    until = time.monotonic() + (float("inf") if timeout is None else as_seconds("timeout", timeout))
+    pause = 0.005
+    yield 0.0
+    while (left := until - time.monotonic()) > 0:
+        yield min(pause, left)
+        pause = min(2 * pause, STOP_CHECK_SECONDS)
+
+
+def is_drained(stats: Mapping[str, Any]) -> bool:
+    return not (stats["ready"] or stats["leased"] or stats["delayed"])

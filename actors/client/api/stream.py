@@ -1,0 +1,99 @@
+"""`enqueue_many`: a stream of bodies cut into chained writes, a bounded number in flight."""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+
+from blizzard.actors.client.api.arguments import as_bytes
+from blizzard.actors.client.api.item import Sendable, unpack
+from blizzard.actors.client.bridge.thread import ClientThread
+from blizzard.actors.client.core.calls import Chain, Draft, Write, fits_batch
+from blizzard.wire import limits
+from blizzard.wire.batch import Options
+from blizzard.wire.errors import BlizzardError, InvalidArgument
+
+_WRITES_IN_FLIGHT_MAX = 16
+
+
+class _OpenDraft(Draft):
+    """The program's thread goes on adding to it after it is submitted, until the actor seals it."""
+
+    def __init__(
+        self, queue: str, bodies: list[bytes], size: int, options: list[Options | None] | None
+    ) -> None:
+        super().__init__(queue, bodies, size, options)
+        self._sealed = False
+        self._lock = threading.Lock()
+
+    def add(self, body: bytes, options: Options | None, size: int) -> bool:
+        with self._lock:
+            return not self._sealed and Draft.add(self, body, options, size)
+
+    def seal(self) -> None:
+        with self._lock:
+            self._sealed = True
+
+
+class Stream:
+    """Its methods yield the writes that the caller must wait for, each in its own way."""
+
+    def __init__(self, thread: ClientThread, queue: str) -> None:
+        self._thread = thread
+        self._queue = queue
+        self._chain = Chain()
+        self._writes: deque[Write] = deque()
+        self._draft: Draft | None = None
+        self.ids: list[str] = []
+
+    def extend(self, bodies: Iterable[Sendable]) -> Iterator[Write]:
+        if isinstance(bodies, Sendable):
+            raise InvalidArgument("enqueue_many takes an iterable of bodies; for one, use enqueue")
+        if isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
+            yield from self._extend_whole(bodies)
+            return
+        for body in bodies:
+            if not self.add(body):
+                yield from self.make_room()
+
+    def add(self, body: Sendable) -> bool:
+        """Returns False if it began a new write, after which the caller must `make_room`."""
+        message = unpack(body)
+        if self._draft is not None and self._draft.add(*message):
+            return True
+        # Handed over at once and filled meanwhile, so a source that pauses holds nothing back.
+        self._draft = _OpenDraft.of(self._queue, *message)
+        self._submit(self._draft)
+        return False
+
+    def make_room(self, writes_left: int = _WRITES_IN_FLIGHT_MAX) -> Iterator[Write]:
+        writes = self._writes
+        while writes and (len(writes) > writes_left or writes[0].done()):
+            yield writes[0]
+            try:
+                self.ids += writes.popleft().result()
+            except BlizzardError as error:
+                writes.clear()
+                error.ids = self.ids
+                raise
+
+    def _extend_whole(self, bodies: Sequence[bytes]) -> Iterator[Write]:
+        """Bodies that are all at hand, and all bytes, are cut up without a step for each."""
+        start, count = 0, limits.BATCH_MESSAGES_MAX
+        while start < len(bodies):
+            part = list(bodies[start : start + count])
+            size = sum(map(len, part))
+            if len(part) == 1:
+                as_bytes(part[0])
+            elif not fits_batch(len(part), size):
+                count = max(1, len(part) * limits.BATCH_BYTES_TARGET // size)
+                continue
+            self._submit(Draft(self._queue, part, size))
+            yield from self.make_room()
+            start += len(part)
+            count = min(2 * count, limits.BATCH_MESSAGES_MAX)
+
+    def _submit(self, draft: Draft) -> None:
+        write = Write((draft,), chain=self._chain)
+        # A write can fail before it is launched, and must not go on swallowing the source.
+        write.add_done_callback(lambda _: draft.seal())
+        self._writes.append(self._thread.submit(write, at_once=True))

@@ -1,0 +1,190 @@
+"""Whole operations that a program hands to the client actor. Each is finished exactly once."""
+
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple, Self
+
+from blizzard.actors.runtime.contract import Event, Notify, Outbox
+from blizzard.wire import limits
+from blizzard.wire.batch import Batch, Options
+from blizzard.wire.commands import Command
+from blizzard.wire.errors import BlizzardError
+from blizzard.wire.messages import Request
+from blizzard.wire.values import Settlement, Span
+
+
+class Call:
+    """It holds its own outcome. Waiting for that is the bridge's job."""
+
+    def __init__(self) -> None:
+        self.deadline = 0.0
+        self._done = False
+        self._result: Any = None
+        self._error: BaseException | None = None
+        self._callbacks: deque[Callable[[Call], object]] = deque()
+
+    def succeed(self, outbox: Outbox, result: object) -> None:
+        outbox.add(Notify(partial(self.finish, result)))
+
+    def fail(self, outbox: Outbox, error: BlizzardError) -> None:
+        outbox.add(Notify(partial(self.finish, None, error)))
+
+    def finish(self, result: object, error: BaseException | None = None) -> None:
+        self._result, self._error, self._done = result, error, True
+        self._run_callbacks()
+
+    def done(self) -> bool:
+        return self._done
+
+    def exception(self) -> BaseException | None:
+        assert self._done, "wait for the call first"
+        return self._error
+
+    def result(self) -> Any:
+        if (error := self.exception()) is not None:
+            raise error
+        return self._result
+
+    def add_done_callback(self, callback: Callable[["Call"], object]) -> None:
+        self._callbacks.append(callback)
+        if self._done:
+            self._run_callbacks()
+
+    def _run_callbacks(self) -> None:
+        # The program's thread and the finishing one may both be here. Whichever pops it runs it.
+        while self._callbacks:
+            try:
+                callback = self._callbacks.popleft()
+            except IndexError:
+                return
+            callback(self)
+
+
+class Draft:
+    """Messages for one batch."""
+
+    def __init__(
+        self,
+        queue: str,
+        bodies: list[bytes],
+        size: int,
+        options: list[Options | None] | None = None,
+    ) -> None:
+        self.queue = queue
+        self.bodies = bodies
+        self.size = size
+        self.options = options
+
+    @classmethod
+    def of(cls, queue: str, body: bytes, options: Options | None, size: int) -> Self:
+        return cls(queue, [body], size, None if options is None else [options])
+
+    def add(self, body: bytes, options: Options | None, size: int) -> bool:
+        """Returns False if the message must go in another draft."""
+        has_options = options is not None or self.options is not None
+        if not fits_batch(len(self.bodies) + 1, self.size + size, has_options):
+            return False
+        if has_options:
+            self.options = self.options or [None] * len(self.bodies)
+            self.options.append(options)
+        self.bodies.append(body)
+        self.size += size
+        return True
+
+    def seal(self) -> None:
+        """The actor calls this before it reads the draft, for those that are still being filled."""
+
+
+def fits_batch(count: int, size: int, has_options: bool = False) -> bool:
+    count_max = limits.BATCH_OPTIONS_MAX if has_options else limits.BATCH_MESSAGES_MAX
+    return count <= count_max and size <= limits.BATCH_BYTES_TARGET
+
+
+class Chain:
+    """Ties writes together so that none commits unless all before it did."""
+
+    def __init__(self) -> None:
+        self.error: BlizzardError | None = None
+
+
+class Write(Call):
+    """One atomic change. Its result is the new messages' ids, or a command's answer."""
+
+    def __init__(
+        self,
+        drafts: tuple[Draft, ...] = (),
+        settlements: tuple[Settlement, ...] = (),
+        command: Command | None = None,
+        chain: Chain | None = None,
+    ) -> None:
+        super().__init__()
+        self.drafts = drafts
+        self.settlements = settlements
+        self.command = command
+        self.chain = chain
+
+
+class Delivery(NamedTuple):
+    lease: int
+    queue: str
+    span: Span
+    batch: Batch
+
+
+class Take(Call):
+    """Lease messages and fetch their bodies. Its result is a list of `Delivery`."""
+
+    def __init__(
+        self,
+        queues: tuple[str, ...],
+        count: int,
+        wait: float,
+        term: float = 0.0,
+        key_runs: bool = False,
+        token: str = "",
+    ) -> None:
+        super().__init__()
+        self.queues = queues
+        self.count = count
+        self.wait = wait
+        self.term = term
+        self.key_runs = key_runs
+        self.token = token
+        self.delivered: list[Delivery] = []
+
+
+class Look(Take):
+    """Fetch messages without leasing them. `build` makes the request from its id."""
+
+    def __init__(self, build: Callable[[int], Request]) -> None:
+        super().__init__((), 0, 0.0)
+        self.build = build
+
+
+class Ask(Call):
+    """A question that changes nothing. `build` makes it from a request id."""
+
+    def __init__(self, build: Callable[[int], Request]) -> None:
+        super().__init__()
+        self.build = build
+
+
+class Close(Call):
+    """Finish the writes under way, then end the session."""
+
+
+class Called(Event):
+    call: Call
+
+
+class Abandoned(Event):
+    """Nobody will read this call's result, so whatever it leased goes back at no cost."""
+
+    call: Take
+
+
+class Insisted(Event):
+    """No program will hear if this settlement fails, so the actor repeats it."""
+
+    call: Write

@@ -1,0 +1,198 @@
+"""A client's dequeues: a lease from the master, then the bodies from the nodes.
+
+Each runs in a slot. The client keeps telling the master which lease it last took through each
+slot, so a lease that never reached the program goes back by itself.
+"""
+
+from dataclasses import dataclass, field
+
+from blizzard.actors.client.core.calls import Delivery, Look, Take
+from blizzard.actors.client.core.fetching import Fetching, Reader
+from blizzard.actors.client.core.requests import Requests
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.wire import limits
+from blizzard.wire.batch import Batch
+from blizzard.wire.errors import BlizzardError, NotEnoughNodes, error_from_code
+from blizzard.wire.messages import Granted, Lease, Refused, Reply, Request
+
+_RETRY_SECONDS = 0.2
+
+
+@dataclass(slots=True, eq=False)
+class _Job:
+    call: Take
+    wait_until: float
+    slot: int = -1
+    request: int = 0
+    obstacle: BlizzardError | None = None
+    grant: Granted | None = None
+    reader: Reader | None = None
+    batches: dict[int, Batch] = field(default_factory=dict)
+    missing: dict[int, None] = field(default_factory=dict)
+
+
+class Consumer:
+    def __init__(
+        self, requests: Requests, fetching: Fetching, outbox: Outbox, timeout: float
+    ) -> None:
+        self._requests = requests
+        self._fetching = fetching
+        self._outbox = outbox
+        self._timeout = timeout
+        self._jobs: dict[Take, _Job] = {}
+        self._unstarted: dict[_Job, None] = {}
+        self._taken: list[int] = []
+        self._free_slots: list[int] = []
+        self._last_hint = 0
+        self.gave_up = False
+        """The master should hear soon, so that it can take a lease back."""
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    def slots(self) -> tuple[tuple[int, int], ...]:
+        wanted = {job.slot: job.request for job in self._jobs.values() if job.request}
+        idle = self._requests.next_request
+        return tuple((wanted.get(slot, idle), taken) for slot, taken in enumerate(self._taken))
+
+    def add(self, call: Take, now: float) -> None:
+        job = self._jobs[call] = _Job(call, now + call.wait)
+        call.deadline += call.wait
+        self._unstarted[job] = None
+
+    def advance(self, now: float) -> None:
+        while self._unstarted and self._requests.has_session(now):
+            if not self._free_slots:
+                if len(self._taken) == limits.LEASE_SLOTS_MAX:
+                    return
+                self._free_slots.append(len(self._taken))
+                self._taken.append(0)
+            job = next(iter(self._unstarted))
+            del self._unstarted[job]
+            self._start(job, now)
+
+    def abandon(self, call: Take) -> bool:
+        """End the call with nothing. Returns False if it had already ended."""
+        job = self._jobs.get(call)
+        if job is not None:
+            self._end(job, gave_up=True)
+            call.succeed(self._outbox, [])
+        return job is not None
+
+    def fail_all(self, error: BlizzardError) -> None:
+        for job in list(self._jobs.values()):
+            self._fail(job, type(error)(*error.args))
+
+    def fail_readers(self, batches: list[int], error: BlizzardError) -> None:
+        for job in list(self._jobs.values()):
+            if any(batch in job.missing for batch in batches):
+                self._fail(job, type(error)(*error.args))
+
+    def on_tick(self, now: float) -> None:
+        for job in [job for job in self._jobs.values() if now >= job.call.deadline]:
+            if job.grant is not None:
+                job.obstacle = NotEnoughNodes(
+                    f"no node delivered the next messages of {job.grant.queue!r} in time; "
+                    "they stay in the queue. See `blizzard status`"
+                )
+            self._fail(job, job.obstacle or self._requests.unreachable(self._timeout))
+
+    def on_session_lost(self) -> None:
+        for job in self._jobs.values():
+            self._restart(job)
+        self._taken, self._free_slots = [], []
+
+    def _start(self, job: _Job, now: float) -> None:
+        call = job.call
+        slot = job.slot = self._free_slots.pop()
+
+        def build(request: int, now: float) -> Request:
+            if isinstance(call, Look):
+                return call.build(request)
+            wait = min(call.wait, max(0.0, job.wait_until - now))
+            head = request, self._requests.session, slot, self._taken[slot]
+            return Lease(*head, call.queues, call.count, wait, call.term, call.key_runs, call.token)
+
+        job.request = self._requests.ask(
+            build, lambda reply, now: self._on_reply(job, reply, now), now
+        )
+
+    def _on_reply(self, job: _Job, reply: Reply, now: float) -> None:
+        if isinstance(reply, Refused):
+            job.obstacle = error_from_code(reply.error, reply.text)
+            if isinstance(job.obstacle, NotEnoughNodes):
+                self._requests.repeat(job.request, now, after=_RETRY_SECONDS)
+            else:
+                self._fail(job, job.obstacle)
+        elif isinstance(reply, Granted):
+            if reply.spans:
+                self._requests.done(job.request)
+                self._fetch(job, reply, now)
+            elif now + 0.01 < job.wait_until:
+                self._restart(job)
+            else:
+                self._end(job)
+                job.call.succeed(self._outbox, [])
+
+    def _fetch(self, job: _Job, grant: Granted, now: float) -> None:
+        def reader(batch_id: int, batch: Batch | None, _now: float) -> None:
+            if batch is None:
+                self._restart(job)
+            else:
+                job.batches[batch_id] = batch
+                del job.missing[batch_id]
+                self._deliver_if_whole(job, grant)
+
+        job.grant, job.reader = grant, reader
+        for span in grant.spans:
+            if span.batch in self._fetching.cache:
+                job.batches[span.batch] = self._fetching.cache[span.batch]
+            elif span.batch not in job.missing:
+                job.missing[span.batch] = None
+                self._fetching.fetch(span.batch, _addresses(grant, span.nodes), reader, now)
+        if grant.upcoming is not None:
+            # Only while the hints come true: among many consumers, the batch goes to another.
+            if self._last_hint in (span.batch for span in grant.spans):
+                batch, nodes = grant.upcoming
+                self._fetching.read_ahead(batch, _addresses(grant, nodes), now)
+            self._last_hint = grant.upcoming[0]
+        self._deliver_if_whole(job, grant)
+
+    def _deliver_if_whole(self, job: _Job, grant: Granted) -> None:
+        if not job.missing:
+            job.call.delivered = [
+                Delivery(grant.lease, grant.queue, span, job.batches[span.batch])
+                for span in grant.spans
+            ]
+            if not isinstance(job.call, Look):
+                self._taken[job.slot] = grant.lease
+            self._end(job)
+            job.call.succeed(self._outbox, job.call.delivered)
+
+    def _restart(self, job: _Job) -> None:
+        self._vacate(job)
+        self._unstarted[job] = None
+
+    def _fail(self, job: _Job, error: BlizzardError) -> None:
+        self._end(job, gave_up=True)
+        job.call.fail(self._outbox, error)
+
+    def _end(self, job: _Job, gave_up: bool = False) -> None:
+        self.gave_up |= gave_up
+        self._vacate(job)
+        self._unstarted.pop(job, None)
+        del self._jobs[job.call]
+
+    def _vacate(self, job: _Job) -> None:
+        if job.reader is not None:
+            for batch in job.missing:
+                self._fetching.cancel(batch, job.reader)
+        if job.request:
+            self._requests.done(job.request)
+            self._free_slots.append(job.slot)
+        job.request, job.grant, job.reader, job.batches, job.missing = 0, None, None, {}, {}
+
+
+def _addresses(grant: Granted, nodes: tuple[str, ...]) -> dict[str, str]:
+    return {node: grant.addresses[node] for node in nodes if node in grant.addresses}

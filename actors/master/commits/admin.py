@@ -1,0 +1,137 @@
+"""Turning an administrator's command into the action that the log records."""
+
+from itertools import islice
+from typing import Any
+
+from blizzard.actors.master.commits import configuration, receipts
+from blizzard.actors.master.replicas.membership import Health, Membership
+from blizzard.actors.master.state import records
+from blizzard.actors.master.state.backlog import QueueRow, Run
+from blizzard.actors.master.state.lookup import require
+from blizzard.actors.master.state.tables import State
+from blizzard.actors.master.timers import moves
+from blizzard.wire import commands
+from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueFull
+from blizzard.wire.settings import DEAD_SUFFIX
+
+# Work that grows with a backlog is done in steps, and the client asks for the next.
+_RUNS_A_STEP = 200
+
+
+class Admin:
+    def __init__(self, state: State, membership: Membership) -> None:
+        self._state = state
+        self._membership = membership
+
+    def resolve(self, command: commands.Command) -> tuple[records.Action | None, Any]:
+        """The action, if one is needed, and the answer. Raises a `NotDone` that says why not."""
+        match command:
+            case commands.CreateQueue():
+                return configuration.create(self._state, command), None
+            case commands.Configure():
+                queue_row = self._own_row(command.queue)
+                return configuration.configure(self._state, queue_row, command), None
+            case commands.Pause():
+                return records.Paused(
+                    self._state.queue_named(command.queue).row.id, command.paused
+                ), None
+            case commands.DeleteQueue():
+                return records.Deleted(self._own_row(command.queue).id), None
+            case commands.Cancel():
+                queue, position, row = require(self._state, command.message)
+                if isinstance(row, Run) and not row.lease:
+                    return records.Discarded(queue.row.id, ((position, 1),)), True
+                return None, False
+            case commands.Revoke():
+                queue, position, row = require(self._state, command.message)
+                if isinstance(row, Run) and row.lease:
+                    return records.Revoked(queue.row.id, position), True
+                return None, False
+            case commands.Settle():
+                return receipts.settle(self._state, command)
+            case commands.StartMove():
+                return moves.start(self._state, command)
+            case commands.StopMove():
+                return moves.stop(self._state, command)
+            case commands.Retire():
+                node = self._find_node(command.node)
+                self._check_retirement(node)
+                return records.Retiring(node), node
+            case commands.Sweep():
+                return self._sweep(command)
+
+    def _own_row(self, name: str) -> QueueRow:
+        queue_row = self._state.queue_named(name).row
+        if queue_row.source:
+            raise InvalidArgument(
+                f"{name!r} is a dead queue: it takes its settings from, and is deleted with, "
+                f"{name.removesuffix(DEAD_SUFFIX)!r}"
+            )
+        return queue_row
+
+    def _find_node(self, name: str) -> str:
+        nodes = self._state.root.nodes
+        found = [node for node in nodes if name in (node, nodes[node].address)]
+        if not found:
+            raise InvalidArgument(f"there is no node {name!r}; `blizzard status` lists their ids")
+        if len(found) > 1:
+            raise InvalidArgument(f"{' and '.join(found)} have both had {name}; give the id")
+        return found[0]
+
+    def _check_retirement(self, node: str) -> None:
+        membership = self._membership
+        held = self._state.catalog.bytes_by_node()[node]
+        if membership.health(node) is Health.DEAD and not held:
+            return
+        others = [
+            each for each in membership.states if each != node and membership.is_staying(each)
+        ]
+        for name, queue in sorted(self._state.named.items()):
+            if queue.row.settings.copies > len(others):
+                raise NotEnoughNodes(
+                    f"{len(others)} nodes would remain but the queue {name!r} keeps "
+                    f"{queue.row.settings.copies} copies; add a node, or lower its tolerate"
+                )
+        all_heard = all(membership.states[each].beat is not None for each in others)
+        if all_heard and held > (room := sum(map(membership.room, others))):
+            raise QueueFull(
+                f"node {node} holds {held} bytes but the others have room for {room}; "
+                "add a node first"
+            )
+
+    def _sweep(self, command: commands.Sweep) -> tuple[records.Action | None, Any]:
+        queue = self._state.queue_named(command.queue)
+        home = queue.row.source or queue.row.id
+        following: tuple[int, ...] | None = None
+        if isinstance(command, commands.Redrive) and queue.row.dead:
+            twin = self._state.queues[queue.row.dead]
+            queue = twin if command.twin else self._state.dead_queue_of(queue.row)
+            # The twin is last, so that a letter that fails again at once is not swept twice.
+            if queue is not twin and twin.row.unfinished:
+                following = (0, twin.row.next_position, True)
+        # What arrives after the first step is left alone, or a busy queue's sweep would never end.
+        end = min(command.end, queue.row.next_position)
+        runs = list(islice(queue.overlapping(command.start, end), _RUNS_A_STEP))
+        chosen = [(position, run) for position, run in runs if self._is_swept(command, run)]
+        if isinstance(command, commands.Redrive) and not queue.row.source:
+            # A chosen dead queue may serve others too.
+            chosen = [(position, run) for position, run in chosen if run.dead_from == home]
+        if len(runs) == _RUNS_A_STEP:
+            following = (runs[-1][0] + runs[-1][1].count, end)
+            if isinstance(command, commands.Redrive):
+                following += (command.twin,)
+        answer = {
+            "messages": [(*queue.id_of(position, run), run.count) for position, run in chosen],
+            "next": following,
+        }
+        ranges = tuple((position, run.count) for position, run in chosen)
+        if isinstance(command, commands.Redrive):
+            return records.Redriven(queue.row.id, ranges, home), answer
+        reason = "purged" if isinstance(command, commands.Purge) else "abandoned: no copy was left"
+        return records.Discarded(queue.row.id, ranges, reason), answer
+
+    def _is_swept(self, command: commands.Sweep, run: Run) -> bool:
+        if isinstance(command, commands.Abandon):
+            catalog = self._state.catalog
+            return not self._membership.alive(catalog.nodes(catalog.batches[run.batch]))
+        return isinstance(command, commands.Purge) or not run.lease

@@ -1,0 +1,62 @@
+"""The leader's whole state, for a standby that its tail cannot bring up to date."""
+
+import msgspec
+
+from blizzard.actors.master.state.journal import Journal
+from blizzard.wire.group import SnapshotPart
+from blizzard.wire.limits import MIB
+from blizzard.wire.values import Stamp
+
+_PART_BYTES = MIB
+_SUMMARY = ""
+
+_decode = msgspec.msgpack.Decoder(list[tuple[str, bytes]]).decode
+
+
+class Snapshot:
+    """Costs little to take, since it shares its packed pages with the state."""
+
+    def __init__(self, journal: Journal) -> None:
+        journal.flush()
+        state = journal.state
+        self.position = state.stamp
+        self._epoch = state.root.epoch
+        self._parts: list[list[tuple[str, bytes]]] = [[(_SUMMARY, state.summarize())]]
+        size = 0
+        for page in state.pool.pack_all():
+            if size >= _PART_BYTES:
+                self._parts.append([])
+                size = 0
+            self._parts[-1].append(page)
+            size += len(page[1])
+
+    @property
+    def count(self) -> int:
+        return len(self._parts)
+
+    def part(self, number: int) -> tuple[SnapshotPart, bytes]:
+        message = SnapshotPart(self._epoch, self.position, number, self.count)
+        return message, msgspec.msgpack.encode(self._parts[number])
+
+
+class Download:
+    """A snapshot as it arrives, part by part and in order."""
+
+    def __init__(self, position: Stamp, count: int) -> None:
+        self.position = position
+        self.parts = 0
+        self._count = count
+        self._pages: dict[str, bytes] = {}
+
+    @property
+    def is_whole(self) -> bool:
+        return self.parts == self._count
+
+    def add(self, payload: bytes) -> None:
+        self._pages.update(_decode(payload))
+        self.parts += 1
+
+    def install(self, journal: Journal) -> None:
+        """The journal is of no use afterwards: open it again."""
+        summary = self._pages.pop(_SUMMARY)
+        journal.storage.replace(self._pages, summary)

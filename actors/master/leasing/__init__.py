@@ -1,0 +1,1 @@
+"""Handing messages out: who is waiting, which message is next, and the reply that grants it."""

@@ -1,0 +1,164 @@
+"""Leasing: requests park, and at the end of each turn those that can be are served."""
+
+from blizzard.actors.master.leasing.grants import Grants
+from blizzard.actors.master.leasing.picker import Budget, Picker
+from blizzard.actors.master.leasing.waiters import Waiter, Waiters
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.records import Cause, Leased, LeaseEnded
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.wire.errors import InvalidArgument, NotDone, NotEnoughNodes, QueueNotFound
+from blizzard.wire.messages import Granted, Lease, Message, Refused
+
+_STEPS_A_TURN = 1200
+_BOUNCE_MS = 100
+
+
+class Dequeue:
+    def __init__(self, journal: Journal, grants: Grants, waiters: Waiters, outbox: Outbox) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._grants = grants
+        self._waiters = waiters
+        self._outbox = outbox
+        self._budget = Budget()
+        self._pickers: dict[int, Picker] = {}
+        self._to_serve: dict[int, None] = {}
+        self._overdue: dict[Waiter, None] = {}
+        self._just_granted: dict[int, int] = {}
+        """Leases that were announced only once, and a moment ago, with the time of that."""
+
+    @property
+    def busy(self) -> bool:
+        """A scan ran out of budget, and goes on in the next turn."""
+        return bool(self._to_serve)
+
+    def on_lease(self, lease: Lease, now: float) -> None:
+        granted, number = self._state.root.sessions[lease.session].grants.get(lease.slot, (-1, 0))
+        if lease.request == granted:
+            self.note_seen(number)
+            self._reply(lease, self._grants.of_lease(lease.request, number))
+        elif lease.request < granted or self._waiters.is_stale(lease):
+            # Its wait ended with nothing, and that answer may have been lost.
+            self._reply(lease, Granted(lease.request))
+        else:
+            self.reconcile(lease.session, lease.slot, lease.request, lease.taken)
+            if self._waiters.in_slot(lease.session, lease.slot) is None:
+                names = dict.fromkeys(lease.queues)
+                queues = [self._queue_for(name, lease.term) for name in names]
+                waiter = Waiter(lease, queues, now + lease.wait)
+                self._waiters.add(waiter)
+                self._to_serve.update(dict.fromkeys(queues))
+                if not lease.wait:
+                    self._overdue[waiter] = None
+
+    def reconcile(self, session: int, slot: int, lowest_wanted: int, taken: int) -> None:
+        """Take back a lease that its client never got, or gave up on."""
+        self._waiters.retire_below(session, slot, lowest_wanted)
+        request, lease = self._state.root.sessions[session].grants.get(slot, (0, 0))
+        if request < lowest_wanted and lease != taken and self._state.leases.get(lease):
+            self._journal.record(LeaseEnded(lease, Cause.UNSEEN))
+
+    def note_seen(self, lease: int) -> None:
+        """The lease is being announced again, so one lost announcement proves nothing."""
+        self._just_granted.pop(lease, None)
+
+    def on_undeliverable(self, grant: Granted) -> None:
+        """A worker that died while it waited never saw this, so it must not count as an attempt."""
+        if grant.lease in self._just_granted and self._state.leases.get(grant.lease):
+            self._journal.record(LeaseEnded(grant.lease, Cause.UNSEEN))
+
+    def on_tick(self, now: float) -> None:
+        since_ms = self._state.root.time_ms - _BOUNCE_MS
+        self._just_granted = {
+            lease: at for lease, at in self._just_granted.items() if at > since_ms
+        }
+        self._overdue.update((each, None) for each in self._waiters.all() if each.deadline <= now)
+
+    def on_offers(self, offers: list[tuple[int, int, int, str]]) -> None:
+        """Take note of what a record may have made deliverable."""
+        for queue, start, end, key in offers:
+            backlog = self._state.queues.get(queue)
+            if backlog is None or backlog.row.deleted:
+                self._dismiss(queue)
+            else:
+                self.picker(queue).offer(start, end, key)
+                self._to_serve[queue] = None
+
+    def dispatch(self) -> None:
+        self._budget.steps = _STEPS_A_TURN
+        for queue in list(self._to_serve):
+            while (waiter := self._waiters.first(queue)) is not None and self._serve(waiter):
+                self._waiters.remove(waiter)
+            del self._to_serve[queue]
+            if waiter is not None and self._budget.steps <= 0:
+                # To the back, so that the next turn's budget goes to the other queues first.
+                self._to_serve[queue] = None
+                break
+        self._answer_overdue()
+
+    def _answer_overdue(self) -> None:
+        for waiter in list(self._overdue):
+            lease = waiter.lease
+            if self._waiters.in_slot(lease.session, lease.slot) is waiter:
+                if any(queue in self._to_serve for queue in waiter.queues):
+                    continue
+                self._waiters.retire_below(lease.session, lease.slot, lease.request + 1)
+                self._reply(lease, Granted(lease.request))
+            del self._overdue[waiter]
+
+    def _queue_for(self, name: str, term: float) -> int:
+        queue_row = self._state.queue_named(name).row
+        if queue_row.settings.max_hold is not None and term > queue_row.settings.max_hold:
+            raise InvalidArgument(
+                f"a lease of {term:g} s is longer than the max_hold of {name!r}, "
+                f"{queue_row.settings.max_hold:g} s; ask for less, or raise that setting"
+            )
+        return queue_row.id
+
+    def _dismiss(self, queue: int) -> None:
+        self._pickers.pop(queue, None)
+        self._to_serve.pop(queue, None)
+        while (waiter := self._waiters.first(queue)) is not None:
+            self._waiters.remove(waiter)
+            self._refuse(
+                waiter.lease, QueueNotFound("the queue was deleted while this call waited")
+            )
+
+    def _serve(self, waiter: Waiter) -> bool:
+        """Returns whether the waiter got an answer."""
+        lease, root, stalled = waiter.lease, self._state.root, None
+        for queue in waiter.queues:
+            picker = self.picker(queue)
+            readable = self._grants.is_readable
+            ranges = tuple(picker.pick(lease.count, root.time_ms, readable, lease.key_runs))
+            if ranges:
+                number = root.next_lease
+                self._just_granted[number] = root.time_ms
+                head = lease.session, lease.slot, lease.request, queue
+                self._journal.record(Leased(*head, ranges, lease.term, lease.key_runs, lease.token))
+                self._budget.steps -= len(ranges)
+                self._reply(lease, self._grants.of_lease(lease.request, number, picker.upcoming()))
+                return True
+            if self._budget.steps <= 0:
+                return False
+            if picker.stalled:
+                stalled = root.queue_rows[queue].name
+        if stalled is not None:
+            text = (
+                f"the next message of {stalled!r} is on no node that is alive; "
+                "the queue waits until one of its nodes is back"
+            )
+            self._refuse(lease, NotEnoughNodes(text))
+        return stalled is not None
+
+    def _refuse(self, lease: Lease, error: NotDone) -> None:
+        self._reply(lease, Refused(lease.request, type(error).__name__, str(error)))
+
+    def picker(self, queue: int) -> Picker:
+        if queue not in self._pickers:
+            backlog = self._state.queues[queue]
+            self._pickers[queue] = Picker(backlog, self._state, self._budget)
+        return self._pickers[queue]
+
+    def _reply(self, lease: Lease, reply: Message) -> None:
+        self._outbox.send(self._state.root.sessions[lease.session].peer, reply)

@@ -1,0 +1,141 @@
+"""Finding a queue's oldest deliverable messages. It is soft state, rebuilt as the scan goes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from heapq import heappop, heappush, heapreplace
+
+from blizzard.actors.master.leasing.key_lines import KeyLines
+from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.catalog import BatchRow
+from blizzard.actors.master.state.tables import State
+from blizzard.wire import limits
+from blizzard.wire.values import NUMBER_MAX
+
+
+@dataclass(slots=True)
+class Budget:
+    """How many more runs this turn may step over, so that one queue cannot stall the rest."""
+
+    steps: int = 0
+
+
+class Picker:
+    """A cursor marks the first message never examined.
+
+    Behind it, a message is found again only by being offered: when it returns, comes due, or
+    reaches the front of its key's line. An offer is a hint, and is checked when it is taken up.
+    """
+
+    def __init__(self, queue: Backlog, state: State, budget: Budget) -> None:
+        self._queue = queue
+        self._catalog = state.catalog
+        self._leases = state.leases
+        self._budget = budget
+        self._cursor = 0
+        self._offers: list[tuple[int, int]] = []
+        self.lines = KeyLines(queue)
+        self.stalled = False
+        """The last pick stopped at a message that no living node holds."""
+
+    def offer(self, start: int, end: int, freed_key: str) -> None:
+        if start < min(end, self._cursor):
+            heappush(self._offers, (start, min(end, self._cursor)))
+        if freed_key and (front := self.lines.front(freed_key)) is not None:
+            heappush(self._offers, (front, front + 1))
+
+    def pick(
+        self, count: int, now_ms: int, readable: Callable[[BatchRow], bool], key_runs: bool
+    ) -> list[tuple[int, int]]:
+        """Up to `count` messages, as ranges in queue order. The caller must lease them at once."""
+        ranges: list[tuple[int, int]] = []
+        size = taken_until = last_batch = 0
+        window_end = self.window_end()
+        started: dict[str, int] = {}
+        self.stalled = False
+        while count and len(ranges) < limits.LEASE_SPANS_MAX and not self._queue.row.paused:
+            found = self._oldest_free(taken_until, window_end, now_ms, started)
+            if found is None or (found[1].alone and ranges):
+                break
+            position, run = found
+            if run.batch != last_batch:
+                batch_row = self._catalog.batches[run.batch]
+                self.stalled = not readable(batch_row)
+                size += batch_row.size
+                if self.stalled or (ranges and size > limits.LEASE_BYTES_MAX):
+                    break
+            one_of_key = bool(run.key) and not key_runs
+            taken = 1 if one_of_key or run.alone else min(count, run.count, window_end - position)
+            ranges.append((position, taken))
+            count -= taken
+            taken_until, last_batch = position + taken, run.batch
+            self._cursor = max(self._cursor, taken_until)
+            if run.key and key_runs:
+                started[run.key] = taken_until
+                if (following := self.lines.next_from(run.key, taken_until)) is not None:
+                    heappush(self._offers, (following, following + 1))
+            # The rest of a run is not a run of its own until the lease is recorded.
+            if run.alone or (taken < run.count and not one_of_key):
+                break
+        return ranges
+
+    def window_end(self) -> int:
+        """The position after the `window` oldest unfinished messages."""
+        left = self._queue.row.settings.window
+        if left is None or left >= self._queue.row.unfinished:
+            return NUMBER_MAX
+        for position, run in self._queue.runs.items(0):
+            if left <= run.count:
+                return position + left
+            left -= run.count
+        return NUMBER_MAX
+
+    def upcoming(self) -> Run | None:
+        found = self._queue.runs.ceiling(self._cursor)
+        return None if found is None else found[1]
+
+    def _oldest_free(
+        self, lowest: int, window_end: int, now_ms: int, started: dict[str, int]
+    ) -> tuple[int, Run] | None:
+        """`started` has the keys whose runs this pick is taking, each with how far it has got."""
+        runs, offers = self._queue.runs, self._offers
+        while self._budget.steps > 0:
+            start, end = offers[0] if offers else (self._cursor, None)
+            found = runs.ceiling(max(start, lowest))
+            if end is not None and (found is None or found[0] >= end):
+                heappop(offers)
+            elif end is not None and found is not None and found[0] > start:
+                # Another offer may lie between, and must come first.
+                heapreplace(offers, (found[0], end))
+            elif found is None or found[0] >= window_end:
+                return None
+            else:
+                position, run = found
+                if end is None and run.key:
+                    self._cursor = position + run.count
+                    if self.lines.join(run.key, position, self._cursor) or run.key in started:
+                        heappush(offers, (position, position + 1))
+                elif run.is_free(now_ms) and (not run.key or self._is_next(position, run, started)):
+                    return found
+                elif end is None:
+                    self._cursor = position + run.count
+                else:
+                    heapreplace(offers, (position + run.count, end))
+            self._budget.steps -= 1
+        return None
+
+    def _is_next(self, position: int, run: Run, started: dict[str, int]) -> bool:
+        if run.key in started:
+            return self.lines.next_from(run.key, started[run.key]) == position
+        return self.lines.front(run.key) == position and not self._has_held_successor(run)
+
+    def _has_held_successor(self, run: Run) -> bool:
+        """Whether it came back while later messages of its key stayed with the holder."""
+        lease_row = self._leases.get(run.last_lease) if run.last_lease else None
+        if lease_row is None or not lease_row.key_runs:
+            return False
+        self._budget.steps -= len(lease_row.ranges)
+        return any(
+            other.key == run.key and other.lease == run.last_lease
+            for start, count in lease_row.ranges
+            for _, other in self._queue.overlapping(start, start + count)
+        )

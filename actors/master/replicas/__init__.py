@@ -1,0 +1,1 @@
+"""The nodes and their copies: health, placement, repair and inventory."""

@@ -1,0 +1,175 @@
+"""Which nodes are alive. This is soft state: after a restart or a pause all get a new term."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import structlog
+
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.records import NodeForgotten, NodeSeen
+from blizzard.actors.runtime.contract import Outbox, Peer
+from blizzard.actors.runtime.storage.volume import Volume
+from blizzard.wire.errors import CannotStart
+from blizzard.wire.messages import Dismiss, Heartbeat, Order, Welcome
+
+_DEAD_LISTED_SECONDS = 3600.0
+
+logger = structlog.get_logger()
+
+
+class Health(StrEnum):
+    UP = "up"
+    SUSPECT = "suspect"
+    DEAD = "dead"
+
+
+@dataclass(slots=True)
+class NodeState:
+    heard: float
+    health: Health = Health.SUSPECT
+    peer: Peer = b""
+    beat: Heartbeat | None = None
+    arrivals: int = 0
+
+
+class Membership:
+    def __init__(
+        self, volume: Volume, journal: Journal, outbox: Outbox, dead_after: float, now: float
+    ) -> None:
+        self._volume = volume
+        self._journal = journal
+        self._state = journal.state
+        self._nodes = journal.state.root.nodes
+        self._outbox = outbox
+        self.dead_after = dead_after
+        self.suspect_after = min(1.0, dead_after / 2)
+        self.states = {node: NodeState(now) for node in self._nodes}
+        self.version = 0
+        """Changes whenever a node's health does."""
+        self._next_farewell = now
+
+    def health(self, node: str) -> Health:
+        states = self.states.get(node)
+        return Health.DEAD if states is None else states.health
+
+    def is_staying(self, node: str) -> bool:
+        """Whether its copies still count towards a queue's tolerance."""
+        return self.health(node) is not Health.DEAD and not self._nodes[node].retiring
+
+    def is_steady(self, node: str) -> bool:
+        """Whether it can be given a copy, or be relied on in place of another."""
+        return self.health(node) is Health.UP and not self._nodes[node].retiring
+
+    def room(self, node: str) -> int:
+        states = self.states.get(node)
+        return 0 if states is None or states.beat is None else states.beat.free_bytes
+
+    def zone(self, node: str) -> str:
+        return self._nodes[node].zone
+
+    def alive(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
+        """Those that are up, or failing that the suspects: the ones worth reading from."""
+        up = tuple(node for node in nodes if self.health(node) is Health.UP)
+        return up or tuple(node for node in nodes if self.health(node) is Health.SUSPECT)
+
+    def address(self, node: str) -> str:
+        return self._nodes[node].address
+
+    def order(self, order: Order) -> None:
+        states = self.states.get(order.node)
+        if states is not None and states.peer:
+            self._outbox.send(states.peer, order)
+
+    @property
+    def cluster(self) -> str:
+        return self._volume.identity.cluster
+
+    def on_heartbeat(self, peer: Peer, beat: Heartbeat, now: float) -> None:
+        if beat.cluster not in ("", self.cluster):
+            self._outbox.send(peer, self._welcome(beat))
+            return
+        self._check_history(beat)
+        if beat.node in self._state.root.retired:
+            self._outbox.send(peer, self._welcome(beat))
+            self._outbox.send(peer, Dismiss(beat.node, self._state.stamp))
+            return
+        node_row = self._nodes.get(beat.node)
+        if node_row is None or (node_row.address, node_row.zone) != (
+            beat.contact.address,
+            beat.zone,
+        ):
+            self._journal.record(NodeSeen(beat.node, beat.contact.address, beat.zone))
+        states = self.states.setdefault(beat.node, NodeState(now))
+        arrived = states.beat is None or states.beat.boot != beat.boot
+        arrived |= states.health is Health.DEAD
+        states.heard, states.peer, states.beat = now, peer, beat
+        self._set_health(beat.node, Health.UP)
+        if arrived:
+            states.arrivals += 1
+            self._on_arrival(beat)
+        else:
+            self._outbox.send(peer, self._welcome(beat))
+
+    def on_tick(self, now: float) -> None:
+        for node, states in self.states.items():
+            silence = now - states.heard
+            if silence > self.dead_after:
+                self._set_health(node, Health.DEAD)
+            elif silence > self.suspect_after and states.health is Health.UP:
+                self._set_health(node, Health.SUSPECT)
+        if now >= self._next_farewell:
+            self._next_farewell = now + self.suspect_after / 4
+            self._forget_emptied(now)
+
+    def _forget_emptied(self, now: float) -> None:
+        leaving = [
+            node
+            for node, states in self.states.items()
+            if self._nodes[node].retiring
+            or now - states.heard > _DEAD_LISTED_SECONDS + self.dead_after
+        ]
+        held = self._state.catalog.bytes_by_node() if leaving else {}
+        for node in leaving:
+            if node not in held:
+                logger.info("node left", node=node, address=self.address(node))
+                self._journal.record(NodeForgotten(node))
+                del self.states[node]
+                self.version += 1
+
+    def renew_terms(self, now: float) -> None:
+        for states in self.states.values():
+            states.heard = now
+
+    def _check_history(self, beat: Heartbeat) -> None:
+        if beat.cluster and beat.seen is not None and not self._state.has_history(beat.seen):
+            raise CannotStart(
+                f"the master's state in {self._volume.where} is older than what node {beat.node} "
+                "has seen, as if restored from a backup. The nodes keep their data; "
+                "start the master from its current directory, or run `blizzard recover`. If this "
+                "is the current one, that node has followed an old copy of it: stop that node"
+            )
+
+    def _on_arrival(self, beat: Heartbeat) -> None:
+        for node, node_row in self._nodes.items():
+            if node != beat.node and node_row.address == beat.contact.address:
+                self._set_health(node, Health.DEAD)
+        # Everyone hears now, so that they subscribe to the newcomer before it publishes.
+        for states in self.states.values():
+            if states.beat is not None and states.health is not Health.DEAD:
+                self._outbox.send(states.peer, self._welcome(states.beat))
+
+    def _welcome(self, beat: Heartbeat) -> Welcome:
+        roster = {
+            node: states.beat.contact
+            for node, states in self.states.items()
+            if states.beat is not None and states.health is not Health.DEAD
+        }
+        return Welcome(self.cluster, self._state.stamp, beat.seen, roster, self.suspect_after / 4)
+
+    def _set_health(self, node: str, health: Health) -> None:
+        states = self.states[node]
+        if states.health is not health:
+            states.health = health
+            self.version += 1
+            report = logger.info if health is Health.UP else logger.warning
+            report(f"node {health}", node=node, address=self.address(node))

@@ -1,0 +1,82 @@
+"""One queue's counts, as `stats` and `status` show them."""
+
+from itertools import islice
+from typing import Any
+
+import msgspec
+
+from blizzard.actors.master.leasing.dequeue import Dequeue
+from blizzard.actors.master.leasing.grants import Grants
+from blizzard.actors.master.leasing.waiters import Waiters
+from blizzard.actors.master.state.backlog import Backlog, QueueRow, Run
+from blizzard.actors.master.state.tables import State
+from blizzard.wire.ids import message_id
+
+_RUNS_LOOKED_AT = 64
+
+
+class Stats:
+    def __init__(self, state: State, dequeue: Dequeue, grants: Grants, waiters: Waiters) -> None:
+        self._state = state
+        self._dequeue = dequeue
+        self._grants = grants
+        self._waiters = waiters
+
+    def of(self, queue: Backlog) -> dict[str, Any]:
+        root, queue_row = self._state.root, queue.row
+        head, blocker = queue.runs.ceiling(0), self._blocker(queue)
+        return {
+            "name": queue_row.name,
+            "ready": queue_row.unfinished - queue_row.leased - queue_row.delayed,
+            "leased": queue_row.leased,
+            "delayed": queue_row.delayed,
+            "dead": self._dead(queue_row) if queue_row.dead else 0,
+            "bytes": queue_row.size,
+            "oldest_age": None if head is None else (root.time_ms - head[1].enqueued_ms) / 1000,
+            "blocked_by": None if blocker is None else message_id(*queue.id_of(*blocker)),
+            "waiting_consumers": self._waiters.count(queue_row.id),
+            "paused": queue_row.paused,
+            "enqueued": queue_row.next_position,
+            "done": queue_row.done,
+            **msgspec.structs.asdict(queue_row.settings),
+        }
+
+    def in_full(self, queue: Backlog) -> dict[str, Any]:
+        queue_row = queue.row
+        return self.of(queue) | {
+            "created_at": queue_row.created_ms / 1000,
+            "configured_at": queue_row.configured_ms / 1000,
+            "metadata": self._state.metadata.get(queue_row.id) or {},
+            "moves": [msgspec.structs.asdict(move) for move in queue_row.moves],
+        }
+
+    def _dead(self, queue_row: QueueRow) -> int:
+        """All that its twin holds, and its own letters in a chosen dead queue."""
+        twin, chosen = (
+            self._state.root.queue_rows[queue_row.dead],
+            self._state.dead_queue_of(queue_row).row,
+        )
+        return twin.unfinished + (0 if chosen is twin else chosen.letters.get(queue_row.id, 0))
+
+    def _blocker(self, queue: Backlog) -> tuple[int, Run] | None:
+        """A held, delayed or unreadable message that others must wait for."""
+        runs = list(islice(queue.runs.items(0), _RUNS_LOOKED_AT))
+        if not runs:
+            return None
+        head, window = runs[0][1], queue.row.settings.window
+        if not self._grants.is_readable(self._state.catalog.batches[head.batch]):
+            return runs[0]
+        if window is not None and queue.row.unfinished > window and (head.lease or head.due_ms):
+            return runs[0]
+        fronts: dict[str, tuple[int, Run]] = {}
+        for position, run in runs:
+            if run.key:
+                start, front = fronts.setdefault(run.key, (position, run))
+                if (front.lease or front.due_ms) and (start < position or run.count > 1):
+                    return start, front
+        lines = self._dequeue.picker(queue.row.id).lines
+        key = lines.crowded_key()
+        found = None if key is None else lines.front(key)
+        if found is not None and (queue.runs[found].lease or queue.runs[found].due_ms):
+            return found, queue.runs[found]
+        return None

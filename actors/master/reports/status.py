@@ -1,0 +1,115 @@
+"""The cluster as `status` shows it."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from blizzard.actors.master.replicas.copying import Copying
+from blizzard.actors.master.replicas.inventory import Inventory
+from blizzard.actors.master.replicas.membership import Health, Membership
+from blizzard.actors.master.reports.stats import Stats
+from blizzard.actors.master.state.journal import Journal
+from blizzard.wire.limits import BATCH_BYTES_TARGET
+
+
+class Status:
+    def __init__(
+        self,
+        journal: Journal,
+        membership: Membership,
+        stats: Stats,
+        copying: Copying,
+        inventory: Inventory,
+        master: dict[str, str],
+    ) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._membership = membership
+        self._stats = stats
+        self._copying = copying
+        self._inventory = inventory
+        self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
+        self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
+        """Gives the standbys, and the warnings about them."""
+
+    def cluster(self) -> dict[str, Any]:
+        under_replicated = bytes_left = 0
+        unavailable: Counter[tuple[str, ...]] = Counter()
+        unheard = {
+            node
+            for node, states in self._membership.states.items()
+            if states.beat is None and states.health is not Health.DEAD
+        }
+        in_doubt = False
+        for placement_group in self._state.catalog.placement_groups.values():
+            living = sum(
+                self._membership.health(node) is not Health.DEAD for node in placement_group.nodes
+            )
+            staying = sum(map(self._membership.is_staying, placement_group.nodes))
+            in_doubt |= not unheard.isdisjoint(placement_group.nodes)
+            if not living:
+                names = tuple(queue_row.name for queue_row in self._state.owners(placement_group))
+                unavailable[names] += placement_group.messages
+                continue
+            under_replicated += (
+                placement_group.messages if living < placement_group.copies_wanted else 0
+            )
+            bytes_left += placement_group.size * max(0, placement_group.copies_wanted - staying)
+        standbys, group_warnings = self.group()
+        return {
+            "safe": not (under_replicated or unavailable or in_doubt),
+            "under_replicated": under_replicated,
+            "unavailable": unavailable.total(),
+            "repair": {"bytes_left": bytes_left, "bytes_copied": self._copying.bytes_copied},
+            "warnings": self._warnings(unavailable, under_replicated) + group_warnings,
+            "masters": [self._leader, *standbys],
+            "nodes": [self._node(node) for node in self._state.root.nodes],
+            "queues": [
+                self._stats.of(queue)
+                for _, queue in sorted(self._state.named.items())
+                if queue.row.dead
+            ],
+        }
+
+    def _node(self, node: str) -> dict[str, Any]:
+        node_row, states = self._state.root.nodes[node], self._membership.states[node]
+        leaving = node_row.retiring and states.health is not Health.DEAD
+        return {
+            "id": node,
+            "address": node_row.address,
+            "zone": node_row.zone,
+            "state": "retiring" if leaving else states.health.value,
+            "bytes": states.beat.used_bytes if states.beat else 0,
+            "free_bytes": self._membership.room(node),
+        }
+
+    def _warnings(self, unavailable: Counter[tuple[str, ...]], under_replicated: int) -> list[str]:
+        membership = self._membership
+        warnings = [
+            f"{count} messages of {' or '.join(names)} have no living copy; bring their nodes "
+            "back, or give them up with " + " and ".join(f"`blizzard abandon {n}`" for n in names)
+            for names, count in sorted(unavailable.items())
+        ]
+        if under_replicated:
+            warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")
+        zones = [membership.zone(node) for node in membership.states if membership.is_staying(node)]
+        staying = len(zones)
+        queue_rows = (queue.row for queue in self._state.named.values())
+        needy = max(queue_rows, key=lambda queue_row: queue_row.settings.copies, default=None)
+        if needy is not None and needy.settings.copies > staying:
+            warnings.append(
+                f"{needy.name} keeps {needy.settings.copies} copies but only {staying} nodes can "
+                "take one, so enqueues fail and repair waits; add nodes"
+            )
+        elif needy is not None and needy.settings.copies > 1 and zones[0] and len(set(zones)) == 1:
+            warnings.append(f"all copies must go to the zone {zones[0]!r}; add nodes in another")
+        if self._journal.storage.is_full:
+            warnings.append("the master's disk is full, so enqueues fail; free some space")
+        for node, states in membership.states.items():
+            if states.health is Health.UP and membership.room(node) < BATCH_BYTES_TARGET:
+                warnings.append(f"node {node} is full; drain some queues, or add nodes")
+            if states.beat is None and states.health is not Health.DEAD:
+                warnings.append(f"node {node} has not been heard from since the master started")
+            if unknown := self._inventory.unknown.get(node):
+                warnings.append(f"node {node} has {unknown} batches that the master never knew")
+        return warnings

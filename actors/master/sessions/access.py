@@ -1,0 +1,117 @@
+"""What each key may ask of the master. A request or command with no rule here is refused."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from blizzard.actors.master.state import lookup
+from blizzard.actors.master.state.tables import State
+from blizzard.wire import commands, messages
+from blizzard.wire.errors import NotAllowed
+from blizzard.wire.permits import Permit, Role
+from blizzard.wire.values import Place
+
+Queue = str | int
+"""A name that the sender gave, or the id of a queue that it reached some other way."""
+
+Rule = Callable[[State, Any], Iterable[Queue]] | None
+"""Finds the queues that a client's key must have. None keeps the kind for administrators."""
+
+
+def _nothing(_state: State, _request: object) -> Iterable[Queue]:
+    return ()
+
+
+def _named(_state: State, request: Any) -> Iterable[Queue]:
+    return (request.queue,)
+
+
+def _of_lease(state: State, lease: int) -> Iterator[Queue]:
+    if (lease_row := state.leases.get(lease)) is not None:
+        yield lease_row.queue
+
+
+def _of_message(state: State, place: Place) -> Iterator[Queue]:
+    yield place[0]
+    if (trace := lookup.find(state, place)) is not None:
+        yield trace.queue.row.id
+
+
+def _of_tracked(state: State, track: messages.Track) -> Iterator[Queue]:
+    if track.message is None:
+        yield track.queue
+    yield from _of_message(state, lookup.place_of(state, track))
+
+
+def _of_batch(state: State, locate: messages.Locate) -> Iterator[Queue]:
+    if (batch_row := state.catalog.batches.get(locate.batch)) is not None:
+        yield state.catalog.placement_groups[batch_row.placement_group].queue
+
+
+def _of_creation(_state: State, create: commands.CreateQueue) -> Iterator[Queue]:
+    yield create.queue
+    # Its dead letters would otherwise be a way to write to any queue.
+    if isinstance(dead_queue := create.settings.get("dead_queue"), str):
+        yield dead_queue
+
+
+RULES: dict[type, Rule] = {
+    messages.Hello: _nothing,
+    messages.Ping: _nothing,
+    # Its content is judged when its turn comes, so that a refusal is logged like any outcome.
+    messages.Commit: _nothing,
+    messages.Reserve: _named,
+    messages.Replay: _named,
+    messages.Peek: _named,
+    messages.GetStats: _named,
+    messages.Lease: lambda _, lease: lease.queues,
+    messages.Reopen: lambda state, reopen: _of_lease(state, reopen.lease),
+    messages.Track: _of_tracked,
+    messages.Locate: _of_batch,
+    messages.GetStatus: None,
+    commands.CreateQueue: _of_creation,
+    commands.Cancel: lambda state, cancel: _of_message(state, cancel.message),
+    commands.Revoke: lambda state, revoke: _of_message(state, revoke.message),
+    commands.Settle: _named,
+    commands.Configure: None,
+    commands.StartMove: None,
+    commands.StopMove: None,
+    commands.Pause: None,
+    commands.DeleteQueue: None,
+    commands.Retire: None,
+    commands.Abandon: None,
+    commands.Purge: None,
+    commands.Redrive: None,
+}
+
+
+def check(state: State, permit: Permit, asked: messages.Request | commands.Command) -> None:
+    """Raises `NotAllowed`."""
+    if permit.role is not Role.CLIENT:
+        return
+    rule = RULES.get(type(asked))
+    if rule is None:
+        raise NotAllowed(
+            f"{type(asked).__name__} needs an administrator's key, and {permit.name!r} is a "
+            "client's; use admin.key"
+        )
+    _require(state, permit, rule(state, asked))
+
+
+def check_commit(state: State, permit: Permit, commit: messages.Commit) -> None:
+    if permit.role is not Role.CLIENT:
+        return
+    if commit.command is not None:
+        check(state, permit, commit.command)
+    _require(state, permit, (entry.queue for entry in commit.entries))
+    for lease in dict.fromkeys(each.lease for each in commit.settlements):
+        _require(state, permit, _of_lease(state, lease))
+
+
+def _require(state: State, permit: Permit, queues: Iterable[Queue]) -> None:
+    for queue in queues:
+        if isinstance(queue, str):
+            if not permit.may_use(queue):
+                raise permit.refusal(f"the queue {queue!r}")
+        elif (queue_row := state.root.queue_rows.get(queue)) and not permit.may_use(queue_row.name):
+            # Not by name, which the sender has no right to learn.
+            raise permit.refusal("that message's queue")

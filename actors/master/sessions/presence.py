@@ -1,0 +1,151 @@
+"""Whether each client still lives, and what happens to its leases when it does not.
+
+A client can be too busy to speak, if one call holds Python's GIL. So silence is not death: a quiet
+holder's connection is probed, and ZeroMQ's own thread keeps that alive.
+"""
+
+from dataclasses import dataclass
+
+import structlog
+
+from blizzard.actors.master.leasing.waiters import Waiters
+from blizzard.actors.master.sessions.allowances import Allowances
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.records import (
+    Cause,
+    LeaseEnded,
+    SessionClosed,
+    SessionMoved,
+    SessionOpened,
+)
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.wire.errors import NotAllowed
+from blizzard.wire.limits import CONNECTION_SESSIONS_MAX
+from blizzard.wire.messages import Denied, Hello, Opened, Probe
+from blizzard.wire.permits import Permit
+
+_SWEEP_SECONDS = 0.25
+_QUIET_SECONDS = 1.25
+_GRACE_SECONDS = 2.0
+SILENCE_SECONDS_MAX = 300.0
+
+logger = structlog.get_logger()
+
+
+@dataclass(slots=True)
+class _Presence:
+    heard: float
+    probed: float = float("-inf")
+    bounced: float = float("-inf")
+    gone_since: float | None = None
+
+
+class Sessions:
+    def __init__(
+        self, journal: Journal, waiters: Waiters, outbox: Outbox, allowances: Allowances, now: float
+    ) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._sessions = journal.state.root.sessions
+        self._waiters = waiters
+        self._outbox = outbox
+        self._allowances = allowances
+        self._presence = {session: _Presence(now) for session in self._sessions}
+        # A repeated Hello opens a second session, so one connection can have several.
+        self._by_peer: dict[bytes, dict[int, None]] = {}
+        for session in self._sessions:
+            self._link(session)
+        self._next_sweep = now
+
+    def on_hello(self, peer: bytes, permit: Permit | None, hello: Hello, now: float) -> None:
+        try:
+            session = self._new_session(peer, permit)
+        except NotAllowed as error:
+            self._outbox.send(peer, Denied(str(error)))
+            return
+        self._allowances.on_opened(session)
+        self._journal.record(SessionOpened(session, hello.name, peer))
+        self._presence[session] = _Presence(now)
+        self._link(session)
+        self._outbox.send(peer, Opened(hello.request, session))
+
+    def hear(self, peer: bytes, permit: Permit | None, session: int, now: float) -> bool:
+        """Note a sign of life. Returns False if there is no such session."""
+        presence = self._presence.get(session)
+        if presence is None:
+            return False
+        self._allowances.admit(session, peer, permit)
+        presence.heard, presence.gone_since = now, None
+        if self._sessions[session].peer != peer:
+            self._unlink(session)
+            self._journal.record(SessionMoved(session, peer))
+            self._link(session)
+        return True
+
+    def on_undeliverable(self, peer: bytes, now: float) -> None:
+        for session in self._by_peer.get(peer, ()):
+            self._waiters.remove_session(session)
+            presence = self._presence[session]
+            presence.bounced = now
+            if presence.gone_since is None:
+                presence.gone_since = now
+
+    def close(self, session: int, cause: Cause) -> None:
+        self._end_leases(session, cause)
+        self._waiters.forget_session(session)
+        self._unlink(session)
+        self._allowances.on_closed(session)
+        del self._presence[session]
+        self._journal.record(SessionClosed(session))
+
+    def on_tick(self, now: float) -> None:
+        if now < self._next_sweep:
+            return
+        self._next_sweep = now + _SWEEP_SECONDS
+        for session, presence in list(self._presence.items()):
+            if now - presence.heard > SILENCE_SECONDS_MAX:
+                self.close(session, Cause.DIED)
+            elif now - presence.heard > _QUIET_SECONDS:
+                self._check_on(session, presence, now)
+
+    def renew_terms(self, now: float) -> None:
+        for presence in self._presence.values():
+            presence.heard, presence.gone_since = now, None
+
+    def _new_session(self, peer: bytes, permit: Permit | None) -> int:
+        if len(self._by_peer.get(peer, ())) >= CONNECTION_SESSIONS_MAX:
+            raise NotAllowed(
+                f"the connection has {CONNECTION_SESSIONS_MAX} sessions, which is the limit; "
+                "use one of them"
+            )
+        while (session := self._allowances.new_session(permit)) in self._sessions:
+            pass
+        return session
+
+    def _link(self, session: int) -> None:
+        self._by_peer.setdefault(self._sessions[session].peer, {})[session] = None
+
+    def _unlink(self, session: int) -> None:
+        peer = self._sessions[session].peer
+        del self._by_peer[peer][session]
+        if not self._by_peer[peer]:
+            del self._by_peer[peer]
+
+    def _check_on(self, session: int, presence: _Presence, now: float) -> None:
+        if not self._state.leases_of[session] and not self._waiters.has_session(session):
+            return
+        if presence.bounced < presence.probed:
+            # The last probe went through, so ZeroMQ has reconnected by itself.
+            presence.gone_since = None
+        if presence.gone_since is not None and now - presence.gone_since > _GRACE_SECONDS:
+            logger.warning("client gone; its messages return", client=self._sessions[session].name)
+            self._end_leases(session, Cause.DIED)
+        else:
+            presence.probed = now
+            self._outbox.send(self._sessions[session].peer, Probe())
+
+    def _end_leases(self, session: int, cause: Cause) -> None:
+        leases = list(self._state.leases_of[session])
+        had_company = sum(self._state.leases[lease].held for lease in leases) > 1
+        for lease in leases:
+            self._journal.record(LeaseEnded(lease, cause, had_company))

@@ -1,0 +1,1 @@
+"""What survives a restart: the log's records, the tables, and `apply`, which joins them."""

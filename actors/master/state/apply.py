@@ -1,0 +1,191 @@
+"""The one way that durable state changes. It reads no clock or disk, so replay gives the same."""
+
+from blizzard.actors.master.state import records
+from blizzard.actors.master.state.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.consequences import Consequences
+from blizzard.actors.master.state.history import Ending
+from blizzard.actors.master.state.lifecycle import Lifecycle
+from blizzard.actors.master.state.tables import NodeRow, Session, State
+from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.values import Outcome, Stamp
+
+_MOVES_KEPT = 10
+
+
+def apply(state: State, record: records.Record) -> Consequences:
+    root, lifecycle = state.root, Lifecycle(state)
+    root.index += 1
+    match record:
+        case records.Committed():
+            _commit(lifecycle, record)
+        case records.Leased():
+            lifecycle.lease(record)
+        case records.LeaseEnded():
+            lifecycle.end_lease(record)
+        case records.Elapsed():
+            lifecycle.elapse(record)
+        case records.Outlived():
+            lifecycle.remove(record.queue, record.ranges, Ending.EXPIRED)
+        case records.Declined():
+            _decide(state, record, Outcome(error=record.error, text=record.text))
+        case records.IdsReserved():
+            _reserve(state, record)
+        case records.SessionOpened():
+            root.sessions[record.session] = Session(record.name, record.peer)
+            state.leases_of[record.session] = {}
+        case records.SessionMoved():
+            root.sessions[record.session].peer = record.peer
+        case records.SessionClosed():
+            del root.sessions[record.session], state.leases_of[record.session]
+        case records.NodeSeen():
+            node_row = root.nodes.setdefault(record.node, NodeRow("", ""))
+            node_row.address, node_row.zone = record.address, record.zone
+        case records.NodeForgotten():
+            if root.nodes.pop(record.node).retiring:
+                root.retired.append(record.node)
+        case records.Placed():
+            for batch in record.batches:
+                left = state.catalog.move(batch, record.nodes, root.index)
+                lifecycle.consequences.deletes.append((batch, left))
+        case records.Pruned():
+            _prune(state, record)
+        case records.Dropped():
+            _drop(state, record)
+        case records.Recovered():
+            root.index = root.first_index = root.next_queue = record.index
+            root.next_batch = root.first_batch = record.first_batch
+            root.recovered_from = record.nodes
+        case records.Salvaged():
+            for entry in record.entries:
+                lifecycle.enqueue(entry)
+        case records.Started():
+            if not root.history:
+                # So that a lease from another cluster is never mistaken for one of ours.
+                root.next_lease = 1 + record.incarnation % 2**48
+            root.history.append(Stamp(record.incarnation, root.index))
+        case _:
+            _act(lifecycle, record)
+    return lifecycle.consequences
+
+
+def _act(lifecycle: Lifecycle, action: records.Action) -> None:
+    state = lifecycle.state
+    match action:
+        case records.Created():
+            _create(state, action)
+        case records.Configured():
+            _configure(state, action)
+            lifecycle.consequences.offers.append((action.queue, 0, 0, ""))
+        case records.Paused():
+            state.root.queue_rows[action.queue].paused = action.paused
+            lifecycle.consequences.offers.append((action.queue, 0, 0, ""))
+        case records.Deleted():
+            for queue in (action.queue, state.root.queue_rows[action.queue].dead):
+                state.named.pop(state.root.queue_rows[queue].name).row.deleted = True
+                lifecycle.consequences.offers.append((queue, 0, 0, ""))
+        case records.Retiring():
+            state.root.nodes[action.node].retiring = True
+        case records.Discarded():
+            lifecycle.remove(action.queue, action.ranges, Ending.CANCELLED, action.reason)
+        case records.Revoked():
+            lifecycle.revoke(action)
+        case records.Redriven():
+            lifecycle.redrive(action)
+        case records.Settled():
+            for settlement in action.settlements:
+                lifecycle.settle(settlement)
+            lifecycle.remove(action.queue, action.late, Ending.DONE)
+        case records.MoveChanged():
+            queue_row = state.root.queue_rows[action.queue]
+            earlier = [move for move in queue_row.moves if move.id != action.move.id]
+            queue_row.moves = (action.move, *earlier)[:_MOVES_KEPT]
+
+
+def _reserve(state: State, record: records.IdsReserved) -> None:
+    root, keep_from = state.root, record.keep_from
+    session = root.sessions[record.session]
+    session.reserved = [
+        (max(first, keep_from), end) for first, end in session.reserved if end > keep_from
+    ]
+    if record.count:
+        session.reserved.append((root.next_batch, root.next_batch + record.count))
+        root.next_batch += record.count
+
+
+def _decide(state: State, record: records.Committed | records.Declined, outcome: Outcome) -> None:
+    session = state.root.sessions[record.session]
+    outcomes = session.outcomes
+    outcomes[record.sequence] = outcome
+    session.next_sequence = record.sequence + 1
+    while (oldest := next(iter(outcomes))) < record.floor:
+        del outcomes[oldest]
+
+
+def _commit(lifecycle: Lifecycle, record: records.Committed) -> None:
+    for settlement in record.settlements:
+        lifecycle.settle(settlement)
+    ids = tuple(each for entry in record.entries for each in lifecycle.enqueue(entry))
+    if record.action is not None:
+        _act(lifecycle, record.action)
+    _decide(lifecycle.state, record, Outcome(ids, answer=record.answer))
+
+
+def _create(state: State, action: records.Created) -> None:
+    root = state.root
+    number, dead = root.next_queue, root.next_queue + 1
+    root.next_queue += 2
+    for queue_row in (
+        QueueRow(number, action.name, action.settings, dead=dead),
+        QueueRow(
+            dead, action.name + DEAD_SUFFIX, action.settings.for_dead_letters(), source=number
+        ),
+    ):
+        queue_row.created_ms = queue_row.configured_ms = root.time_ms
+        root.queue_rows[queue_row.id] = queue_row
+        state.queues[queue_row.id] = state.named[queue_row.name] = Backlog(state.pool, queue_row)
+    if action.metadata:
+        state.metadata.put(number, action.metadata)
+
+
+def _configure(state: State, action: records.Configured) -> None:
+    queue_row = state.root.queue_rows[action.queue]
+    queue_row.settings, queue_row.configured_ms = action.settings, state.root.time_ms
+    state.root.queue_rows[queue_row.dead].settings = action.settings.for_dead_letters()
+    if action.metadata is not None:
+        state.metadata.put(queue_row.id, action.metadata)
+    _review_copies(state, queue_row)
+
+
+def _review_copies(state: State, changed: QueueRow) -> None:
+    """A batch keeps as many copies as the most demanding of its queues wants."""
+    pair = changed.id, changed.dead
+    for placement_group in state.catalog.placement_groups.values():
+        if placement_group.queue in pair or changed.id in placement_group.sharers:
+            placement_group.copies_wanted = max(
+                queue_row.settings.copies for queue_row in state.owners(placement_group)
+            )
+
+
+def _prune(state: State, record: records.Pruned) -> None:
+    history = state.forwarding.get(record.queue) or state.queues[record.queue].history
+    for position in record.rows:
+        history.rows.pop(position)
+    for dedup_id in record.dedup_ids:
+        history.dedup_ids.pop(dedup_id)
+    if record.queue in state.forwarding and not history.rows:
+        del state.forwarding[record.queue]
+        state.root.dropped.remove(record.queue)
+
+
+def _drop(state: State, record: records.Dropped) -> None:
+    queue_row = state.root.queue_rows[record.queue]
+    for number in (queue_row.id, queue_row.dead):
+        history = state.queues.pop(number).history
+        history.dedup_ids.clear()
+        if history.rows:
+            state.forwarding[number] = history
+            state.root.dropped.append(number)
+        del state.root.queue_rows[number]
+    if state.metadata.get(queue_row.id) is not None:
+        state.metadata.pop(queue_row.id)
+    _review_copies(state, queue_row)

@@ -1,0 +1,137 @@
+"""Which nodes hold each live batch."""
+
+from collections import Counter
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
+from blizzard.wire.values import Entry, Value
+
+
+class PlacementGroup(Struct):
+    """The batches of one queue that lie on one set of nodes. Health is judged a shard at a time."""
+
+    queue: int
+    nodes: tuple[str, ...]
+    copies_wanted: int
+    messages: int = 0
+    size: int = 0
+    sharers: tuple[int, ...] = ()
+    """Other queues that some of their messages have moved to. They can outlast `queue`."""
+
+    @property
+    def key(self) -> tuple[int, tuple[int, ...], tuple[str, ...]]:
+        return self.queue, self.sharers, self.nodes
+
+
+class BatchRow(Value, frozen=True):
+    """`live` counts the batch's unfinished messages, in whichever queues they now are."""
+
+    placement_group: int
+    size: int
+    payload: int
+    count: int
+    live: int
+    placed_at: int
+    """The log index at which its nodes last changed."""
+
+    def share(self, offset: int, count: int) -> int:
+        """The bytes that some messages count for. Shares always add up to the payload."""
+        return self.payload * (offset + count) // self.count - self.payload * offset // self.count
+
+
+class Catalog:
+    def __init__(self, pool: PagePool, placement_groups: dict[int, PlacementGroup]) -> None:
+        self.batches = PagedMap(pool, "batches", int, BatchRow)
+        self.placement_groups = placement_groups
+        self._numbers = {
+            placement_group.key: number for number, placement_group in placement_groups.items()
+        }
+        self._last_number = max(placement_groups, default=0)
+
+    def nodes(self, batch_row: BatchRow) -> tuple[str, ...]:
+        return self.placement_groups[batch_row.placement_group].nodes
+
+    def bytes_by_node(self) -> Counter[str]:
+        held: Counter[str] = Counter()
+        for placement_group in self.placement_groups.values():
+            for node in placement_group.nodes:
+                held[node] += placement_group.size
+        return held
+
+    def add(self, entry: Entry, queue: int, copies_wanted: int, index: int) -> None:
+        number = self._enter(queue, (), entry.nodes, copies_wanted, entry.count, entry.size)
+        self.batches.put(
+            entry.batch,
+            BatchRow(number, entry.size, entry.payload, entry.count, entry.count, index),
+        )
+
+    def move(self, batch: int, nodes: tuple[str, ...], index: int) -> tuple[str, ...]:
+        """Returns the nodes that it has left."""
+        batch_row = self.batches[batch]
+        old = self.placement_groups[batch_row.placement_group]
+        number = self._enter(
+            old.queue, old.sharers, nodes, old.copies_wanted, batch_row.live, batch_row.size
+        )
+        self._leave(batch_row.placement_group, batch_row.live, batch_row.size)
+        self.batches.put(batch, replace(batch_row, placement_group=number, placed_at=index))
+        return tuple(node for node in old.nodes if node not in nodes)
+
+    def share(self, batch: int, queue: int, copies_wanted: int) -> None:
+        """From now on the batch is kept well enough for that queue too."""
+        batch_row = self.batches[batch]
+        old = self.placement_groups[batch_row.placement_group]
+        if queue != old.queue and queue not in old.sharers:
+            sharers = tuple(sorted((*old.sharers, queue)))
+            copies = max(old.copies_wanted, copies_wanted)
+            number = self._enter(
+                old.queue, sharers, old.nodes, copies, batch_row.live, batch_row.size
+            )
+            self._leave(batch_row.placement_group, batch_row.live, batch_row.size)
+            self.batches.put(batch, replace(batch_row, placement_group=number))
+
+    def finish(self, batch: int, offset: int, count: int) -> tuple[int, tuple[str, ...]]:
+        """Count messages as finished.
+
+        Returns their share of bytes and, if they were the batch's last, the nodes that hold it.
+        """
+        batch_row = self.batches[batch]
+        emptied: tuple[str, ...] = ()
+        if count < batch_row.live:
+            self.batches.put(batch, replace(batch_row, live=batch_row.live - count))
+            self._leave(batch_row.placement_group, count, 0)
+        else:
+            self.batches.pop(batch)
+            emptied = self.nodes(batch_row)
+            self._leave(batch_row.placement_group, count, batch_row.size)
+        return batch_row.share(offset, count), emptied
+
+    def _enter(
+        self,
+        queue: int,
+        sharers: tuple[int, ...],
+        nodes: tuple[str, ...],
+        copies_wanted: int,
+        messages: int,
+        size: int,
+    ) -> int:
+        nodes = tuple(sorted(nodes))
+        key = queue, sharers, nodes
+        if key not in self._numbers:
+            self._last_number += 1
+            self._numbers[key] = self._last_number
+            self.placement_groups[self._last_number] = PlacementGroup(
+                queue, nodes, copies_wanted, sharers=sharers
+            )
+        number = self._numbers[key]
+        self.placement_groups[number].messages += messages
+        self.placement_groups[number].size += size
+        return number
+
+    def _leave(self, number: int, messages: int, size: int) -> None:
+        placement_group = self.placement_groups[number]
+        placement_group.messages -= messages
+        placement_group.size -= size
+        if not placement_group.messages:
+            del self.placement_groups[number], self._numbers[placement_group.key]

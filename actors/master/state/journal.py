@@ -1,0 +1,146 @@
+"""The master's state on disk: records into the log, checkpoints out, and replay at start."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from blizzard.actors.master.state.apply import apply
+from blizzard.actors.master.state.consequences import Consequences
+from blizzard.actors.master.state.records import Decisions, Record
+from blizzard.actors.master.state.tables import State
+from blizzard.actors.runtime.contract import Outbox
+from blizzard.actors.runtime.storage.checkpoints import StoreDamaged
+from blizzard.actors.runtime.storage.log import Damage
+from blizzard.actors.runtime.storage.volume import Storage, Volume
+from blizzard.wire.errors import CannotStart
+
+_UNAPPLIED_RECORDS_MAX = 64
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Decisions).decode
+_skim = msgspec.msgpack.Decoder(tuple[int, int, int, list[msgspec.Raw]]).decode
+
+
+LogListener = Callable[[int, bytes, int], None]
+"""Gets each group of the log, between the index before it and its last index."""
+
+
+class Journal:
+    def __init__(
+        self, volume: Volume, wall: float, now: float, listener: LogListener | None = None
+    ) -> None:
+        self._volume = volume
+        self._listener = listener
+        try:
+            self.storage = Storage(volume)
+        except StoreDamaged as error:
+            raise self._damaged(str(error)) from None
+        self.state = State(self.storage.pages, self.storage.summary)
+        self._unwritten: list[Record] = []
+        self._first_unwritten = 0
+        self._unapplied: list[bytes] = []
+        self._unapplied_records = 0
+        self.on_consequences: Callable[[Consequences], None] = lambda _: None
+        """Hears what follows from each new record."""
+        self.replayed_deletes: list[tuple[int, tuple[str, ...]]] = []
+        """Those that follow from the log since its checkpoint. They may never have been sent."""
+        for found in self.storage.log.replay(self.storage.checkpointed):
+            if isinstance(found, Damage):
+                raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
+            self._replay(found[1])
+        self.start_clock(wall, now)
+
+    @property
+    def end(self) -> int:
+        """The index of the last record."""
+        return self.state.root.index + self._unapplied_records
+
+    def start_clock(self, wall: float, now: float) -> None:
+        # The wall clock is read once, so a jump in it cannot move the queue clock of a running
+        # master. Across a restart the queue clock never goes back.
+        self._clock_offset = max(wall, self.state.root.time_ms / 1000) - now
+        self.set_time(now)
+
+    def set_time(self, now: float) -> None:
+        """The records of a group share one time, so the clock moves only between groups."""
+        if not self._unwritten:
+            root = self.state.root
+            root.time_ms = max(root.time_ms, int((now + self._clock_offset) * 1000))
+
+    def record(self, record: Record) -> None:
+        """Takes effect at once. The turn's sync makes it durable before anyone is told."""
+        if not self._unwritten:
+            self._first_unwritten = self.state.root.index + 1
+        consequences = apply(self.state, record)
+        self._unwritten.append(record)
+        self.on_consequences(consequences)
+
+    def sync(self) -> None:
+        self.flush()
+        self.storage.log.sync()
+
+    def tend(self, now: float, outbox: Outbox) -> None:
+        self.flush()
+        storage = self.storage
+        storage.tend(now, outbox, self.state.summarize)
+        for segment in sorted(storage.log.sizes):
+            if segment < storage.checkpointed.segment:
+                storage.log.drop(segment)
+
+    def flush(self) -> None:
+        """Close the group of records so far, and append it to the log."""
+        if self._unwritten:
+            root, count = self.state.root, len(self._unwritten)
+            content = _encode(
+                Decisions(root.epoch, self._first_unwritten, root.time_ms, self._unwritten)
+            )
+            self.storage.append(content, count)
+            self._unwritten = []
+            if self._listener is not None:
+                self._listener(self._first_unwritten - 1, content, root.index)
+
+    def follow(self, content: bytes) -> None:
+        """On a standby: append a group of the leader's log, if it is the next.
+
+        It is applied by `catch_up`. The leader waits only for the sync, and many groups together
+        cost far less than each by itself.
+        """
+        epoch, index, _, records = _skim(content)
+        if index == self.end + 1:
+            self.storage.append(content, 0)
+            self._unapplied.append(content)
+            self._unapplied_records += len(records)
+            # A report names the incarnation, which changes with the epoch, or outside any.
+            may_restart = not epoch or epoch != self.state.root.epoch
+            if may_restart or self._unapplied_records > _UNAPPLIED_RECORDS_MAX:
+                self.catch_up()
+
+    def catch_up(self) -> None:
+        for content in self._unapplied:
+            self._apply(_decode(content), content)
+            self.replayed_deletes.clear()  # The leader sends them.
+        self._unapplied, self._unapplied_records = [], 0
+
+    def _replay(self, content: bytes) -> None:
+        group = _decode(content)
+        if group.index != self.state.root.index + 1:
+            raise self._damaged(f"the log jumps from {self.state.root.index} to {group.index}")
+        self._apply(group, content)
+
+    def _apply(self, group: Decisions, content: bytes) -> None:
+        state = self.state
+        state.root.epoch, state.root.time_ms = group.epoch, group.time_ms
+        for record in group.records:
+            self.replayed_deletes += apply(state, record).deletes
+        self.storage.changes += len(group.records)
+        if self._listener is not None:
+            self._listener(group.index - 1, content, state.root.index)
+
+    def _damaged(self, cause: str) -> CannotStart:
+        remedy = "rebuild the master with `blizzard recover`"
+        if self._volume.identity.group:
+            remedy = f"if another master leads, give this one an empty directory; if not, {remedy}"
+        return CannotStart(
+            f"the master's state in {self._volume.where} is damaged: {cause}. Nothing was changed, "
+            f"and the nodes keep their data; {remedy}"
+        )

@@ -1,0 +1,285 @@
+"""The steps in a message's life, from enqueue to its end. Only `apply` takes them."""
+
+from msgspec.structs import replace
+
+from blizzard.actors.master.state import records
+from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.consequences import Consequences
+from blizzard.actors.master.state.history import DedupRow, Ending, HistoryRow
+from blizzard.actors.master.state.tables import LeaseRow, State
+from blizzard.wire.values import Entry, IdRange, Settlement, Traits, Verdict
+
+
+class Lifecycle:
+    """Made for one record, whose consequences it collects."""
+
+    __slots__ = ("consequences", "state")
+
+    def __init__(self, state: State) -> None:
+        self.state = state
+        self.consequences = Consequences([], [], [])
+
+    def enqueue(self, entry: Entry) -> list[IdRange]:
+        """Returns the messages' ids. A repeated dedup id gets the id of the first."""
+        queue, now_ms = self.state.named[entry.queue], self.state.root.time_ms
+        queue_row = queue.row
+        self.state.catalog.add(
+            entry, queue_row.id, queue_row.settings.copies, self.state.root.index
+        )
+        batch_row = self.state.catalog.batches[entry.batch]
+        ids: list[IdRange] = []
+        offset = 0
+        for traits in entry.traits or (Traits(entry.count),):
+            position = queue.duplicate_of(traits.dedup_id, now_ms) if traits.dedup_id else None
+            if position is not None:
+                self._finish_in_batch(entry.batch, offset, traits.count)
+            else:
+                position = queue_row.next_position
+                run = Run(entry.batch, offset, traits.count, now_ms, key=traits.key)
+                if traits.delay or traits.ttl:
+                    run = replace(
+                        run, due_ms=self._after(traits.delay), expires_ms=self._after(traits.ttl)
+                    )
+                self._append(queue, run, batch_row.share(offset, traits.count))
+                if traits.dedup_id:
+                    queue.history.dedup_ids.put(traits.dedup_id, DedupRow(position, now_ms))
+            if ids and ids[-1][1] + ids[-1][2] == position:
+                ids[-1] = queue_row.id, ids[-1][1], ids[-1][2] + traits.count
+            else:
+                ids.append((queue_row.id, position, traits.count))
+            offset += traits.count
+        return ids
+
+    def lease(self, record: records.Leased) -> None:
+        root, queue = self.state.root, self.state.queues[record.queue]
+        number, session = root.next_lease, root.sessions[record.session]
+        root.next_lease += 1
+        due_ms = self._after(record.term or queue.row.settings.max_hold or 0)
+        held = 0
+        for start, count in record.ranges:
+            held += count
+            for position, run in queue.carve(start, count):
+                leased = replace(
+                    run,
+                    lease=number,
+                    attempts=run.attempts + 1,
+                    due_ms=due_ms,
+                    first_leased_ms=run.first_leased_ms or root.time_ms,
+                    last_lease=0,
+                )
+                queue.runs.put(position, leased)
+                self._set_alarm(queue, due_ms, position, run.count)
+        queue.row.leased += held
+        bound_to = 0 if record.term else record.session
+        head = bound_to, session.name, record.queue, root.time_ms
+        self.state.leases.put(
+            number, LeaseRow(*head, record.ranges, held, record.key_runs, record.token)
+        )
+        if record.token:
+            self.state.tokens[record.queue, record.token] = number
+        if bound_to:
+            self.state.leases_of[bound_to][number] = None
+        session.grants[record.slot] = record.request, number
+
+    def settle(self, settlement: Settlement) -> None:
+        lease_row = self.state.leases.get(settlement.lease)
+        if lease_row is None:
+            return
+        queue = self.state.queues[lease_row.queue]
+        verdict, seconds = settlement.verdict, settlement.seconds
+        settled = 0
+        for position, run in queue.carve(settlement.position, settlement.count):
+            if run.lease != settlement.lease:
+                continue
+            if verdict == Verdict.EXTEND:
+                due_ms = self._after(seconds or 0) or self.state.root.time_ms
+                queue.runs.put(position, replace(run, due_ms=due_ms))
+                self._set_alarm(queue, due_ms, position, run.count)
+                continue
+            settled += run.count
+            if verdict == Verdict.ACK:
+                self._end(queue, position, run, Ending.DONE)
+            elif verdict in (Verdict.RELEASE, Verdict.RETURN):
+                self._give_back(queue, position, replace(run, attempts=run.attempts - 1))
+            else:
+                run = replace(run, error=settlement.text, alone=False)
+                delay = queue.row.settings.retry_delay(run.attempts) if seconds is None else seconds
+                self._fail(queue, position, run, delay, is_final=verdict == Verdict.REJECT)
+        self._let_go(settlement.lease, settled)
+
+    def end_lease(self, record: records.LeaseEnded) -> None:
+        lease_row = self.state.leases[record.lease]
+        queue = self.state.queues[lease_row.queue]
+        for start, count in lease_row.ranges:
+            for position, run in queue.carve(start, count):
+                if run.lease != record.lease:
+                    continue
+                if record.cause == records.Cause.UNSEEN:
+                    self._give_back(queue, position, replace(run, attempts=run.attempts - 1))
+                elif record.cause == records.Cause.DIED:
+                    self._blame(queue, position, run, "its holder died", record.had_company)
+                else:
+                    error = "its holder closed without settling it"
+                    self._fail(queue, position, replace(run, error=error))
+        self._let_go(record.lease, lease_row.held)
+
+    def elapse(self, record: records.Elapsed) -> None:
+        queue, now_ms = self.state.queues[record.queue], self.state.root.time_ms
+        for start, count in record.ranges:
+            for position, run in queue.carve(start, count):
+                if not run.is_overdue(now_ms):
+                    continue
+                if run.lease:
+                    lease_row = self.state.leases[run.lease]
+                    if lease_row.session:
+                        had_company = sum(count for _, count in lease_row.ranges) > 1
+                        self._blame(queue, position, run, "it was held too long", had_company)
+                    else:
+                        self._fail(queue, position, replace(run, error="its lease ran out"))
+                    self._let_go(run.lease, run.count)
+                elif run.has_expired(now_ms):
+                    self._end(queue, position, run, Ending.EXPIRED)
+                else:
+                    queue.row.delayed -= run.count
+                    queue.runs.put(position, replace(run, due_ms=0))
+                    self.consequences.offers.append(
+                        (queue.row.id, position, position + run.count, "")
+                    )
+
+    def remove(self, number: int, ranges: records.Ranges, ending: Ending, reason: str = "") -> None:
+        """Ends messages whether or not they are held."""
+        queue = self.state.queues[number]
+        for start, count in ranges:
+            for position, run in queue.carve(start, count):
+                self._end(queue, position, replace(run, error=reason or run.error), ending)
+                if run.lease:
+                    self._let_go(run.lease, run.count)
+
+    def revoke(self, record: records.Revoked) -> None:
+        queue = self.state.queues[record.queue]
+        for position, run in queue.carve(record.position, 1):
+            self._give_back(queue, position, run)
+            self._let_go(run.lease, run.count)
+
+    def redrive(self, record: records.Redriven) -> None:
+        dead = self.state.queues[record.queue]
+        target = self.state.queues[record.target or dead.row.source]
+        for start, count in record.ranges:
+            for position, run in dead.carve(start, count):
+                fresh = replace(run, attempts=0, first_leased_ms=0, dead_from=0)
+                self._move(dead, position, fresh, target)
+
+    def _after(self, seconds: float) -> int:
+        """A time on the queue clock, or 0 for no time at all."""
+        return self.state.root.time_ms + max(1, round(seconds * 1000)) if seconds else 0
+
+    def _set_alarm(self, queue: Backlog, time_ms: int, position: int, count: int) -> None:
+        if time_ms:
+            queue.row.has_alarms = True
+            self.consequences.alarms.append((queue.row.id, time_ms, position, count))
+
+    def _append(self, queue: Backlog, run: Run, size: int) -> None:
+        position = queue.row.next_position
+        queue.append(run, size)
+        self._set_alarm(queue, run.due_ms, position, run.count)
+        self._set_alarm(queue, run.expires_ms, position, run.count)
+        self.consequences.offers.append((queue.row.id, position, position + run.count, ""))
+
+    def _let_go(self, number: int, count: int) -> None:
+        lease_row = self.state.leases[number]
+        self.state.queues[lease_row.queue].row.leased -= count
+        if count < lease_row.held:
+            self.state.leases.put(number, replace(lease_row, held=lease_row.held - count))
+        else:
+            self.state.leases.pop(number)
+            if lease_row.session:
+                del self.state.leases_of[lease_row.session][number]
+            if (
+                lease_row.token
+                and self.state.tokens.get((lease_row.queue, lease_row.token)) == number
+            ):
+                del self.state.tokens[lease_row.queue, lease_row.token]
+
+    def _blame(
+        self, queue: Backlog, position: int, run: Run, error: str, had_company: bool
+    ) -> None:
+        """It may have killed or hung its holder, so from now on it is handed out by itself."""
+        suspect = replace(run, error=error, alone=True)
+        if had_company and not run.alone:
+            self._give_back(queue, position, suspect)
+        else:
+            self._fail(queue, position, suspect)
+
+    def _fail(
+        self, queue: Backlog, position: int, run: Run, delay: float = 0, is_final: bool = False
+    ) -> None:
+        limit = queue.row.settings.max_attempts
+        if is_final or (limit is not None and run.attempts >= limit):
+            letter = replace(run, dead_from=queue.row.id)
+            self._move(queue, position, letter, self.state.dead_queue_of(queue.row))
+        else:
+            self._give_back(queue, position, run, delay)
+
+    def _give_back(self, queue: Backlog, position: int, run: Run, delay: float = 0) -> None:
+        if run.has_expired(self.state.root.time_ms):
+            self._end(queue, position, run, Ending.EXPIRED)
+            return
+        due_ms = self._after(delay)
+        queue.runs.put(position, replace(run, lease=0, due_ms=due_ms, last_lease=run.lease))
+        if due_ms:
+            queue.row.delayed += run.count
+            self._set_alarm(queue, due_ms, position, run.count)
+        # Even a delayed one is offered, as an earlier message of its key may have waited for it.
+        self.consequences.offers.append((queue.row.id, position, position + run.count, run.key))
+
+    def _move(self, queue: Backlog, position: int, run: Run, target: Backlog) -> None:
+        """To the tail of another queue. The batch stays put, and the message keeps its id."""
+        size = self.state.catalog.batches[run.batch].share(run.offset, run.count)
+        self._remove(queue, position, run, size)
+        moved_to = target.row.id, target.row.next_position
+        queue.history.add(
+            position,
+            HistoryRow(
+                run.count,
+                Ending.MOVED,
+                0,
+                0,
+                self.state.root.time_ms,
+                bool(run.origin),
+                "",
+                moved_to,
+            ),
+        )
+        if target.row.id not in (queue.row.dead, queue.row.source):
+            self.state.catalog.share(run.batch, target.row.id, target.row.settings.copies)
+        run = replace(run, origin=queue.id_of(position, run), moved_ms=self.state.root.time_ms)
+        run = replace(run, lease=0, last_lease=0, due_ms=0, expires_ms=0, alone=False)
+        self._append(target, run, size)
+
+    def _end(self, queue: Backlog, position: int, run: Run, ending: Ending) -> None:
+        self._remove(queue, position, run, self._finish_in_batch(run.batch, run.offset, run.count))
+        if ending == Ending.DONE:
+            queue.row.done += run.count
+        if queue.row.settings.history and not queue.row.deleted:
+            history_row = HistoryRow(
+                run.count,
+                ending,
+                run.attempts,
+                run.enqueued_ms,
+                self.state.root.time_ms,
+                bool(run.origin),
+                run.error,
+            )
+            queue.history.add(position, history_row)
+
+    def _remove(self, queue: Backlog, position: int, run: Run, size: int) -> None:
+        queue.remove(position, size)
+        # Whatever waited behind it, for its key or for the window, may now go.
+        self.consequences.offers.append((queue.row.id, 0, 0, run.key))
+
+    def _finish_in_batch(self, batch: int, offset: int, count: int) -> int:
+        """Returns the messages' share of the batch's bytes."""
+        size, emptied = self.state.catalog.finish(batch, offset, count)
+        if emptied:
+            self.consequences.deletes.append((batch, emptied))
+        return size

@@ -1,0 +1,252 @@
+"""What the master's log holds. Each record is a decision already made, and cannot fail."""
+
+from enum import IntEnum
+from typing import Any
+
+from blizzard.actors.master.state.backlog import Move
+from blizzard.wire.settings import Settings
+from blizzard.wire.values import Entry, Settlement, Value
+
+Ranges = tuple[tuple[int, int], ...]
+"""Each is a position and a count."""
+
+
+class _Record(Value, frozen=True):
+    """Stored under its tag. A released record keeps its tag, its fields' order and its meaning."""
+
+
+class Started(_Record, frozen=True, tag="Started"):
+    incarnation: int
+
+
+class NodeSeen(_Record, frozen=True, tag="NodeSeen"):
+    """A node joined, or came back at another address or in another zone."""
+
+    node: str
+    address: str
+    zone: str
+
+
+class NodeForgotten(_Record, frozen=True, tag="NodeForgotten"):
+    """It holds nothing. If it was retiring, it may never join again."""
+
+    node: str
+
+
+class Placed(_Record, frozen=True, tag="Placed"):
+    """These batches now lie on exactly these nodes. Any other copy of them is surplus."""
+
+    batches: tuple[int, ...]
+    nodes: tuple[str, ...]
+
+
+class Recovered(_Record, frozen=True, tag="Recovered"):
+    """The first record of a master that was rebuilt from these nodes."""
+
+    index: int
+    first_batch: int
+    nodes: tuple[str, ...]
+
+
+class Salvaged(_Record, frozen=True, tag="Salvaged"):
+    entries: tuple[Entry, ...]
+
+
+class Created(_Record, frozen=True, tag="Created"):
+    name: str
+    settings: Settings
+    metadata: dict[str, str] | None = None
+
+
+class Configured(_Record, frozen=True, tag="Configured"):
+    queue: int
+    settings: Settings
+    metadata: dict[str, str] | None = None
+    """All of it, or None if it stays as it is."""
+
+
+class Retiring(_Record, frozen=True, tag="Retiring"):
+    node: str
+
+
+class Paused(_Record, frozen=True, tag="Paused"):
+    queue: int
+    paused: bool
+
+
+class Deleted(_Record, frozen=True, tag="Deleted"):
+    """The queue's name is free at once. Its messages are discarded bit by bit, until `Dropped`."""
+
+    queue: int
+
+
+class Discarded(_Record, frozen=True, tag="Discarded"):
+    queue: int
+    ranges: Ranges
+    reason: str = ""
+
+
+class Revoked(_Record, frozen=True, tag="Revoked"):
+    queue: int
+    position: int
+
+
+class Redriven(_Record, frozen=True, tag="Redriven"):
+    """`queue` is the dead queue. With no `target`, they go to the queue that it is the twin of."""
+
+    queue: int
+    ranges: Ranges
+    target: int = 0
+
+
+class Settled(_Record, frozen=True, tag="Settled"):
+    """`late` are messages that were acknowledged after they had come back."""
+
+    queue: int
+    settlements: tuple[Settlement, ...]
+    late: Ranges
+
+
+class MoveChanged(_Record, frozen=True, tag="MoveChanged"):
+    queue: int
+    move: Move
+
+
+Action = (
+    Created
+    | Configured
+    | Paused
+    | Deleted
+    | Retiring
+    | Discarded
+    | Revoked
+    | Redriven
+    | Settled
+    | MoveChanged
+)
+"""What an administrator's command comes to."""
+
+
+class Dropped(_Record, frozen=True, tag="Dropped"):
+    queue: int
+
+
+class Elapsed(_Record, frozen=True, tag="Elapsed"):
+    """The delay, lease or lifetime of these messages has run out, by the group's time."""
+
+    queue: int
+    ranges: Ranges
+
+
+class Outlived(_Record, frozen=True, tag="Outlived"):
+    """These messages have been in the queue for longer than its retention."""
+
+    queue: int
+    ranges: Ranges
+
+
+class Pruned(_Record, frozen=True, tag="Pruned"):
+    queue: int
+    rows: tuple[int, ...]
+    dedup_ids: tuple[str, ...]
+
+
+class SessionOpened(_Record, frozen=True, tag="SessionOpened"):
+    session: int
+    name: str
+    peer: bytes
+
+
+class SessionMoved(_Record, frozen=True, tag="SessionMoved"):
+    session: int
+    peer: bytes
+
+
+class SessionClosed(_Record, frozen=True, tag="SessionClosed"):
+    session: int
+
+
+class IdsReserved(_Record, frozen=True, tag="IdsReserved"):
+    """The session gives up its unused batch ids below `keep_from`, and gets `count` more."""
+
+    session: int
+    keep_from: int
+    count: int = 0
+
+
+class Committed(_Record, frozen=True, tag="Committed"):
+    session: int
+    sequence: int
+    floor: int
+    entries: tuple[Entry, ...] = ()
+    settlements: tuple[Settlement, ...] = ()
+    action: Action | None = None
+    answer: Any = None
+
+
+class Declined(_Record, frozen=True, tag="Declined"):
+    """Logged, so that a late copy of a refused commit cannot succeed."""
+
+    session: int
+    sequence: int
+    floor: int
+    error: str
+    text: str
+
+
+class Leased(_Record, frozen=True, tag="Leased"):
+    session: int
+    slot: int
+    request: int
+    queue: int
+    ranges: Ranges
+    term: float = 0.0
+    key_runs: bool = False
+    token: str = ""
+
+
+class Cause(IntEnum):
+    UNSEEN = 0
+    CLOSED = 1
+    DIED = 2
+
+
+class LeaseEnded(_Record, frozen=True, tag="LeaseEnded"):
+    """Whatever the lease still holds goes back: at no cost in attempts if it was `UNSEEN`."""
+
+    lease: int
+    cause: Cause
+    had_company: bool = False
+    """The dead holder had several messages, so none of them can be blamed yet."""
+
+
+Record = (
+    Started
+    | NodeSeen
+    | NodeForgotten
+    | Placed
+    | Recovered
+    | Salvaged
+    | Action
+    | Dropped
+    | Elapsed
+    | Outlived
+    | Pruned
+    | SessionOpened
+    | SessionMoved
+    | SessionClosed
+    | IdsReserved
+    | Committed
+    | Declined
+    | Leased
+    | LeaseEnded
+)
+
+
+class Decisions(Value, frozen=True):
+    """One turn's records. The first has log index `index`, and `time_ms` is the queue clock."""
+
+    epoch: int
+    index: int
+    time_ms: int
+    records: list[Record]

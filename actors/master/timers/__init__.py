@@ -1,0 +1,1 @@
+"""Work that time sets off: delays, deadlines, retention, move tasks and pruning."""

@@ -1,0 +1,1 @@
+"""ZeroMQ sockets: making them, and turning their frames into events and effects into frames."""

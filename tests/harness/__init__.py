@@ -1,0 +1,1 @@
+"""What tests and benchmarks share: real clusters, etcd, the simulator and the checker."""

@@ -1,0 +1,86 @@
+"""What tests of real processes share."""
+
+import os
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import blizzard
+
+ROOT = Path(__file__).parents[2]
+BLIZZARD = [sys.executable, "-m", "blizzard"]
+ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT)}
+# Only a broken test waits this long, so it can be generous to a busy machine.
+PATIENCE_SECONDS = 60
+
+
+def wait_until(condition, timeout=PATIENCE_SECONDS):
+    """Return the first true result of `condition()`."""
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"{condition} was still false after {timeout} s"
+        time.sleep(0.02)
+    return result
+
+
+def local_cluster(directory, nodes=3, master_flags=(), node_flags=(), key_file=""):
+    """A `LocalCluster` whose processes get extra flags, such as `["--dead-after", "1s"]`.
+
+    With `key_file`, a member's key from a `Keyring`, it has keys.
+    """
+
+    class ClusterWithFlags(blizzard.LocalCluster):
+        _master_flags = master_flags
+        _node_flags = node_flags
+        _key_file = str(key_file)
+
+    return ClusterWithFlags(directory, nodes)
+
+
+def run_blizzard(*arguments, input=b"", stdout=subprocess.PIPE, env=None, encoding=None):
+    """Run the `blizzard` command to its end. Without `encoding`, its input and output are bytes."""
+    return subprocess.run(
+        [*BLIZZARD, *map(str, arguments)],
+        input=input,
+        stdout=stdout,
+        stderr=subprocess.PIPE,
+        env={**ENVIRONMENT, **(env or {})},
+        encoding=encoding,
+        timeout=PATIENCE_SECONDS,
+    )
+
+
+@contextmanager
+def running_up(directory, *flags, nodes=1, stderr=None):
+    """`blizzard up` on free ports, as a process. SIGTERM at the end must stop it cleanly."""
+    command = [*BLIZZARD, "up", "--dir", directory, "--nodes", nodes, "--listen", "127.0.0.1:0"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": stderr, "text": True}
+    with subprocess.Popen([*map(str, command), *flags], env=ENVIRONMENT, **pipes) as up:
+        try:
+            yield up
+        finally:
+            up.terminate()
+        assert up.wait(PATIENCE_SECONDS) == 0
+
+
+def children_of(pid, pattern="."):
+    """The ids of the children whose command lines match."""
+    found = subprocess.run(["pgrep", "-P", str(pid), "-f", str(pattern)], capture_output=True)
+    return [int(each) for each in found.stdout.split()]
+
+
+def drain(queue):
+    """Take and acknowledge all that is ready, and return the bodies."""
+    bodies = []
+    while messages := queue.dequeue_many(1000):
+        bodies += [message.body for message in messages]
+        queue.ack_many(messages)
+    return bodies
+
+
+def is_running(pid):
+    """False for a process that has ended, even if nobody has reaped it."""
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")

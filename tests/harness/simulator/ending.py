@@ -1,0 +1,164 @@
+"""The end of a run: a healed cluster must come to rest, and then give up all that it holds."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from blizzard.actors.client.core.calls import Ask
+from blizzard.actors.master.reports import tracking
+from blizzard.actors.master.sessions import presence
+from blizzard.wire.errors import BlizzardError, MessageNotFound
+from blizzard.wire.ids import parse_message_id
+from blizzard.wire.messages import GetStats, GetStatus, Request, Track
+from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.values import Verdict
+from tests.harness.history.calls import Sighting
+from tests.harness.simulator.administrator import Administrator
+from tests.harness.simulator.churn import Churn
+from tests.harness.simulator.client import Held, SimClient
+from tests.harness.simulator.cluster import Cluster
+from tests.harness.simulator.inspection import flaws, leftovers
+from tests.harness.simulator.workload import PATIENT_SECONDS, Workload
+
+_REST_SECONDS_MAX = 30.0
+_POLL_SECONDS = 0.5
+_SESSION_SECONDS = 1.5
+# An expired message blocks its key and its window slot until the master's next tick.
+_EXPIRY_SECONDS = 0.2
+
+
+class Stuck(Exception):
+    """A healed cluster made no progress."""
+
+
+class Ending:
+    def __init__(
+        self, workload: Workload, churn: Churn, administrator: Administrator | None
+    ) -> None:
+        self._administrator = administrator
+        self._actors = [workload, churn, *([administrator] if administrator else [])]
+        self._workload = workload
+        self._cluster = workload.cluster
+        self._world = workload.cluster.world
+        self._client = SimClient(self._cluster, workload.history, "drain", PATIENT_SECONDS)
+
+    def come_to_rest(self) -> None:
+        """Clients that live stay connected, so a lease that one of them leaked never ends."""
+        world, workload = self._world, self._workload
+        workload.stop()
+        deadline = world.now + _REST_SECONDS_MAX
+        self._await_calls()
+        # A straggler could otherwise still win a lease for a client that is gone.
+        world.run_until(self._cluster.network.is_clear_of_stragglers, _REST_SECONDS_MAX)
+        if self._administrator is not None:
+            self._administrator.lift_limits()
+            self._await_calls()
+        while not _is_at_rest(status := self._status(), self._cluster):
+            if world.now > deadline:
+                raise Stuck(f"the cluster does not come to rest: {status}")
+            world.run_for(_POLL_SECONDS)
+        workload.history.calm_from = min(workload.history.calm_from, world.now)
+
+    def converge(self) -> None:
+        """Repair must end, with every batch where the master says and nothing else on any node."""
+        wait_out(self._cluster, flaws)
+
+    def drain(self) -> None:
+        """Each queue is drained with as many nodes down as it tolerates."""
+        world, cluster = self._world, self._cluster
+        tolerances = sorted((each["tolerate"], each["name"]) for each in self._status()["queues"])
+        if world.chance(0.5):
+            for machine in cluster.machines:
+                machine.cut_power()
+            cluster.start()
+        doomed = world.random.sample(cluster.nodes, len(cluster.nodes) * world.chance(0.5))
+        for tolerate, queue in tolerances:
+            for node in doomed[:tolerate]:
+                node.kill()
+            while held := self._take(queue):
+                self._ack(held)
+        status, counts = self._status(), ("ready", "leased", "delayed", "dead", "bytes")
+        if any(queue[count] for queue in status["queues"] for count in counts):
+            raise Stuck(f"the queues give nothing more but are not empty: {status}")
+        cluster.start()
+        wait_out(cluster, leftovers)
+
+    def track_everything(self) -> None:
+        """Asked of the master directly: a call for each message would double a run's cost."""
+        state, now = self._cluster.master.actor.state, self._world.now
+        history = self._workload.history
+        ids = [id for write in history.writes for id in write.ids]
+        ids += [receipt.id for take in history.takes for receipt in take.receipts]
+        for id in dict.fromkeys(ids):
+            try:
+                found = tracking.track(state, Track(0, parse_message_id(id)))["state"]
+            except MessageNotFound:
+                found = None
+            history.sightings.append(Sighting(id, now, now, found, is_last=True))
+
+    def _await_calls(self) -> None:
+        actors = self._actors
+        if not self._world.run_until(
+            lambda: all(each.is_idle() for each in actors), _REST_SECONDS_MAX
+        ):
+            raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after the cluster was healed")
+
+    def _take(self, queue: str) -> list[Held]:
+        held: list[Held] = []
+        count = self._world.random.choice([7, 40, 200])
+        wait = _EXPIRY_SECONDS if self._cluster.plan.rich_settings else 0
+        self._client.take(lambda taken, _error: held.extend(taken), (queue,), count, wait)
+        self._wait()
+        return held
+
+    def _ack(self, held: list[Held]) -> None:
+        def then(_write: object, error: BlizzardError | None) -> None:
+            if error is not None:
+                raise Stuck(f"an ack failed in a healed cluster: {error!r}")
+
+        self._client.write(then, settled=[(each, Verdict.ACK) for each in held])
+        self._wait()
+
+    def _status(self) -> dict[str, Any]:
+        """With the dead queues and the moves, if the run can have used them."""
+        status = self._ask(GetStatus)
+        for queue in list(status["queues"]):
+            if queue["name"] in self._cluster.plan.rich_settings:
+                status["queues"].append(self._stats(queue["name"] + DEAD_SUFFIX))
+            if self._cluster.plan.chores:
+                queue.update(self._stats(queue["name"]))
+        return status
+
+    def _stats(self, queue: str) -> dict[str, Any]:
+        return self._ask(partial(GetStats, queue=queue, in_full=True))
+
+    def _ask(self, build: Callable[[int], Request]) -> dict[str, Any]:
+        answer: dict[str, Any] = {}
+        self._client.call(Ask(build), lambda result, _error: answer.update(result or {}))
+        self._wait()
+        return answer
+
+    def _wait(self) -> None:
+        if not self._world.run_until(lambda: not self._client.unfinished, _REST_SECONDS_MAX):
+            raise Stuck(f"a call took over {_REST_SECONDS_MAX} s in a healed cluster")
+
+
+def wait_out(cluster: Cluster, find: Callable[[Cluster], Iterator[str]]) -> None:
+    """Run until `find` finds nothing."""
+    deadline = cluster.world.now + _REST_SECONDS_MAX
+    # A dead client's session holds its batch ids, and so keeps what it left half stored.
+    with patch.object(presence, "SILENCE_SECONDS_MAX", _SESSION_SECONDS):
+        while problem := next(find(cluster), None):
+            if cluster.world.now > deadline:
+                raise Stuck(f"the cluster does not converge: {problem}")
+            cluster.world.run_for(_POLL_SECONDS)
+
+
+def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
+    counts = ("leased", "delayed", "waiting_consumers")
+    busy = any(queue[count] for queue in status["queues"] for count in counts)
+    living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
+    moves = (move for queue in status["queues"] for move in queue.get("moves", ()))
+    busy |= any(move["state"] == "running" for move in moves)
+    return not busy and living == {node.id: "up" for node in cluster.nodes}

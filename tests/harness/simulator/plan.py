@@ -1,0 +1,189 @@
+"""The shape of one run. Each seed draws its own, since a fixed mix hides whole kinds of fault."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from random import Random
+from typing import Any
+from unittest.mock import patch
+
+from blizzard.actors.client.core import reservations
+from blizzard.actors.master.failover import shipping, snapshot, tail
+from blizzard.actors.master.leasing import dequeue
+from blizzard.actors.master.replicas import inventory
+from blizzard.actors.master.sessions import presence
+from blizzard.actors.master.timers import alarms
+from blizzard.actors.node import upkeep
+from blizzard.actors.runtime.storage import log, pages
+from blizzard.actors.runtime.storage.volume import Tuning
+from tests.harness.history.calls import PLAIN_SETTINGS
+from tests.harness.simulator.network import Weather
+
+# Longer than all of a run's clock jumps together.
+_YEAR_SECONDS = 365 * 86_400.0
+_LIMITS = {"max_hold": [0.3, 1.0, 2.5], "max_bytes": [400, 1500], "retention": [0.7, 2.0, 4.0]}
+
+
+@dataclass(frozen=True)
+class GroupPlan:
+    masters: int = 3
+    begins_single: bool = False
+    etcd_flakiness: float = 0.0
+    tail_bytes: int = 20_000
+    part_bytes: int = 500
+    shipment_bytes: int = 500
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A `calm` run only repeats and reorders messages, so more is demanded of it."""
+
+    calm: bool
+    seconds: float
+    nodes: int
+    clients: int
+    tolerances: dict[str, int]
+    """The lowest that each queue ever has."""
+    zones: tuple[str, ...]
+    actions: int
+    faults: int
+    weather: Weather
+    tuning: Tuning
+    sector_bytes: int
+    dead_after: float
+    session_seconds: float
+    scan_steps: int
+    block_ids: int
+    block_seconds: float = 2.0
+    audit_seconds: float = 2.0
+    lease_grace_ms: int = 3000
+    rich_settings: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each queue, if the run uses every feature. Plain runs allow the checker fewer excuses."""
+    limits: dict[str, float] = field(default_factory=dict)
+    """Settings that every queue has besides."""
+    chores: int = 0
+    """How many pauses, purges and moves the steward orders."""
+    doomed: str = ""
+    """The queue that the steward deletes."""
+    group: GroupPlan | None = None
+
+    def settings_of(self, queue: str) -> dict[str, Any]:
+        chosen = self.rich_settings.get(queue, PLAIN_SETTINGS)
+        return {"tolerate": self.tolerances[queue], **chosen, **self.limits}
+
+    @property
+    def has_administrator(self) -> bool:
+        return bool(self.limits or self.chores or self.doomed)
+
+    @property
+    def sessions_expire(self) -> bool:
+        return self.session_seconds < self.seconds
+
+
+def draw_plan(random: Random) -> Plan:
+    plan = _draw_plain_plan(random)
+    if random.random() < 0.5:
+        return plan
+    settings = {name: _draw_settings(random) for name in plan.tolerances}
+    if "b" in settings and random.random() < 0.6:
+        settings["b"]["dead_queue"] = "a"
+    plan = replace(plan, rich_settings=settings, lease_grace_ms=random.choice([100, 100, 3000]))
+    return _with_administrator(plan, random) if random.random() < 0.6 else plan
+
+
+def _with_administrator(plan: Plan, random: Random) -> Plan:
+    limits = {
+        name: random.choice(values) for name, values in _LIMITS.items() if random.random() < 0.4
+    }
+    plan = replace(plan, limits=limits, chores=random.choice([0, 3, 6, 10]))
+    if "b" not in plan.tolerances or random.random() < 0.5:
+        return plan
+    # What outlasts it is kept only as well as the other queue asks, and harm must allow for that.
+    tolerances = plan.tolerances | {"b": min(plan.tolerances.values())}
+    return replace(plan, doomed="b", tolerances=tolerances)
+
+
+def draw_failover_plan(random: Random) -> Plan:
+    plan, choice = draw_plan(random), random.choice
+    group = GroupPlan(
+        masters=choice([2, 3]),
+        begins_single=not plan.calm and random.random() < 0.2,
+        etcd_flakiness=0 if plan.calm else choice([0, 0.02, 0.1, 0.3]),
+        tail_bytes=choice([500, 3000, 50_000]),
+        part_bytes=choice([200, 1000, 5000]),
+        shipment_bytes=choice([1, 300, 5000]),
+    )
+    # A takeover costs seconds, and a run should see several with work between them.
+    return replace(plan, group=group, seconds=1.5 * plan.seconds)
+
+
+def _draw_settings(random: Random) -> dict[str, Any]:
+    return {
+        "window": random.choice([None, None, None, None, 1, 4, 12, 12]),
+        "max_attempts": random.choice([None, 1, 2, 2, 3]),
+        "backoff": random.choice([(0.0, 0.0), (0.05, 0.8), (0.4, 1.0)]),
+        "history": _YEAR_SECONDS,
+        "dedup_window": _YEAR_SECONDS,
+    }
+
+
+def _draw_plain_plan(random: Random) -> Plan:
+    choice = random.choice
+    calm, nodes = random.random() < 0.1, choice([1, 2, 3, 3, 3, 4, 5])
+    return Plan(
+        calm=calm,
+        seconds=random.uniform(4, 8),
+        nodes=nodes,
+        clients=random.randint(2, 4),
+        tolerances={
+            name: min(nodes - 1, choice([0, 1, 1, 1, 2, 2]))
+            for name in ["a", "b"][: choice([1, 2])]
+        },
+        zones=choice([("",), ("",), ("x", "y"), ("x", "y", "z")]),
+        actions=random.randint(130, 200),
+        faults=0 if calm else random.randint(4, 12),
+        weather=Weather(
+            loss=0 if calm else choice([0, 0.005, 0.02, 0.08]),
+            repeat=choice([0, 0.02, 0.1]),
+            straggle=choice([0, 0.02, 0.1]),
+            latency=choice([0.0005, 0.002, 0.01]),
+            straggle_seconds=0.2 if calm else choice([0.2, 3.0]),
+        ),
+        tuning=Tuning(
+            segment_bytes=choice([512, 1024, 2048]),
+            page_rows=choice([2, 3, 8]),
+            checkpoint_changes=choice([10, 50, 200]),
+            checkpoint_seconds=choice([0.5, 3.0]),
+        ),
+        sector_bytes=choice([16, 64, 512]),
+        dead_after=5.0 if calm else choice([1.5, 2.0, 5.0]),
+        session_seconds=300.0 if calm else choice([1.5, 300.0, 300.0]),
+        scan_steps=choice([3, 2000]),
+        block_ids=choice([8, 1024]),
+    )
+
+
+@contextmanager
+def shrunken_constants(plan: Plan) -> Iterator[None]:
+    """Bring within a run of seconds the limits that production meets only after minutes."""
+    group = plan.group or GroupPlan()
+    with ExitStack() as stack:
+        for module, name, value in [
+            (presence, "SILENCE_SECONDS_MAX", plan.session_seconds),
+            (alarms, "_GRACE_MS", plan.lease_grace_ms),
+            (dequeue, "_STEPS_A_TURN", plan.scan_steps),
+            (reservations, "_IDS_A_BLOCK", plan.block_ids),
+            (reservations, "_IDS_LOW", plan.block_ids // 4),
+            (reservations, "_BLOCK_SECONDS", plan.block_seconds),
+            (inventory, "_DEAD_AFTERS_A_PERIOD", plan.audit_seconds / plan.dead_after),
+            (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
+            (pages, "_OPEN_PAGES_MAX", 4),
+            (log, "_SMALL_SYNCS_A_SEGMENT", 8),
+            (log, "_PIECES_AHEAD", 2),
+            (tail, "_BYTES_KEPT", group.tail_bytes),
+            (tail, "_BYTES_PINNED_MAX", 8 * group.tail_bytes),
+            (snapshot, "_PART_BYTES", group.part_bytes),
+            (shipping, "_SHIPMENT_BYTES", group.shipment_bytes),
+        ]:
+            stack.enter_context(patch.object(module, name, value))
+        yield

@@ -1,0 +1,111 @@
+"""One seed, from the first boot to the verdict."""
+
+import logging
+import traceback
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import structlog
+from structlog.typing import EventDict
+
+from tests.harness.history.checker import Violation, check
+from tests.harness.simulator.administrator import Administrator
+from tests.harness.simulator.cluster import Cluster
+from tests.harness.simulator.ending import Ending, Stuck
+from tests.harness.simulator.faults import Faults
+from tests.harness.simulator.group.audit import Breach
+from tests.harness.simulator.group.cluster import GroupCluster
+from tests.harness.simulator.group.faults import GroupFaults
+from tests.harness.simulator.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants
+from tests.harness.simulator.rich_program import RichProgram
+from tests.harness.simulator.workload import Program, Workload
+from tests.harness.simulator.world import Tracer, World
+
+_VIOLATIONS_SHOWN = 5
+# The janitor's rest, and a tick or two.
+_LATENESS_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Result:
+    seed: int
+    violations: list[Violation]
+    counts: Counter[str]
+    failover: bool
+
+    def __str__(self) -> str:
+        if not self.violations:
+            return f"seed {self.seed} passed"
+        command = "bin/simulate --failover" if self.failover else "bin/simulate"
+        return "\n  ".join(
+            [
+                f"seed {self.seed} FAILED; replay it with: {command} --trace {self.seed}",
+                *map(str, self.violations[:_VIOLATIONS_SHOWN]),
+            ]
+        )
+
+
+def simulate(seed: int, tracer: Tracer | None = None, failover: bool = False) -> Result:
+    world = World(seed, tracer)
+    plan = (draw_failover_plan if failover else draw_plan)(world.random)
+    with simulated_cluster(world, plan) as cluster:
+        workload = Workload(cluster, RichProgram if cluster.plan.rich_settings else Program)
+        violations = workload.violations
+        try:
+            _play(cluster, workload)
+            violations += check(workload.history)
+        except Stuck as error:
+            violations.append(Violation("stuck", str(error)))
+        except Breach as breach:
+            violations.append(Violation(breach.kind, f"at {world.now:.4f}, {breach.text}"))
+        except Exception:
+            violations.append(Violation("exception", traceback.format_exc(limit=-6)))
+    if world.counts["malformed frames"]:
+        violations.append(Violation("malformed frame", "an actor sent what no peer can decode"))
+    return Result(seed, violations, world.counts, failover)
+
+
+@contextmanager
+def simulated_cluster(world: World, plan: Plan) -> Iterator[Cluster]:
+    """A cluster that is not yet started. What its actors log goes to the trace."""
+
+    def into_trace(_logger: object, level: str, event: EventDict) -> EventDict:
+        world.note("log", f"{level} {event}")
+        raise structlog.DropEvent
+
+    world.note("plan", str(plan))
+    before = structlog.get_config()
+    lowest = logging.CRITICAL if world.tracer is None else logging.INFO
+    structlog.configure([into_trace], structlog.make_filtering_bound_logger(lowest))
+    try:
+        with shrunken_constants(plan):
+            yield (GroupCluster if plan.group else Cluster)(world, plan)
+    finally:
+        structlog.configure(**before)
+
+
+def _play(cluster: Cluster, workload: Workload) -> None:
+    if cluster.plan.calm and not cluster.plan.rich_settings:
+        workload.history.calm_from = 0.0
+    faults = (
+        GroupFaults(cluster, workload)
+        if isinstance(cluster, GroupCluster)
+        else Faults(cluster, workload)
+    )
+    if cluster.plan.calm:
+        workload.history.lateness = cluster.plan.lease_grace_ms / 1000 + _LATENESS_SECONDS
+    faults.start()
+    workload.start()
+    administrator = Administrator(workload) if cluster.plan.has_administrator else None
+    if administrator is not None:
+        administrator.start()
+    cluster.world.run_for(cluster.plan.seconds)
+    faults.heal()
+    ending = Ending(workload, faults.churn, administrator)
+    ending.come_to_rest()
+    ending.converge()
+    ending.drain()
+    if cluster.plan.rich_settings:
+        ending.track_everything()
