@@ -8,11 +8,11 @@ from typing import Generic
 
 import structlog
 
-from blizzard.actors.decoder.config import StreamConfig
+from blizzard.actors.decoder.config.loading import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped
-from blizzard.actors.decoder.sinks import Sink
-from blizzard.actors.decoder.sources import D, Reject, Source
+from blizzard.actors.decoder.sinks.sink import Sink
+from blizzard.actors.decoder.sources.source import D, Reject, Source
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord, WrongKey
 from blizzard.wire.dynamodb.records import split_records

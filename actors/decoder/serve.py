@@ -14,16 +14,15 @@ import structlog
 
 from blizzard.actors.client.api.blocking import Client
 from blizzard.actors.decoder.actor import Decoder
-from blizzard.actors.decoder.config import StreamConfig
+from blizzard.actors.decoder.config.loading import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.extras import require_extra
 from blizzard.actors.decoder.line_file import STANDARD_OUTPUT
 from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS
-from blizzard.actors.decoder.sinks import Sink
 from blizzard.actors.decoder.sinks.lines import LinesSink
 from blizzard.actors.decoder.sinks.queue import QueueSink
+from blizzard.actors.decoder.sinks.sink import Sink
 from blizzard.actors.decoder.sinks.sqlite import SqliteSink
-from blizzard.actors.decoder.sources import Source
 from blizzard.actors.decoder.sources.positions import (
     Positions,
     forget_dropped_tables,
@@ -32,6 +31,7 @@ from blizzard.actors.decoder.sources.positions import (
 from blizzard.actors.decoder.sources.queue import QueueSource
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.shards import ShardedStream, ShardSource
+from blizzard.actors.decoder.sources.source import Source
 from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.settings import DEAD_SUFFIX

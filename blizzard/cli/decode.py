@@ -32,10 +32,10 @@ def decode(
     ] = None,
 ) -> None:
     """Print DynamoDB change records as flat JSON Lines. Needs no cluster."""
-    from blizzard.actors.decoder.config import load_config
+    from blizzard.actors.decoder.config.loading import load_config
     from blizzard.actors.decoder.files import read_batches
     from blizzard.actors.decoder.parallel import parse_in_parallel
-    from blizzard.wire.dynamodb.rows import encode_json
+    from blizzard.actors.decoder.rows.layout import encode_json
 
     loaded = load_config(config, schema, time_column=time_column, delete_column=delete_column)
 

@@ -51,7 +51,7 @@ def decoder(
     key_file: KeyFileOption = None,
 ) -> None:
     """Move DynamoDB change records from a queue, Kafka or AWS to a sink, as flat rows."""
-    from blizzard.actors.decoder.config import load_config
+    from blizzard.actors.decoder.config.loading import load_config
     from blizzard.actors.decoder.serve import Options, serve_decoder
 
     if sum(map(bool, (sqlite, jsonl, to_queue, to_topic))) != 1:

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from blizzard.actors.decoder.config import load_config
+from blizzard.actors.decoder.config.loading import load_config
 from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.rows.layout import RowLayout
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.rows import RowLayout
 
 from .samples import parse_exactly, record, write_config
 

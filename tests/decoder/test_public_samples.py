@@ -6,12 +6,12 @@ from contextlib import closing
 
 import pytest
 
-from blizzard.actors.decoder.config import load_config
+from blizzard.actors.decoder.config.loading import load_config
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.files import read_changes
+from blizzard.actors.decoder.rows.layout import RowLayout, encode_json
 from blizzard.actors.decoder.sinks.sqlite import SqliteSink
 from blizzard.wire.dynamodb.records import decode_changes
-from blizzard.wire.dynamodb.rows import RowLayout, encode_json
 from examples.demo.replay import differences, read_records, replay
 
 from .samples import PUBLIC, needs_public_files, parse_exactly, record, select_all

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from blizzard.actors.decoder.rows.layout import RowLayout, encode_json
 from blizzard.wire.dynamodb.errors import MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes
-from blizzard.wire.dynamodb.rows import RowLayout, encode_json
 
 from .samples import parse_exactly, record
 

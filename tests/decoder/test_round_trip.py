@@ -8,7 +8,7 @@ from boto3.dynamodb.types import TypeSerializer
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from blizzard.actors.decoder.config import load_config
+from blizzard.actors.decoder.config.loading import load_config
 
 from .samples import parse_exactly, record
 

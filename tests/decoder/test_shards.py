@@ -9,7 +9,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from blizzard.actors.decoder.actor import Decoder
-from blizzard.actors.decoder.config import load_config
+from blizzard.actors.decoder.config.loading import load_config
 from blizzard.actors.decoder.errors import BadConfig, SinkFailed, SourceFailed
 from blizzard.actors.decoder.sources import aws
 from blizzard.actors.decoder.sources.positions import Positions

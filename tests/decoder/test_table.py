@@ -8,10 +8,10 @@ from contextlib import closing
 import pytest
 
 from blizzard.actors.decoder.errors import BadConfig, SinkFailed
+from blizzard.actors.decoder.rows.layout import RowLayout
 from blizzard.actors.decoder.sinks.sqlite import SqliteSink
 from blizzard.wire.dynamodb.errors import MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes
-from blizzard.wire.dynamodb.rows import RowLayout
 from examples.demo.orders import order_history
 from examples.demo.replay import differences, replay
 

@@ -1,1 +1,1 @@
-"""DynamoDB change records as values: attributes, time, rows and order. Nothing here does IO."""
+"""DynamoDB change records as values: attributes, time and order. Nothing here does IO."""

@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.rows.transforms import Expression, parse_expression
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.transforms import Expression, parse_expression
 from blizzard.wire.errors import InvalidArgument
 
 _DOCUMENT = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from blizzard.actors.decoder.config.stream import JSON_DECODERS
 from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.rows.layout import encode_json
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.rows import encode_json
 
 _ENTRY_POINT_GROUP = "blizzard.envelope_decoders"
 

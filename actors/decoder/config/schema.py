@@ -7,9 +7,9 @@ from msgspec import Struct, field
 
 from blizzard.actors.decoder.config.documents import parse_transform
 from blizzard.actors.decoder.errors import BadConfig
-from blizzard.wire.dynamodb.columns import CONVERTERS, Column
-from blizzard.wire.dynamodb.rows import RowLayout
-from blizzard.wire.dynamodb.transforms import Expression
+from blizzard.actors.decoder.rows.columns import CONVERTERS, Column
+from blizzard.actors.decoder.rows.layout import RowLayout
+from blizzard.actors.decoder.rows.transforms import Expression
 
 _MILLISECOND_FORMATS = (
     "1:MILLISECONDS:EPOCH",

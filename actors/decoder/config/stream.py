@@ -4,7 +4,7 @@ import difflib
 import re
 
 from blizzard.actors.decoder.errors import BadConfig
-from blizzard.wire.dynamodb.rows import RowLayout
+from blizzard.actors.decoder.rows.layout import RowLayout
 
 # Class names are only compared, never loaded.
 _DYNAMODB_DECODER = "ai.startree.pinot.plugin.inputformat.dynamodb.DynamoDbMessageDecoder"

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from blizzard.actors.decoder.config.documents import parse_transform
 from blizzard.actors.decoder.errors import BadConfig
-from blizzard.wire.dynamodb.columns import as_text
-from blizzard.wire.dynamodb.rows import RowLayout
-from blizzard.wire.dynamodb.transforms import Expression
+from blizzard.actors.decoder.rows.columns import as_text
+from blizzard.actors.decoder.rows.layout import RowLayout
+from blizzard.actors.decoder.rows.transforms import Expression
 
 _Settings = dict[str, Any]
 

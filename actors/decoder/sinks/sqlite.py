@@ -11,11 +11,11 @@ from pathlib import Path
 import msgspec
 
 from blizzard.actors.decoder.errors import BadConfig, SinkFailed
+from blizzard.actors.decoder.rows.layout import RowLayout, encode_json, time_ms
 from blizzard.actors.decoder.sinks.sqlite_schema import TableSchema, quote
 from blizzard.wire.dynamodb.attributes import Item, Value
 from blizzard.wire.dynamodb.changes import Change, KeyState, supersedes
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.rows import RowLayout, encode_json, time_ms
 
 SqlValue = str | int | float | None
 

@@ -4,8 +4,8 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 
 from blizzard.actors.decoder.errors import SinkFailed
-from blizzard.wire.dynamodb.columns import KEPT_IN_KEYS
-from blizzard.wire.dynamodb.rows import RowLayout
+from blizzard.actors.decoder.rows.columns import KEPT_IN_KEYS
+from blizzard.actors.decoder.rows.layout import RowLayout
 
 _BOOKKEEPING = (
     """create table if not exists _blizzard_columns (

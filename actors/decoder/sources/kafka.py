@@ -23,9 +23,9 @@ from blizzard.actors.decoder.kafka_settings import (
     without_consumer_prefix,
 )
 from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS, Unavailable, keep_trying
-from blizzard.actors.decoder.sources import Reject
 from blizzard.actors.decoder.sources.positions import BEGUN, Positions
 from blizzard.actors.decoder.sources.rejects import RejectsFile
+from blizzard.actors.decoder.sources.source import Reject
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, parse_start
 
 _T = TypeVar("_T")

@@ -13,7 +13,7 @@ from blizzard.actors.client.api.blocking import Client, Message
 from blizzard.actors.client.api.item import Item
 from blizzard.actors.client.api.pacing import is_drained
 from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped, keep_trying
-from blizzard.actors.decoder.sources import Reject
+from blizzard.actors.decoder.sources.source import Reject
 from blizzard.wire import limits
 from blizzard.wire.errors import BlizzardError, LeaseLost, MessageNotFound, QueueFull
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from blizzard.actors.decoder.line_file import append_lines
-from blizzard.actors.decoder.sources import Reject
+from blizzard.actors.decoder.sources.source import Reject
 
 _VERSION = 1
 

@@ -9,9 +9,9 @@ from typing import NamedTuple, Protocol
 import structlog
 
 from blizzard.actors.decoder.patience import Unavailable, keep_trying
-from blizzard.actors.decoder.sources import Reject
 from blizzard.actors.decoder.sources.positions import BEGUN, Positions
 from blizzard.actors.decoder.sources.rejects import RejectsFile
+from blizzard.actors.decoder.sources.source import Reject
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST
 
 # A shard's position is one of these words, and for the last two a space and a value.

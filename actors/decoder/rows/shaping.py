@@ -6,13 +6,13 @@ from graphlib import CycleError, TopologicalSorter
 
 from msgspec.structs import replace
 
+from blizzard.actors.decoder.rows.columns import Column
+from blizzard.actors.decoder.rows.layout import RowLayout, time_ms
+from blizzard.actors.decoder.rows.transforms import Expression, compute, references
 from blizzard.wire.dynamodb.attributes import Item
 from blizzard.wire.dynamodb.changes import Change
-from blizzard.wire.dynamodb.columns import Column
 from blizzard.wire.dynamodb.errors import MalformedAttribute, MalformedMember, MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes, parse_records
-from blizzard.wire.dynamodb.rows import RowLayout, time_ms
-from blizzard.wire.dynamodb.transforms import Expression, compute, references
 from blizzard.wire.errors import InvalidArgument
 
 

@@ -7,10 +7,10 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from blizzard.actors.decoder.rows.layout import encode_json
 from blizzard.wire.dynamodb.attributes import Value, decode_binary
 from blizzard.wire.dynamodb.errors import MalformedAttribute, MalformedRecord
 from blizzard.wire.dynamodb.numbers import DECIMAL_TEXT, decode_number
-from blizzard.wire.dynamodb.rows import encode_json
 from blizzard.wire.dynamodb.times import NS_PER_MS, epoch_ns
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}

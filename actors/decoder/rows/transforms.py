@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from blizzard.actors.decoder.rows.functions import FUNCTIONS, Function, parse_path
 from blizzard.wire.dynamodb.attributes import Value
 from blizzard.wire.dynamodb.errors import MalformedAttribute
-from blizzard.wire.dynamodb.functions import FUNCTIONS, Function, parse_path
 from blizzard.wire.dynamodb.limits import NESTING_MAX
 from blizzard.wire.dynamodb.numbers import DECIMAL_TEXT, decode_number
 from blizzard.wire.errors import InvalidArgument

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from blizzard.actors.decoder.rows.columns import as_double, as_long, as_text
+from blizzard.actors.decoder.rows.layout import encode_json
 from blizzard.wire.dynamodb.attributes import Value, decode_binary
-from blizzard.wire.dynamodb.columns import as_double, as_long, as_text
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.rows import encode_json
 from blizzard.wire.errors import InvalidArgument
 
 _STEP = re.compile(r"""\.([^.\[\]*()\s]+)|\['([^']*)'\]|\["([^"]*)"\]|\[(-?[0-9]{1,9})\]""")
