@@ -56,7 +56,7 @@ class Revoke(_Command, frozen=True, tag="Revoke"):
 
 
 class Settle(_Command, frozen=True, tag="Settle"):
-    """Settles each message that can be. The answer has a `Standing` for each, in order.
+    """Settles each message that can be. The answer has a `SettleResult` for each, in order.
 
     With `late`, an ack also finishes a message that has come back, unless it was leased again.
     No extension may take a lease beyond `hold_max`, if that is set.
@@ -69,7 +69,7 @@ class Settle(_Command, frozen=True, tag="Settle"):
 
 
 class StartMove(_Command, frozen=True, tag="StartMove"):
-    """The master moves the queue's messages to `target`, or else each to where it was given up on.
+    """The master moves the queue's messages to `target`, or else each dead letter to its source.
 
     `rate` is messages a second, or 0 for no limit. The answer is the move's id.
     """
@@ -106,7 +106,7 @@ class Purge(Sweep, frozen=True, tag="Purge"):
 
 
 class Redrive(Sweep, frozen=True, tag="Redrive"):
-    """It sweeps a chosen dead queue, and then `next` turns to `<queue>.dead` by setting `twin`."""
+    """Sweeps the queue named by `dead_queue` first. `next` then sets `twin`, for `<queue>.dead`."""
 
     twin: bool = False
 

@@ -23,7 +23,7 @@ class InvalidArgument(NotDone, ValueError):
 
 
 class MessageTooLarge(NotDone):
-    """A message, or an atomic group of messages, is over the size limit."""
+    """A message, or the messages of one atomic step, are over the size limit."""
 
 
 class QueueNotFound(NotDone):

@@ -30,7 +30,7 @@ class Follow(Message, frozen=True, tag="Follow"):
 
 
 class Shipment(Message, frozen=True, tag="Shipment"):
-    """Published under a standby's topic, with the next groups of the log, if there are any."""
+    """Published under a standby's topic, with the next `Decisions` of the log, if there are any."""
 
     epoch: Number
     time_ms: Number

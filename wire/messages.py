@@ -91,7 +91,7 @@ class Lease(SessionRequest, frozen=True, tag="Lease"):
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
     wait: Seconds
     term: Seconds = 0.0
-    """How long the lease lasts, whatever becomes of the client. With 0, as long as it lives."""
+    """How long the lease lasts, whatever becomes of the client. With 0, while the client lives."""
     key_runs: bool = False
     """Several messages of one key may go together."""
     token: Label = ""
@@ -99,7 +99,7 @@ class Lease(SessionRequest, frozen=True, tag="Lease"):
 
 
 class Replay(Request, frozen=True, tag="Replay"):
-    """Asks again for the lease that was given under `token`, if it is whole. Answered like one."""
+    """Asks again for the lease given under `token`. It is granted if it still holds everything."""
 
     queue: Label
     token: Label

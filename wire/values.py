@@ -27,7 +27,7 @@ IdRange = tuple[Number, Number, Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAG
 
 
 class Value(Struct, array_like=True, frozen=True, gc=False):
-    """Encoded as an array. New fields go last and have defaults, so both ends can differ in age."""
+    """Encoded as an array. New fields go last, with defaults, so releases can read each other."""
 
 
 class Stamp(Value, frozen=True):
@@ -67,7 +67,7 @@ class Verdict(IntEnum):
     REJECT = 3
     EXTEND = 4
     RETURN = 5
-    """Release those that are still held. Never refused, so one lost message strands no other."""
+    """Release whichever are still held. Never refused, so one lost message strands no other."""
 
 
 class Settlement(Value, frozen=True):

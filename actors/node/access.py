@@ -27,7 +27,7 @@ class Access:
         return False
 
     def allows_store(self, event: Received, store: Store, cluster: str) -> bool:
-        """Under another's id, a batch would block that store, or be taken for a copy in repair."""
+        """A batch under another key's id would block its store, or be taken for a repair's copy."""
         permit = event.permit
         if permit is None or permit.may_store(cluster, store.batch, store.voucher):
             return self.allows(event, store.batch, event.payload)
@@ -42,7 +42,8 @@ class Access:
         self._was_welcomed = True
 
     def on_rejected(self, address: str, reason: str) -> None:
-        # Until then it dials only masters. A running node outlasts an operator's slip.
+        # Before its first welcome a node dials only masters, so a refusal means a wrong key.
+        # After it, the node keeps running through what may be an operator's slip.
         if not self._was_welcomed:
             raise CannotStart(reason)
         if self._logged.get(address) != reason:

@@ -96,8 +96,8 @@ class Node:
 
     def _route(self, event: Received, now: float, since: float) -> None:
         match message := event.message:
-            # To hold a batch is to know the history that reserved it, so that no master restored
-            # from before then is trusted. Only a master's own word moves that knowledge on.
+            # Store a batch only once a master has confirmed the stamp at which its id was reserved.
+            # The node can then never obey a master that was restored from before that point.
             case Store() | Replicate() if not self._link.has_seen(message.stamp):
                 self._unvouched.add(event, since)
                 if since == now and not self._asked_master:

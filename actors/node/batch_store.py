@@ -138,7 +138,7 @@ class BatchStore:
         return True
 
     def _remark(self, record: Drop | Saw, changes: int = 1) -> None:
-        """If the disk cannot take it, it holds until a restart, when the master says it again."""
+        """On a full disk the record applies only in memory. After a restart the master resends."""
         if not self._write(record, changes):
             self._apply(record, Location(0, 0, 0))
 

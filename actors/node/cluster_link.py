@@ -74,7 +74,7 @@ class ClusterLink:
             free_bytes=batch_store.room(),
             losses=batch_store.losses,
         )
-        # The standbys need it too, when nobody leads: it shows them whether they are behind.
+        # When nobody leads, the standbys need heartbeats too, to see whether they are behind.
         is_lost = self._unanswered > _BEATS_BEFORE_SEARCH or not self._ever_welcomed
         for master in self.masters.all if is_lost else [self.masters.current]:
             self._outbox.add(Send(master, beat, early=True))

@@ -13,7 +13,7 @@ _SECONDS_MAX = 2.0
 
 
 class Deferred:
-    """Bounded in bytes and age, and for each client. Whoever is dropped from it asks again."""
+    """Bounded in age and bytes, also for each client. A dropped request is sent again."""
 
     def __init__(self) -> None:
         self._waiting: deque[tuple[float, Received]] = deque()

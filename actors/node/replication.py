@@ -55,7 +55,7 @@ class Replication:
         client, owner, block = event.peer, event.client, event.payload
         me, *followers = store.nodes
         if (earlier := self._pending.get(store.batch)) is not None:
-            # Another key must not draw the answer away.
+            # A repeat redirects the answer, but only if it comes from the same key.
             if event.permit is None or earlier.owner == owner:
                 earlier.client = client
         elif (

@@ -13,7 +13,7 @@ _GARBAGE_SEGMENTS = 3
 
 
 class Scrub:
-    """Reads every batch in turn, slowly. The shelf itself drops a copy that reads back wrong."""
+    """Reads every batch in turn, slowly. `BatchStore.get` drops a copy that reads back wrong."""
 
     def __init__(self, batch_store: BatchStore, tuning: Tuning) -> None:
         self._batch_store = batch_store
@@ -64,7 +64,7 @@ class Compaction:
         log, live = self._batch_store.storage.log, self._batch_store.live_bytes
         sealed = {number: log.sizes.get(number, 0) for number in live if number < log.end.segment}
         garbage = sum(size - live[number] for number, size in sealed.items())
-        # The head of a queue is about to die anyway, so some garbage is cheaper left alone.
+        # A queue's oldest batches will soon be deleted anyway, so some garbage is best left alone.
         allowed = live.total() // 2 + _GARBAGE_SEGMENTS * self._segment_bytes
         if self._batch_store.room() < 2 * self._segment_bytes:
             allowed = self._segment_bytes // 2

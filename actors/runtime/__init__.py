@@ -1,1 +1,1 @@
-"""What every actor runs on: the turn, the shell, the log and the store."""
+"""What every actor runs on: the turn, the shell, sockets, storage and keys."""

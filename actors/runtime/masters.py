@@ -19,10 +19,10 @@ class Masters:
         self.all = list(dict.fromkeys(addresses))
         self._count_max = len(self.all) + _LEARNED_MAX
         self.current = self.all[0]
-        """The one that led when last heard from."""
+        """The master that led when last heard from."""
 
     def learn(self, address: str) -> bool:
-        """Take a standby's word for where the leader is. Returns whether that is worth asking."""
+        """Note where a standby says the leader is. Returns whether to ask at that address."""
         if address not in self.all and len(self.all) < self._count_max:
             try:
                 self.all.append(parse_address(address))
@@ -31,10 +31,10 @@ class Masters:
         return address in self.all and address != self.current
 
     def turn_to(self, leader: Peer) -> bool:
-        """Returns whether that is a change."""
+        """Make `leader` the current master. Returns whether that is a change."""
         if not isinstance(leader, str) or leader == self.current or leader not in self.all:
             return False
-        # What was waiting to go to the old one is of no use to whoever listens there next.
+        # Messages queued for the old leader are of no use to whoever listens there next.
         self._outbox.add(Hangup(self.current))
         self.current = leader
         return True

@@ -1,4 +1,4 @@
-"""The turn: handle a group of events, sync once, and only then reply."""
+"""The turn: handle the events that have arrived, sync once, and only then reply."""
 
 from collections.abc import Callable, Iterable
 

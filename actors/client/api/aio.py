@@ -39,7 +39,7 @@ from blizzard.wire.values import Verdict
 
 
 class AsyncClient(BaseClient):
-    """Like `Client`. Tasks that share one share its batches and syncs."""
+    """Like `Client`. Tasks that use the same client share its batches and syncs."""
 
     _is_async = True
 

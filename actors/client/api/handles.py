@@ -1,4 +1,4 @@
-"""What the blocking and the asyncio faces share: all but the waiting."""
+"""What the blocking and the asyncio clients share: everything but how they wait."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -96,12 +96,12 @@ def settle(
 
 
 def nack_for(operations: Operations, message: BaseMessage, error: BaseException) -> Write:
-    """The nack that ends a `with` block. The program sees its own error, never this one's."""
+    """The nack that ends a `with` block. If it fails, the program still sees its own error."""
     return operations.thread.insist(settle(operations, [message], Verdict.NACK, text=error))
 
 
 def as_tracking(report: Mapping[str, Any]) -> Tracking:
-    """A newer master may say more than this client knows of."""
+    """Drops unknown fields, which a newer master may send."""
     return Tracking(**{name: report[name] for name in Tracking.__annotations__ if name in report})
 
 

@@ -63,7 +63,7 @@ def with_options(body: Sendable, *options: Any) -> Sendable:
 
 
 def unpack(message: Sendable) -> tuple[bytes, Options | None, int]:
-    """Its body, its options and its size."""
+    """The message's body, options and size."""
     if isinstance(message, Item):
         return message.body, message._options, message._size
     body = as_bytes(message)

@@ -1,4 +1,4 @@
-"""A message that a program has been handed, and what settling some of them comes to."""
+"""A message as a program sees it, and the settlements that ack or nack such messages."""
 
 from collections.abc import Iterable
 from itertools import repeat
@@ -15,7 +15,7 @@ from blizzard.wire.values import Settlement, Verdict
 
 
 class BaseMessage(Struct, eq=False, gc=False):
-    """A struct, since thousands are made at a time: that happens in C, and unseen by the GC."""
+    """Thousands are made at a time, so it is a struct: built in C, and not tracked by the GC."""
 
     body: bytes
     _operations: Operations

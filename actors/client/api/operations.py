@@ -1,6 +1,6 @@
-"""Everything that a client can ask of a cluster, below the blocking and asyncio faces.
+"""Everything that a client can ask of a cluster: the internal layer under the public API.
 
-Those faces, the gateway and the command line are built on this. It is not public. Each operation
+`Client`, `AsyncClient`, the gateway and the command line are built on it. Each operation
 is submitted at once and returns its call, for `result` or `awaited` to wait on.
 """
 
@@ -18,7 +18,7 @@ from blizzard.wire.values import Place, Settlement
 class Operations:
     def __init__(self, thread: ClientThread) -> None:
         self.thread = thread
-        # Once the client, its queues and its messages are all dropped, what it holds goes back.
+        # Once the program drops the client, its queues and its messages, the leases are returned.
         weakref.finalize(self, thread.close).atexit = False
 
     def result(self, call: Call) -> Any:

@@ -16,7 +16,7 @@ _WRITES_IN_FLIGHT_MAX = 16
 
 
 class _OpenDraft(Draft):
-    """The program's thread goes on adding to it after it is submitted, until the actor seals it."""
+    """A draft that the program's thread keeps filling after it is submitted, until it is sealed."""
 
     def __init__(
         self, queue: str, bodies: list[bytes], size: int, options: list[Options | None] | None
@@ -35,7 +35,7 @@ class _OpenDraft(Draft):
 
 
 class Stream:
-    """Its methods yield the writes that the caller must wait for, each in its own way."""
+    """Methods yield the writes to wait for, so blocking and asyncio callers can both use them."""
 
     def __init__(self, thread: ClientThread, queue: str) -> None:
         self._thread = thread
@@ -77,7 +77,7 @@ class Stream:
                 raise
 
     def _extend_whole(self, bodies: Sequence[bytes]) -> Iterator[Write]:
-        """Bodies that are all at hand, and all bytes, are cut up without a step for each."""
+        """Fast path for a list of bytes: slice it into batches, with no Python step per body."""
         start, count = 0, limits.BATCH_MESSAGES_MAX
         while start < len(bodies):
             part = list(bodies[start : start + count])
@@ -94,6 +94,6 @@ class Stream:
 
     def _submit(self, draft: Draft) -> None:
         write = Write((draft,), chain=self._chain)
-        # A write can fail before it is launched, and must not go on swallowing the source.
+        # A write can fail before the actor seals its draft, which must then take no more bodies.
         write.add_done_callback(lambda _: draft.seal())
         self._writes.append(self._thread.submit(write, at_once=True))

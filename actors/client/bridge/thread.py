@@ -55,8 +55,8 @@ class ClientThread:
             self._watch(call)
             shell.post(Called(call), wake=at_once or not self._is_async)
         if self._is_async and not at_once:
-            # After the other tasks that are ready, so that their calls share one turn. Woken for
-            # each, the two threads would spend their time passing the GIL to and fro.
+            # Wake the I/O thread after the other ready tasks, so that their calls share one turn.
+            # Waking it for each call would spend the time passing the GIL to and fro.
             asyncio.get_running_loop().call_soon(self._wake)
         return call
 
@@ -76,14 +76,14 @@ class ClientThread:
                 self._shell.post(Abandoned(call))
 
     def insist(self, call: Write) -> Write:
-        """Have a submitted settlement repeated, should it fail, while its lease may last."""
+        """Have the actor retry a submitted settlement until it succeeds or its lease is lost."""
         with self._lock:
             if self._shell is not None and not self._closed:
                 self._shell.post(Insisted(call))
         return call
 
     def begin_consuming(self, held: TakenAhead) -> None:
-        """A generator's own clean-up may come after `close`, too late to spare an attempt."""
+        """Lets `close` return prefetched messages: the generator's clean-up may run too late."""
         self._prefetched.add(held)
 
     def end_consuming(self, held: TakenAhead) -> Write | None:
@@ -93,7 +93,7 @@ class ClientThread:
             return release and self.insist(self.submit(release, at_once=True))
 
     def close(self) -> Call | None:
-        """Returns the call that ends once all is wound up, if there is anything to wind up."""
+        """Returns the call to wait for, or None if the thread is not running."""
         with self._lock:
             shell, was_closed, self._closed = self._shell, self._closed, True
             if shell is not None and not was_closed:
@@ -124,7 +124,7 @@ class ClientThread:
             shell.network.dial_with(self._key)
             threading.Thread(None, self._run, "blizzard", (shell, actor), daemon=True).start()
         except Exception:
-            # With no thread to run it, whatever was posted to it would wait for ever.
+            # With no thread to run the shell, calls posted to it would wait for ever.
             self._shell = None
             shell.close()
             raise
@@ -154,7 +154,7 @@ class ClientThread:
             self._shell.network.disown_connections()
         self._lock, self._shell, self._unfinished = threading.RLock(), None, set()
         self._close, self._thread_id = None, 0
-        # They are still the parent's, so the write that would return them is dropped.
+        # Prefetched messages are still the parent's, so forget them without returning them.
         for held in self._prefetched.copy():
             held.give_up()
 

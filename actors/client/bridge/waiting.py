@@ -30,7 +30,7 @@ class _Doorbell:
         self._ended.append(waiter)
         if not self._rung:
             self._rung = True
-            # Its loop may have closed, and then nobody is waiting.
+            # The waiter's loop may have closed, and then nobody is waiting.
             with suppress(RuntimeError):
                 waiter.get_loop().call_soon_threadsafe(self._answer)
 
@@ -48,7 +48,7 @@ _doorbells: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Doorbell] = (
 
 
 def when_done(call: Call) -> asyncio.Future[None]:
-    """For the running loop to await. Cancelling it leaves the call alone."""
+    """A future on the running loop. Cancelling the future does not cancel the call."""
     loop = asyncio.get_running_loop()
     doorbell = _doorbells.get(loop) or _doorbells.setdefault(loop, _Doorbell())
     waiter = loop.create_future()

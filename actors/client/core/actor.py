@@ -117,7 +117,7 @@ class ClientActor:
         self._on_call(self._releases[-1], now)
 
     def _repeat_failed_releases(self, now: float) -> None:
-        """No program waits for these, and their lease would last as long as this client."""
+        """No program will retry a failed release, and its lease would last as long as we do."""
         for call in [call for call in self._releases if call.done()]:
             self._releases.remove(call)
             error = call.exception()

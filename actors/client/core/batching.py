@@ -43,7 +43,7 @@ class OutgoingCommit:
 
 
 def take_commit(waiting: deque[Write], session: int, serial: int, wall: float) -> OutgoingCommit:
-    """Bundle the first waiting call with those that can share its fate."""
+    """Make a commit of the first waiting call and the enqueues that can share its batch."""
     first = waiting.popleft()
     calls = [first]
     for draft in first.drafts:

@@ -15,7 +15,7 @@ from blizzard.wire.values import Settlement, Span
 
 
 class Call:
-    """It holds its own outcome. Waiting for that is the bridge's job."""
+    """An operation and, once it is done, its result or error. `bridge/` does the waiting."""
 
     def __init__(self) -> None:
         self.deadline = 0.0
@@ -52,7 +52,7 @@ class Call:
             self._run_callbacks()
 
     def _run_callbacks(self) -> None:
-        # The program's thread and the finishing one may both be here. Whichever pops it runs it.
+        # Two threads may be here at once. Each callback is run by the thread that pops it.
         while self._callbacks:
             try:
                 callback = self._callbacks.popleft()
@@ -93,7 +93,7 @@ class Draft:
         return True
 
     def seal(self) -> None:
-        """The actor calls this before it reads the draft, for those that are still being filled."""
+        """Stop accepting messages. The actor calls this before it reads the draft."""
 
 
 def fits_batch(count: int, size: int, has_options: bool = False) -> bool:

@@ -1,7 +1,7 @@
 """A client's dequeues: a lease from the master, then the bodies from the nodes.
 
-Each runs in a slot. The client keeps telling the master which lease it last took through each
-slot, so a lease that never reached the program goes back by itself.
+Each dequeue in progress has a numbered slot. The client keeps telling the master the last lease
+that it accepted in each slot, so the master can take back one that never reached the program.
 """
 
 from dataclasses import dataclass, field
@@ -45,7 +45,7 @@ class Consumer:
         self._free_slots: list[int] = []
         self._last_hint = 0
         self.gave_up = False
-        """The master should hear soon, so that it can take a lease back."""
+        """A dequeue was given up, so ping the master soon: it may have a lease to take back."""
 
     @property
     def busy(self) -> bool:
@@ -152,7 +152,7 @@ class Consumer:
                 job.missing[span.batch] = None
                 self._fetching.fetch(span.batch, _addresses(grant, span.nodes), reader, now)
         if grant.upcoming is not None:
-            # Only while the hints come true: among many consumers, the batch goes to another.
+            # Read ahead only if the last hint came true: another consumer may get the batch.
             if self._last_hint in (span.batch for span in grant.spans):
                 batch, nodes = grant.upcoming
                 self._fetching.read_ahead(batch, _addresses(grant, nodes), now)

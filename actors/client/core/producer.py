@@ -68,7 +68,7 @@ class Producer:
                 if commit in self._flying:
                     self._fail(commit, error)
                 continue
-            # Held back from a silent master, a write can still end as not done, not unknown.
+            # Not sent to a silent master, a write can fail as `NotDone`, not `OutcomeUnknown`.
             in_order = in_order and commit.is_stored
             if in_order:
                 self._send(commit, now)
@@ -78,7 +78,7 @@ class Producer:
         while flying and now >= flying[0].calls[-1].deadline:
             self._fail(flying[0], self._why_late(flying[0], now))
         if 0 < len(flying) < count and flying[0].request:
-            # The master holds it back until it hears of the new floor.
+            # The master is waiting for the commits just given up. A resend tells it the new floor.
             self._requests.repeat(flying[0].request, now)
         while self._waiting and now >= self._waiting[0].deadline:
             error: BlizzardError = self._requests.unreachable(self._timeout)
@@ -135,7 +135,7 @@ class Producer:
             build, lambda reply, now: self._on_reply(commit, reply), now
         )
         if is_repeat:
-            # The master dropped these, as it was not yet their turn.
+            # The master could not decide the later commits before this one, so resend them too.
             for later in self._flying:
                 if later.request and later.sequence > commit.sequence:
                     self._requests.repeat(later.request, now)
@@ -189,7 +189,7 @@ class Producer:
         return self._requests.unreachable(self._timeout)
 
     def _fail(self, commit: OutgoingCommit, error: BlizzardError) -> None:
-        """Fails the rest of its chain too: sent again without this one, they could commit."""
+        """Also fails the later writes of its chain, which could otherwise commit without it."""
         chain, doomed = commit.calls[0].chain, [commit]
         if chain is not None:
             doomed = [

@@ -1,4 +1,4 @@
-"""The client's line to the master: its session, and requests repeated until they are answered."""
+"""The client's session with the master, and requests that are repeated until answered."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -98,7 +98,7 @@ class Requests:
         self._pending.pop(request, None)
 
     def repeat(self, request: int, now: float, after: float = 0.0) -> None:
-        """Send it again sooner than its pause would."""
+        """Resend a request now, or in `after` seconds, instead of when its backoff ends."""
         pending = self._pending[request]
         pending.due = now + (after or pending.pause)
         if not after:
@@ -112,7 +112,7 @@ class Requests:
         self._outbox.send(self._masters.current, request)
 
     def has_session(self, now: float) -> bool:
-        """If there is none, one is asked for."""
+        """If there is no session, this also asks the master for one."""
         if not self.session and not self.is_pending(self._hello):
             self._hello = self.ask(lambda id, _: Hello(id, self._name), self._on_opened, now)
         return bool(self.session)

@@ -12,7 +12,7 @@ from blizzard.wire.values import Stamp
 
 _IDS_A_BLOCK = 1024
 _IDS_LOW = 256
-# Unused ids keep the master from collecting what failed stores left behind, so they lapse.
+# Unused ids expire, since the master cannot delete a failed store's copies while its id is open.
 _BLOCK_SECONDS = 30.0
 _OFFER_FRESH_SECONDS = 1.0
 _OFFER_SECONDS = 10.0
@@ -65,7 +65,7 @@ class Reservations:
         return min(unused, min(self.in_use, default=unused))
 
     def take(self, queue: str, size: int, now: float) -> Ticket | None:
-        """None means not yet: the master has been asked. Raises its refusal if that is final."""
+        """An id and nodes for a batch, or None until the master answers. Raises a final refusal."""
         offer = self._offers.get(queue) or self._offers.setdefault(queue, _Offer(deque(), {}))
         offer.wanted, offer.size = now, size
         if offer.refusal is not None and not offer.request:
@@ -111,7 +111,7 @@ class Reservations:
         while self._blocks and now - self._blocks[0].received > _BLOCK_SECONDS:
             self._blocks.popleft()
         for queue, offer in list(self._offers.items()):
-            # A refusal that nobody came for must not fail some later call.
+            # A refusal that no write has picked up must not fail some later call.
             if now - offer.wanted > (_OFFER_SECONDS if offer.refusal is None else 0.5):
                 self._requests.done(self._offers.pop(queue).request)
 

@@ -16,7 +16,7 @@ _TIMEOUT_SECONDS = 1.0
 _TIMEOUT_SECONDS_MAX = 8.0
 _SLOWEST_BYTES_A_SECOND = 10 * MIB
 _RETRY_SECONDS = 0.05
-# One node may merely have an old list of keys.
+# A denial is not final at once, since one node may merely have an old list of keys.
 _DENIALS_MAX = 3
 
 
@@ -27,7 +27,7 @@ class OutgoingBatch:
     batch: Batch
     payload: int
     size: int = 0
-    """Of the whole batch, once an attempt has encoded it."""
+    """The encoded size, once an attempt has been made. `payload` is only bodies and headers."""
     entry: Entry | None = None
     current: "_Attempt | None" = None
     attempts: int = 0
@@ -52,7 +52,7 @@ class Storing:
         self._attempts: dict[int, _Attempt] = {}
 
     def advance(self, outgoing: OutgoingBatch, now: float) -> None:
-        """Send the parcel if it needs that and can be. Raises the master's final refusal."""
+        """Start an attempt to store the batch, if one is due. Raises the master's final refusal."""
         if outgoing.entry is not None or outgoing.current is not None or now < outgoing.not_before:
             return
         if len(outgoing.denials) >= _DENIALS_MAX:
@@ -70,7 +70,7 @@ class Storing:
             self._outbox.send(ticket.address, store, block)
 
     def forget(self, outgoing: OutgoingBatch) -> None:
-        """Whatever was stored of the parcel will not be committed again."""
+        """Give up the batch's ids: no further commit will name what was stored under them."""
         if outgoing.entry is not None:
             self._reservations.in_use.discard(outgoing.entry.batch)
         else:

@@ -1,4 +1,4 @@
-"""What a client has itself seen of the nodes, which is often ahead of the master."""
+"""The nodes that this client has seen fail, often before the master knows."""
 
 from blizzard.actors.runtime.contract import Hangup, Outbox
 
@@ -23,9 +23,9 @@ class Suspects:
         self._heard[address] = now
 
     def is_overdue(self, address: str, sent: float, timeout: float, now: float) -> bool:
-        """A node that is answering others is merely busy, and gets longer."""
+        """A node that is answering other requests is merely busy, and gets longer."""
         if now - max(sent, self._heard.get(address, sent)) > timeout:
-            # A fresh socket holds no stale backlog for whoever has the address next.
+            # Drop the queued messages, which would otherwise go to whoever has the address next.
             self._outbox.add(Hangup(address))
             self._heard.pop(address, None)
             return True

@@ -106,7 +106,7 @@ class Admin:
         if isinstance(command, commands.Redrive) and queue.row.dead:
             twin = self._state.queues[queue.row.dead]
             queue = twin if command.twin else self._state.dead_queue_of(queue.row)
-            # The twin is last, so that a letter that fails again at once is not swept twice.
+            # `<queue>.dead` is swept last, so a message that fails again is not redriven twice.
             if queue is not twin and twin.row.unfinished:
                 following = (0, twin.row.next_position, True)
         # What arrives after the first step is left alone, or a busy queue's sweep would never end.
@@ -114,7 +114,7 @@ class Admin:
         runs = list(islice(queue.overlapping(command.start, end), _RUNS_A_STEP))
         chosen = [(position, run) for position, run in runs if self._is_swept(command, run)]
         if isinstance(command, commands.Redrive) and not queue.row.source:
-            # A chosen dead queue may serve others too.
+            # A queue named by `dead_queue` may also hold other queues' dead letters.
             chosen = [(position, run) for position, run in chosen if run.dead_from == home]
         if len(runs) == _RUNS_A_STEP:
             following = (runs[-1][0] + runs[-1][1].count, end)

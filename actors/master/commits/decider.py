@@ -58,7 +58,7 @@ class Commits:
     def commit(self, commit: Commit) -> Iterator[Reply]:
         """The answers to this commit and to those that waited for it.
 
-        Were early commits dropped, each gap would cost those behind it another round of resends.
+        Commits that arrive out of order are kept, or each gap would cost a round of resends.
         """
         session = self._state.root.sessions[commit.session]
         reply = self._decide(session, commit)
@@ -86,7 +86,7 @@ class Commits:
         self._waiting.keep_only(self._state.root.sessions)
 
     def _decide(self, session: Session, commit: Commit) -> Reply | None:
-        """None means that it is not this commit's turn."""
+        """None means that the commit must wait: it is out of order, or has been postponed."""
         # Before any other check: the original may have used up the lease that a retry names.
         outcome = self.earlier_outcome(session, commit)
         if outcome is not None:
@@ -107,7 +107,7 @@ class Commits:
             self._journal.record(Declined(*head, type(error).__name__, str(error)))
         else:
             if not all(self._is_well_kept(session, entry) for entry in commit.entries):
-                # Void for good, so that no late copy of this commit can succeed.
+                # Void these batch ids for good, so that no late copy of this commit can succeed.
                 highest = max(entry.batch for entry in commit.entries)
                 self._journal.record(IdsReserved(commit.session, highest + 1))
                 return StoreAgain(commit.request)

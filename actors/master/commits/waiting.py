@@ -20,14 +20,14 @@ class _Held(NamedTuple):
 
 
 class WaitingCommits:
-    """One that finds no room is dropped, and its client sends it again."""
+    """A commit over its client's quota is dropped, and the client sends it again."""
 
     def __init__(self) -> None:
         self._early: dict[int, dict[int, _Held]] = {}
-        """For each session, by sequence, the commits that came before their turn."""
+        """For each session, by sequence, the commits that arrived ahead of an earlier one."""
         self.postponed: deque[_Held] = deque()
         """Heavy commits, which wait for the end of a turn and share a budget there."""
-        # Apart, or early commits could crowd out the very one that they wait for.
+        # Separate quotas, or early commits could crowd out the postponed one that they wait for.
         self._early_quota = Quota(CLIENT_WAITING_COMMIT_BYTES_MAX)
         self._postponed_quota = Quota(CLIENT_WAITING_COMMIT_BYTES_MAX)
 

@@ -1,8 +1,8 @@
 """Whether a standby may take the lead. etcd's compare-and-swap settles who does.
 
-The roll lists runs, not directories. A run that is listed holds everything ever confirmed. A later
-run on the same directory should too, but it may have been restored from a backup: so it first
-hears what the nodes and the other masters know.
+The group record lists instances (runs of a process), not directories. A listed instance holds
+everything ever confirmed. A restarted master should too, but its directory may have been restored
+from a backup: so it first hears what the nodes and the other masters know.
 """
 
 import structlog
@@ -18,7 +18,7 @@ _CANVASS_SECONDS = 0.1
 # Longer than a call to etcd can take, since a master canvasses only between calls.
 _CANVASS_HOLDS_SECONDS = 3.0
 _COURTESY_SECONDS = 0.5
-# How long to wait for those who have not spoken.
+# How long to wait for masters and nodes that have not been heard from.
 _LISTED_WAIT_SECONDS = 0.3
 _FOUNDER_WAIT_SECONDS = 1.0
 _RESTARTED_WAIT_SECONDS = 3.0
@@ -57,7 +57,7 @@ class Election:
     def bid(
         self, group_record: GroupRecord | None, state: State, identity: Identity, now: float
     ) -> GroupRecord | None:
-        """For when nobody leads: the roll to swap in, or None if this master must wait."""
+        """For when nobody leads: the group record to swap in, or None if this master must wait."""
         if self._vacant_since is None:
             self._vacant_since = now
         waited = now - self._vacant_since
@@ -78,7 +78,7 @@ class Election:
                     waited,
                 )
                 return None
-            # Either may lead, but the other would have less to catch up on.
+            # Either may lead, but a rival that is listed or further ahead gets the first try.
             is_better = (rival.instance in others, rival.epoch, rival.index) > (
                 is_listed,
                 *position,
@@ -90,7 +90,7 @@ class Election:
             for instance in others
             if all(each.instance.id != instance.id for each in rivals)
         ]
-        # If it led on a backup, its snapshot would replace the only state that is up to date.
+        # If this master led from a backup, its snapshot would overwrite the only current state.
         if not is_listed and unheard and self._hears_no_node(state, identity):
             self._explain(
                 "neither a node nor the other masters can tell it that its state is the latest. "

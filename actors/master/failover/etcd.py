@@ -1,4 +1,4 @@
-"""The registry on a real etcd, through the JSON gateway of its v3 API."""
+"""The `Registry` that keeps the group record in etcd, through the JSON gateway of its v3 API."""
 
 import re
 import ssl
@@ -82,7 +82,7 @@ class Etcd:
         with self._lock:
             self._keep_alive()
             self._lease = self._lease or self._post("lease/grant", {"TTL": LEASE_SECONDS}).ID
-            # By value, since revisions start again if etcd is ever wiped.
+            # Compare by value, since revisions start again if etcd is ever wiped.
             unchanged = (
                 {"target": "VALUE", "value": old}
                 if old

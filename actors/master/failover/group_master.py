@@ -131,7 +131,7 @@ class GroupMaster:
         if group_record is not None:
             self._join(group_record)
             if group_record.age < self._latest_age:
-                # etcd has gone back in time, so it may list those who have since fallen behind.
+                # etcd has gone back in time, so it may list masters that have since fallen behind.
                 group_record = None
             elif group_record.leader == self.instance:
                 self._lead(view, group_record, now)

@@ -36,7 +36,7 @@ class GroupRecord(msgspec.Struct, frozen=True):
 
 
 class View(NamedTuple):
-    """`text` is the roll as stored, or empty. `is_led` says that its leader's lease runs."""
+    """`text` is the group record as stored, or empty. `is_led`: the leader's etcd lease runs."""
 
     text: bytes
     is_led: bool
@@ -59,7 +59,10 @@ class View(NamedTuple):
 
 
 class Registry(Protocol):
-    """Each call blocks. After an `OSError`, a swap may have happened, or may happen yet."""
+    """Where the group record is kept: etcd, or the simulator's stand-in.
+
+    Each call blocks. After an `OSError`, a swap may have happened, or may happen yet.
+    """
 
     def read(self) -> View: ...
 
@@ -67,7 +70,7 @@ class Registry(Protocol):
         """Renew this master's lease, if it still runs, and then read."""
 
     def swap(self, old: bytes, new: bytes) -> View:
-        """If the roll is still `old`, replace it and lead under this master's lease. Then read."""
+        """If the group record is still `old`, replace it and hold the etcd lease. Then read."""
 
 
 class EtcdCalls:
@@ -101,7 +104,7 @@ class EtcdCalls:
         self._is_renewing = True
 
     def swap(self, old: View, new: GroupRecord, now: float) -> None:
-        # No two swaps write the same, so that a late one is never taken for this one.
+        # Each swap has its own serial, so a delayed earlier swap is never mistaken for this one.
         self._serial = max(new.serial, self._serial + 1)
         text = msgspec.json.encode(msgspec.structs.replace(new, serial=self._serial))
         self._run(partial(self._registry.swap, old.text, text), now)

@@ -1,7 +1,7 @@
-"""The master of a group while it leads: nothing leaves until every standby that counts has it.
+"""A group's leader: no reply leaves until every standby that etcd may list has synced its records.
 
-That rule is also the fence. A successor comes from the roll, and reports nothing more to its
-predecessor, which cannot strike it off: so a deposed leader confirms nothing, whatever it believes.
+That rule also fences a deposed leader. Its successor is a listed standby, which stops reporting to
+it, and which it can no longer remove from the group record. So it confirms nothing more.
 """
 
 from collections import deque
@@ -56,9 +56,9 @@ class Leader:
         self._view, self._group_record, self._instance = view, group_record, group_record.leader
         self._shipping = Shipping(master.journal, tail, list(group_record.in_sync[1:]), outbox, now)
         self._proposed: set[MasterInstance] = set()
-        """Those in a swap that may have happened, or may happen yet."""
+        """The masters listed by a swap that may have happened, or may happen yet."""
         self._lost_at: int | None = None
-        """The log index at which etcd was found to have lost the roll."""
+        """The log index at which etcd was found to have lost the group record."""
         self._replies: list[Send] = []
         self._held: deque[tuple[int, float, list[Send]]] = deque()
         # Earlier leaders may have confirmed all that comes before this one's first record.
@@ -69,7 +69,7 @@ class Leader:
 
     def handle(self, event: Event, now: float) -> None:
         if now - self._last_turn > _PAUSE_SECONDS:
-            # It was the leader that was away.
+            # The leader itself was paused, so the standbys are not to blame for lagging.
             self._shipping.renew_terms(now - self._last_turn)
         self._last_turn = now
         match event:
@@ -133,7 +133,7 @@ class Leader:
                     self._outbox.add(effect)
 
     def _is_stalled(self, now: float) -> bool:
-        """Input is then dropped, so that replies do not pile up. To the master it is a pause."""
+        """While stalled, input is dropped so that replies do not pile up. `Master` sees a pause."""
         return bool(self._held) and now - self._held[0][1] > _STALLED_SECONDS
 
     def _shows_successor(self, beat: Heartbeat, now: float) -> bool:
@@ -146,7 +146,7 @@ class Leader:
 
     def _end_turn(self, now: float) -> None:
         if self._replies:
-            # With no lease, only the standbys can show that an answer is not out of date.
+            # With no etcd lease, log a no-op: the standbys' reports prove that this still leads.
             if not self.has_lease(now):
                 self._journal.record(_NOTHING)
             self._held.append((self._root.index, now, self._replies))
@@ -156,7 +156,7 @@ class Leader:
         self._release(now)
 
     def _awaited(self, now: float) -> set[MasterInstance]:
-        """Whoever etcd might list, and whoever is about to be proposed."""
+        """The standbys to wait for: those that etcd might list, or that are about to be listed."""
         followers = self._shipping.followers
         keeping_up = (
             instance for instance, follower in followers.items() if follower.keeps_up(now)
@@ -200,7 +200,7 @@ class Leader:
         )
 
     def _describe(self) -> tuple[list[dict[str, Any]], list[str]]:
-        # A restarted standby has had several seats, of which the last counts.
+        # A restarted standby has had several instances at one address, of which the last counts.
         standbys = {
             instance.address: {
                 "id": instance.id,

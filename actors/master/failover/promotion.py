@@ -1,4 +1,4 @@
-"""An operator's word that one master's directory is the one to go on from."""
+"""`blizzard promote`: an operator declares which master's directory has the state to keep."""
 
 from contextlib import closing
 from pathlib import Path
@@ -40,7 +40,7 @@ def list_alone(registry: Registry, identity: Identity, epoch: int) -> None:
     if old is not None and old.cluster != identity.cluster:
         raise CannotStart("that group belongs to another cluster; choose another --group")
     epoch, serial = (epoch, 0) if old is None else (max(epoch, old.epoch), old.serial)
-    # No run has boot 0, so it will still check itself against what the nodes have seen.
+    # No instance has boot 0, so the master will still check itself against what nodes have seen.
     in_sync = (MasterInstance(identity.id, 0, ""),)
     new = GroupRecord(
         GROUP_RECORD_VERSION, identity.cluster, epoch + 1, serial + 1, None, "", in_sync

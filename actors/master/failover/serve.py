@@ -24,7 +24,7 @@ def serve_in_group(
 ) -> None:
     """Run until SIGTERM or SIGINT, or until deposed."""
     registry, random = Etcd(etcd), SystemRandom()
-    # The lease goes first, so that a standby takes over while this process is still closing.
+    # The etcd lease is given up first, so that a standby takes over while this process closes.
     with actor_process(directory, "master") as (shell, volume), closing(registry):
         contact = Contact(*endpoints.open(shell.network, publisher=True, probing=True))
         make_master = partial(Master, address=contact.address, dead_after=dead_after, random=random)

@@ -1,4 +1,4 @@
-"""The leader's side of the log's way to the standbys, and how far each has come."""
+"""Sending the leader's log to the standbys, and tracking how far each has synced."""
 
 from collections import deque
 from dataclasses import dataclass, field
@@ -29,9 +29,9 @@ logger = structlog.get_logger()
 class Follower:
     heard: float
     level_at: float
-    """It has everything that the leader had at this time."""
+    """The standby has everything that the leader had at this time."""
     goal: tuple[int, float]
-    """An index, and when the leader was there."""
+    """A log index and when the leader reached it. Syncing that far moves `level_at` on."""
     synced: int = 0
     """0 until its log is known to be a part of the leader's."""
     in_flight: deque[int] = field(default_factory=deque)
@@ -98,7 +98,7 @@ class Shipping:
             if now - follower.heard > _FORGET_SECONDS and instance not in awaited:
                 del self.followers[instance]
             elif follower.in_flight and now - follower.moved > _QUIET_SECONDS:
-                # PUB/SUB loses messages. One that is silent, though, would only pile them up.
+                # PUB/SUB loses messages, so resend, unless the standby is silent: they'd pile up.
                 if follower.heard > follower.moved:
                     follower.in_flight.clear()
             elif now - follower.sent >= _QUIET_SECONDS and now - follower.heard < LAG_SECONDS_MAX:
@@ -114,7 +114,7 @@ class Shipping:
             follower.level_at += pause
 
     def _is_ours(self, follow: Follow) -> bool:
-        # What a `recover` left behind counts as history for a node, but no standby can build on it.
+        # `has_history` accepts stamps from before a `recover`, but no standby can build on those.
         return (
             follow.position is not None
             and follow.position.index >= self._state.root.first_index

@@ -1,4 +1,4 @@
-"""The leader's whole state, for a standby that its tail cannot bring up to date."""
+"""The leader's whole state, for a standby that is too far behind to be sent the log's tail."""
 
 import msgspec
 

@@ -40,7 +40,7 @@ class Standby:
 
     @property
     def journal(self) -> Journal:
-        """With all that it has been shipped applied."""
+        """The journal, after applying everything that has been shipped."""
         self._journal.catch_up()
         return self._journal
 
@@ -48,7 +48,7 @@ class Standby:
         self._journal.sync()
 
     def live_leader(self, now: float) -> str:
-        """Its address, or nothing if it has gone quiet."""
+        """The leader's address, or "" if it has gone quiet."""
         return self._leader if now - self._heard < _SILENT_SECONDS else ""
 
     def follow(self, group_record: GroupRecord, now: float) -> None:
@@ -72,7 +72,7 @@ class Standby:
     def on_shipment(self, shipment: Shipment, payload: bytes, now: float) -> None:
         # The leader ships records only once it has seen that this log is a part of its own.
         if shipment.epoch == self._epoch:
-            # A shipment may have been long on its way, so the promptest gives the leader's time.
+            # Shipments can be delayed, so the least delayed one gives the leader's time.
             offset = shipment.time_ms / 1000 - now
             if offset > self.clock_offset or self._clock_epoch != self._epoch:
                 self.clock_offset, self._clock_epoch = offset, self._epoch
@@ -122,7 +122,7 @@ class Standby:
             )
 
     def _hear(self, now: float) -> None:
-        # It would pass for a later run of the leader, and could take over while that still leads.
+        # A copy would pass for the leader restarted, and could take over while that still leads.
         if self._leader_id == self._instance.id:
             raise CannotStart(
                 f"{self._volume.where} is a copy of the directory of the leader at {self._leader}; "

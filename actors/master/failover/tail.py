@@ -12,7 +12,7 @@ _OVERHEAD_BYTES = 200
 class Tail:
     def __init__(self) -> None:
         self._groups: dict[int, tuple[bytes, int]] = {}
-        """By the index before each group: its content, and its last index."""
+        """By the index before each `Decisions`: its encoded content, and its last index."""
         self._order: deque[int] = deque()
         self._size = 0
         self.end = 0
@@ -33,7 +33,7 @@ class Tail:
         return index == self.end or index in self._groups
 
     def read(self, after: int, size_max: int) -> tuple[list[bytes], int]:
-        """The groups that follow an index, and the last index in them."""
+        """The encoded `Decisions` that follow an index, and the last index in them."""
         contents = []
         while size_max > 0 and after in self._groups:
             content, after = self._groups[after]

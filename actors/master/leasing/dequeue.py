@@ -1,4 +1,4 @@
-"""Leasing: requests park, and at the end of each turn those that can be are served."""
+"""Lease requests wait in line, and at the end of each turn those that can be are served."""
 
 from blizzard.actors.master.leasing.grants import Grants
 from blizzard.actors.master.leasing.picker import Budget, Picker
@@ -25,7 +25,7 @@ class Dequeue:
         self._to_serve: dict[int, None] = {}
         self._overdue: dict[Waiter, None] = {}
         self._just_granted: dict[int, int] = {}
-        """Leases that were announced only once, and a moment ago, with the time of that."""
+        """For each lease whose grant was sent just now, and only once: when it was sent."""
 
     @property
     def busy(self) -> bool:
@@ -59,11 +59,11 @@ class Dequeue:
             self._journal.record(LeaseEnded(lease, Cause.UNSEEN))
 
     def note_seen(self, lease: int) -> None:
-        """The lease is being announced again, so one lost announcement proves nothing."""
+        """The grant is being sent again, so a bounce no longer proves that nobody saw it."""
         self._just_granted.pop(lease, None)
 
     def on_undeliverable(self, grant: Granted) -> None:
-        """A worker that died while it waited never saw this, so it must not count as an attempt."""
+        """A worker that died while it waited never saw the grant, so it costs no attempt."""
         if grant.lease in self._just_granted and self._state.leases.get(grant.lease):
             self._journal.record(LeaseEnded(grant.lease, Cause.UNSEEN))
 

@@ -12,7 +12,7 @@ class KeyLines:
     def __init__(self, queue: Backlog) -> None:
         self._runs = queue.runs
         self._first: dict[str, tuple[int, int]] = {}
-        # Apart, since most keys have nobody waiting and a deque is large.
+        # Kept apart from `_first`, since most keys have nothing waiting and a deque is large.
         self._later: dict[str, deque[tuple[int, int]]] = {}
 
     def join(self, key: str, start: int, end: int) -> bool:

@@ -1,4 +1,4 @@
-"""Finding a queue's oldest deliverable messages. It is soft state, rebuilt as the scan goes."""
+"""Finding a queue's oldest deliverable messages. Kept only in memory, and rebuilt by scanning."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -129,7 +129,7 @@ class Picker:
         return self.lines.front(run.key) == position and not self._has_held_successor(run)
 
     def _has_held_successor(self, run: Run) -> bool:
-        """Whether it came back while later messages of its key stayed with the holder."""
+        """Whether the run was handed back while its holder kept later messages of the same key."""
         lease_row = self._leases.get(run.last_lease) if run.last_lease else None
         if lease_row is None or not lease_row.key_runs:
             return False

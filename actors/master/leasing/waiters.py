@@ -1,4 +1,4 @@
-"""Lease requests that are not yet answered, in order of arrival. All of it is soft state."""
+"""Lease requests that are not yet answered, in order of arrival. Kept only in memory."""
 
 from dataclasses import dataclass
 

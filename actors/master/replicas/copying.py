@@ -1,4 +1,4 @@
-"""Orders to copy and to delete. A copy goes only once its replacement is durable and logged."""
+"""Orders to copy and to delete. A copy is deleted only after its replacement is logged."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -53,7 +53,7 @@ class Copying:
         self._unsent.clear()
 
     def delete_soon(self, deletes: list[tuple[int, tuple[str, ...]]]) -> None:
-        """Each is a batch, and the nodes that are to drop it at the next tick."""
+        """Each item is a batch and the nodes that are to drop it at the next tick."""
         for batch, nodes in deletes:
             for node in nodes:
                 self._unwanted.setdefault(node, []).append(batch)
@@ -67,7 +67,7 @@ class Copying:
         self._unwanted.clear()
 
     def is_wanted(self, batch: int, node: str) -> bool:
-        """Asked as the order leaves, since the node may have been given a new copy meanwhile."""
+        """Checked as a delete is sent, since the node may have been given a new copy meanwhile."""
         batch_row = self._catalog.batches.get(batch)
         if batch_row is None:
             return False
@@ -130,7 +130,7 @@ class Copying:
             ):
                 self._end(batch)
         if len(self.transfers) < began:
-            # The copy may exist all the same, and only a delete from a later index can remove it.
+            # Advance the log: the copy may yet be made, and only a later index can delete it.
             self._journal.record(Placed((), ()))
 
     def _end(self, batch: int) -> None:

@@ -140,7 +140,7 @@ class Inventory:
         return False
 
     def _judge_orphans(self, node: str, batches: list[int], now: float) -> int:
-        """Delete those that the log shows to be acknowledged or void. Count the unknown."""
+        """Delete the batches that the log shows as finished or void. Count those it never knew."""
         if not batches:
             return 0
         root = self._state.root

@@ -1,4 +1,4 @@
-"""Which nodes are alive. This is soft state: after a restart or a pause all get a new term."""
+"""Which nodes are alive. Kept only in memory: after a restart or a pause, timeouts start afresh."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -53,11 +53,11 @@ class Membership:
         return Health.DEAD if states is None else states.health
 
     def is_staying(self, node: str) -> bool:
-        """Whether its copies still count towards a queue's tolerance."""
+        """Whether the node's copies still count towards a queue's tolerance."""
         return self.health(node) is not Health.DEAD and not self._nodes[node].retiring
 
     def is_steady(self, node: str) -> bool:
-        """Whether it can be given a copy, or be relied on in place of another."""
+        """Whether the node can be given a copy, or be relied on in place of another."""
         return self.health(node) is Health.UP and not self._nodes[node].retiring
 
     def room(self, node: str) -> int:
@@ -68,7 +68,7 @@ class Membership:
         return self._nodes[node].zone
 
     def alive(self, nodes: tuple[str, ...]) -> tuple[str, ...]:
-        """Those that are up, or failing that the suspects: the ones worth reading from."""
+        """The nodes worth reading from: those that are up or, failing that, the suspects."""
         up = tuple(node for node in nodes if self.health(node) is Health.UP)
         return up or tuple(node for node in nodes if self.health(node) is Health.SUSPECT)
 
@@ -153,7 +153,7 @@ class Membership:
         for node, node_row in self._nodes.items():
             if node != beat.node and node_row.address == beat.contact.address:
                 self._set_health(node, Health.DEAD)
-        # Everyone hears now, so that they subscribe to the newcomer before it publishes.
+        # Tell every node now, so that they subscribe to the newcomer before it publishes.
         for states in self.states.values():
             if states.beat is not None and states.health is not Health.DEAD:
                 self._outbox.send(states.peer, self._welcome(states.beat))

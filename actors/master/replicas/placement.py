@@ -35,7 +35,7 @@ class Placer:
             chosen: list[str] = []
             for _ in range(copies):
                 chosen.append(self.choose(preferred, chosen) or self.choose(nodes, chosen) or "")
-            # The first does the most work, so that role goes round.
+            # The first node of a set does the most work, so that role goes round.
             self._random.shuffle(chosen)
             placements.append(tuple(chosen))
         return tuple(placements)

@@ -10,7 +10,7 @@ from blizzard.actors.master.state.catalog import BatchRow, PlacementGroup
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.storage.volume import Tuning
 
-# A shard's urgency is its number of living copies, or one of these; the lowest goes first.
+# A placement group's urgency is its number of living copies, or one of these. Lowest goes first.
 _DRAINING, _SURPLUS, _CROWDED, _UNEVEN = 100, 101, 102, 103
 
 _ROWS_A_STEP = 2000
@@ -70,7 +70,7 @@ class Repair:
         urgencies = map(self._urgency, self._catalog.placement_groups.values())
         self._levels = {urgency for urgency in urgencies if urgency is not None}
         if self._level is not None:
-            # Only something new interrupts a pass, so a shard that cannot be mended starves none.
+            # Only a new urgency interrupts a pass, so an unmendable batch starves no others.
             if min(self._levels - before, default=self._level) < self._level:
                 self._begin(min(self._levels))
         elif self._levels:
@@ -135,7 +135,7 @@ class Repair:
     def _mend(
         self, batch: int, batch_row: BatchRow, trimmed: dict[tuple[str, ...], list[int]], now: float
     ) -> bool:
-        """Returns whether it began a transfer."""
+        """Returns whether it ordered a copy."""
         placement_group = self._catalog.placement_groups[batch_row.placement_group]
         urgency = self._urgency(placement_group)
         if urgency is None and self._level == _UNEVEN:

@@ -51,7 +51,7 @@ class Stats:
         }
 
     def _dead(self, queue_row: QueueRow) -> int:
-        """All that its twin holds, and its own letters in a chosen dead queue."""
+        """All that `<queue>.dead` holds, plus this queue's dead letters in its `dead_queue`."""
         twin, chosen = (
             self._state.root.queue_rows[queue_row.dead],
             self._state.dead_queue_of(queue_row).row,

@@ -14,7 +14,7 @@ Queue = str | int
 """A name that the sender gave, or the id of a queue that it reached some other way."""
 
 Rule = Callable[[State, Any], Iterable[Queue]] | None
-"""Finds the queues that a client's key must have. None keeps the kind for administrators."""
+"""Finds the queues that a client's key must cover. None means administrators only."""
 
 
 def _nothing(_state: State, _request: object) -> Iterable[Queue]:
@@ -49,7 +49,7 @@ def _of_batch(state: State, locate: messages.Locate) -> Iterator[Queue]:
 
 def _of_creation(_state: State, create: commands.CreateQueue) -> Iterator[Queue]:
     yield create.queue
-    # Its dead letters would otherwise be a way to write to any queue.
+    # The key must cover `dead_queue` too, or dead letters would be a way to write to any queue.
     if isinstance(dead_queue := create.settings.get("dead_queue"), str):
         yield dead_queue
 
@@ -57,7 +57,7 @@ def _of_creation(_state: State, create: commands.CreateQueue) -> Iterator[Queue]
 RULES: dict[type, Rule] = {
     messages.Hello: _nothing,
     messages.Ping: _nothing,
-    # Its content is judged when its turn comes, so that a refusal is logged like any outcome.
+    # `check_commit` judges its content later, in sequence, so a refusal is logged like any outcome.
     messages.Commit: _nothing,
     messages.Reserve: _named,
     messages.Replay: _named,
@@ -113,5 +113,5 @@ def _require(state: State, permit: Permit, queues: Iterable[Queue]) -> None:
             if not permit.may_use(queue):
                 raise permit.refusal(f"the queue {queue!r}")
         elif (queue_row := state.root.queue_rows.get(queue)) and not permit.may_use(queue_row.name):
-            # Not by name, which the sender has no right to learn.
+            # The error leaves out the queue's name, which the sender has no right to learn.
             raise permit.refusal("that message's queue")

@@ -1,4 +1,4 @@
-"""Whose each session is, and how much of the master each client may take up.
+"""Which key owns each session, and how many sessions and lease slots each client may have.
 
 A session's id is no secret: its batches carry it. So its top bits are its key's tag, which ties it
 to that key across restarts and failovers, with nothing about keys in the log.
@@ -67,7 +67,7 @@ class Allowances:
             allowance.permit = permit
 
     def claim_slots(self, session: int, count: int) -> int:
-        """How many of its first `count` lease slots it may use. Each can park one request."""
+        """How many of its first `count` lease slots the session may use. Each holds one request."""
         allowance = self.of[session]
         if count > allowance.slots and self._slots.take(allowance.client, count - allowance.slots):
             allowance.slots = count

@@ -1,1 +1,1 @@
-"""What survives a restart: the log's records, the tables, and `apply`, which joins them."""
+"""What survives a restart: the log's records, the tables, and `apply`, which updates them."""

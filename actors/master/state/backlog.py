@@ -23,9 +23,10 @@ class Run(Value, frozen=True):
     lease: int = 0
     key: str = ""
     due_ms: int = 0
-    """When its lease ends if it has one, and otherwise its delay."""
+    """When its lease ends if it is leased, and otherwise when its delay ends. 0 means no time."""
     expires_ms: int = 0
     alone: bool = False
+    """Handed out one at a time, since a holder died or hung with these messages."""
     error: str = ""
     origin: Place | None = None
     """The id of its first message, if that was first committed somewhere else."""
@@ -68,7 +69,7 @@ class Move(Value, frozen=True):
     total: int
     end: int
     paid_until_ms: int
-    """When the messages moved so far will have been due, at its rate."""
+    """For the rate limit: the time by which `rate` allows the messages moved so far."""
     position: int = 0
     moved: int = 0
     state: Literal["running", "completed", "cancelled", "failed"] = "running"
@@ -82,7 +83,7 @@ class QueueRow(Struct):
     name: str
     settings: Settings
     dead: int = 0
-    """The id of its dead queue. A dead queue has a `source` instead."""
+    """The id of its `<queue>.dead`. That queue has this one's id as its `source` instead."""
     source: int = 0
     paused: bool = False
     deleted: bool = False
@@ -98,7 +99,7 @@ class QueueRow(Struct):
     moves: tuple[Move, ...] = ()
     """The latest first. Only that one can be running."""
     letters: dict[int, int] = field(default_factory=dict)
-    """For each queue that has given up on messages that are now here, how many."""
+    """How many dead letters are here, by the id of the queue that they came from."""
 
 
 class Backlog:
@@ -136,7 +137,7 @@ class Backlog:
         return run.origin or (self.row.id, position)
 
     def duplicate_of(self, dedup_id: str, now_ms: int) -> int | None:
-        """The position of the message that got this dedup id, if that still repels others."""
+        """The position of the message with this dedup id, if it is within the dedup window."""
         dedup_row = self.history.dedup_ids.get(dedup_id)
         if dedup_row is None or now_ms - dedup_row.time_ms >= 1000 * self.row.settings.dedup_window:
             return None

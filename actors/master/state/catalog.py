@@ -10,7 +10,7 @@ from blizzard.wire.values import Entry, Value
 
 
 class PlacementGroup(Struct):
-    """The batches of one queue that lie on one set of nodes. Health is judged a shard at a time."""
+    """The batches of one queue that lie on one set of nodes. Their health is judged together."""
 
     queue: int
     nodes: tuple[str, ...]
@@ -18,7 +18,7 @@ class PlacementGroup(Struct):
     messages: int = 0
     size: int = 0
     sharers: tuple[int, ...] = ()
-    """Other queues that some of their messages have moved to. They can outlast `queue`."""
+    """Other queues that messages of these batches have moved to. Those can outlast `queue`."""
 
     @property
     def key(self) -> tuple[int, tuple[int, ...], tuple[str, ...]]:
@@ -68,7 +68,7 @@ class Catalog:
         )
 
     def move(self, batch: int, nodes: tuple[str, ...], index: int) -> tuple[str, ...]:
-        """Returns the nodes that it has left."""
+        """Returns the nodes that the batch has left."""
         batch_row = self.batches[batch]
         old = self.placement_groups[batch_row.placement_group]
         number = self._enter(

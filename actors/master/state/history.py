@@ -25,7 +25,7 @@ class HistoryRow(Value, frozen=True):
     enqueued_ms: int
     ended_ms: int
     is_visitor: bool
-    """They were first committed elsewhere, so these positions are not their ids."""
+    """The messages came from another queue, so these positions are not their ids."""
     error: str = ""
     moved_to: Place | None = None
 

@@ -22,7 +22,7 @@ _skim = msgspec.msgpack.Decoder(tuple[int, int, int, list[msgspec.Raw]]).decode
 
 
 LogListener = Callable[[int, bytes, int], None]
-"""Gets each group of the log, between the index before it and its last index."""
+"""Gets each encoded `Decisions`, as: the log index before it, its content, its last index."""
 
 
 class Journal:
@@ -43,7 +43,7 @@ class Journal:
         self.on_consequences: Callable[[Consequences], None] = lambda _: None
         """Hears what follows from each new record."""
         self.replayed_deletes: list[tuple[int, tuple[str, ...]]] = []
-        """Those that follow from the log since its checkpoint. They may never have been sent."""
+        """Deletes that follow from the log since its checkpoint. They may never have been sent."""
         for found in self.storage.log.replay(self.storage.checkpointed):
             if isinstance(found, Damage):
                 raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
@@ -62,7 +62,7 @@ class Journal:
         self.set_time(now)
 
     def set_time(self, now: float) -> None:
-        """The records of a group share one time, so the clock moves only between groups."""
+        """Records that are written together share one time, so the clock waits for a `flush`."""
         if not self._unwritten:
             root = self.state.root
             root.time_ms = max(root.time_ms, int((now + self._clock_offset) * 1000))
@@ -88,7 +88,7 @@ class Journal:
                 storage.log.drop(segment)
 
     def flush(self) -> None:
-        """Close the group of records so far, and append it to the log."""
+        """Append the unwritten records to the log, as one `Decisions`."""
         if self._unwritten:
             root, count = self.state.root, len(self._unwritten)
             content = _encode(
@@ -100,17 +100,17 @@ class Journal:
                 self._listener(self._first_unwritten - 1, content, root.index)
 
     def follow(self, content: bytes) -> None:
-        """On a standby: append a group of the leader's log, if it is the next.
+        """On a standby: append one `Decisions` of the leader's log, if it is the next.
 
-        It is applied by `catch_up`. The leader waits only for the sync, and many groups together
-        cost far less than each by itself.
+        `catch_up` applies it later. The leader waits only for the sync, and applying many together
+        costs far less than applying each by itself.
         """
         epoch, index, _, records = _skim(content)
         if index == self.end + 1:
             self.storage.append(content, 0)
             self._unapplied.append(content)
             self._unapplied_records += len(records)
-            # A report names the incarnation, which changes with the epoch, or outside any.
+            # A standby reports the incarnation, so apply at once whatever may begin a new one.
             may_restart = not epoch or epoch != self.state.root.epoch
             if may_restart or self._unapplied_records > _UNAPPLIED_RECORDS_MAX:
                 self.catch_up()

@@ -203,7 +203,7 @@ class Lifecycle:
     def _blame(
         self, queue: Backlog, position: int, run: Run, error: str, had_company: bool
     ) -> None:
-        """It may have killed or hung its holder, so from now on it is handed out by itself."""
+        """The run may have killed or hung its holder, so its messages now go out one at a time."""
         suspect = replace(run, error=error, alone=True)
         if had_company and not run.alone:
             self._give_back(queue, position, suspect)
@@ -229,11 +229,11 @@ class Lifecycle:
         if due_ms:
             queue.row.delayed += run.count
             self._set_alarm(queue, due_ms, position, run.count)
-        # Even a delayed one is offered, as an earlier message of its key may have waited for it.
+        # Even a delayed run is offered, as an earlier message of its key may have waited for it.
         self.consequences.offers.append((queue.row.id, position, position + run.count, run.key))
 
     def _move(self, queue: Backlog, position: int, run: Run, target: Backlog) -> None:
-        """To the tail of another queue. The batch stays put, and the message keeps its id."""
+        """Move a run to another queue's tail. The batch stays put, and messages keep their ids."""
         size = self.state.catalog.batches[run.batch].share(run.offset, run.count)
         self._remove(queue, position, run, size)
         moved_to = target.row.id, target.row.next_position
@@ -274,7 +274,7 @@ class Lifecycle:
 
     def _remove(self, queue: Backlog, position: int, run: Run, size: int) -> None:
         queue.remove(position, size)
-        # Whatever waited behind it, for its key or for the window, may now go.
+        # Whatever waited behind the run, for its key or for the window, may now go.
         self.consequences.offers.append((queue.row.id, 0, 0, run.key))
 
     def _finish_in_batch(self, batch: int, offset: int, count: int) -> int:

@@ -28,7 +28,7 @@ class NodeSeen(_Record, frozen=True, tag="NodeSeen"):
 
 
 class NodeForgotten(_Record, frozen=True, tag="NodeForgotten"):
-    """It holds nothing. If it was retiring, it may never join again."""
+    """The node holds nothing and is no longer listed. If it was retiring, it may never rejoin."""
 
     node: str
 
@@ -92,7 +92,7 @@ class Revoked(_Record, frozen=True, tag="Revoked"):
 
 
 class Redriven(_Record, frozen=True, tag="Redriven"):
-    """`queue` is the dead queue. With no `target`, they go to the queue that it is the twin of."""
+    """`queue` is the dead queue. With no `target`, the messages go to its `source`."""
 
     queue: int
     ranges: Ranges
@@ -100,7 +100,7 @@ class Redriven(_Record, frozen=True, tag="Redriven"):
 
 
 class Settled(_Record, frozen=True, tag="Settled"):
-    """`late` are messages that were acknowledged after they had come back."""
+    """`late` are messages that were acknowledged after their lease had ended."""
 
     queue: int
     settlements: tuple[Settlement, ...]
@@ -132,7 +132,7 @@ class Dropped(_Record, frozen=True, tag="Dropped"):
 
 
 class Elapsed(_Record, frozen=True, tag="Elapsed"):
-    """The delay, lease or lifetime of these messages has run out, by the group's time."""
+    """The delay, lease or ttl of these messages has run out, as of `Decisions.time_ms`."""
 
     queue: int
     ranges: Ranges

@@ -96,7 +96,7 @@ class State:
 
     @property
     def is_empty(self) -> bool:
-        """What `recover` has built is not, though no master has run on it yet."""
+        """State that `recover` has built is not empty, though no master has run on it yet."""
         return not self.root.index
 
     @property
@@ -121,12 +121,12 @@ class State:
         return self.forwarding.get(number) if queue is None else queue.history
 
     def dead_queue_of(self, queue_row: QueueRow) -> Backlog:
-        """Its own twin stands in for a chosen dead queue that has been deleted."""
+        """The queue that its `dead_queue` setting names or, failing that, its `<queue>.dead`."""
         chosen = None if queue_row.deleted else self.named.get(queue_row.settings.dead_queue or "")
         return chosen or self.queues[queue_row.dead]
 
     def owners(self, placement_group: PlacementGroup) -> list[QueueRow]:
-        """The queues that may have messages in the shard's batches."""
+        """The queues that may have messages in the placement group's batches."""
         queue_rows = self.root.queue_rows
         return [
             queue_rows[queue]

@@ -21,7 +21,7 @@ _COUNT_BITS, _POSITION_BITS = 12, 64
 class _Schedule:
     alarms: list[int] = field(default_factory=list)
     unread_from: int | None = None
-    """Where the backlog is being read for the alarms that it implies."""
+    """While the heap is being rebuilt from the backlog: the next position to read."""
 
     def add(self, time_ms: int, position: int, count: int) -> None:
         if time_ms:
@@ -64,7 +64,7 @@ class Alarms:
                 continue
             budget -= self._ring(queue, schedule, budget)
             if len(schedule.alarms) > 3 * queue.row.unfinished + _STALE_ALARMS_MAX:
-                # Most belong to messages that were finished long before their time.
+                # Most alarms are for messages that have finished, so rebuild the heap.
                 schedule.alarms, schedule.unread_from = [], 0
             budget -= self._read(queue, schedule, budget)
             if budget <= 0:

@@ -94,7 +94,7 @@ class Janitor:
             return False
         if history_row.moved_to is None:
             return True
-        # It points the way to messages that may still be tracked.
+        # The row is kept while it points to moved messages that may still be tracked.
         target, position = history_row.moved_to
         queue, history = state.queues.get(target), state.history_of(target)
         is_live = queue is not None and any(

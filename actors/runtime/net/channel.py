@@ -56,7 +56,7 @@ class Channel:
         return Received(self.address or prefix, decode_message(parts[0]), payload)
 
     def disown(self) -> None:
-        """In a forked child: its copy of the connection would make a dead parent look alive."""
+        """Drop a forked child's copy of the connection, which makes a dead parent look alive."""
         if self.last_frame is not None and self.address is not None:
             with suppress(OSError, zmq.ZMQError):
                 _disown(int(self.last_frame.get(_SRCFD)), split_address(self.address)[1])

@@ -67,7 +67,7 @@ class SocketFactory:
             socket.set(zmq.CURVE_SERVER, 1)
             socket.set(zmq.CURVE_SECRETKEY, self.key.cluster_secret)
             socket.set(zmq.ZAP_DOMAIN, domain)
-            # Not every libzmq has it. It is a second lock: the handler outlives the listeners.
+            # Not every libzmq has this option. It is a backstop: the ZAP handler is closed last.
             with suppress(zmq.ZMQError):
                 socket.set(zmq.ZAP_ENFORCE_DOMAIN, 1)
         return _bind(socket, address, flag)

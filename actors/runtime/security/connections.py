@@ -27,7 +27,7 @@ class Connections:
         self._quota = Quota(CLIENT_CONNECTIONS_MAX)
 
     def add(self, user: str, connection: Connection) -> bool:
-        """Returns False if its key has too many."""
+        """Returns False if the connection's key already has too many connections."""
         self.sweep(2 if self._quota.has_room(connection.permit.tag) else _CHECKS_WHEN_FULL)
         if not self._quota.take(connection.permit.tag):
             return False
@@ -41,7 +41,7 @@ class Connections:
             del self.by_peer[connection.peer]
 
     def sweep(self, count: int = _CHECKS_A_SWEEP) -> None:
-        """Forget those that have closed, among the `count` that were checked longest ago."""
+        """Forget closed connections, among the `count` that were checked longest ago."""
         for _ in range(min(count, len(self.by_user))):
             user, connection = next(iter(self.by_user.items()))
             if far_end(connection.descriptor) == connection.far_end:

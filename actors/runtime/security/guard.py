@@ -1,4 +1,4 @@
-"""A server's door: admits listed keys, says whose each message is, and cuts off revoked keys."""
+"""Admits listed keys to a server, says which key sent each message, and cuts off revoked keys."""
 
 import itertools
 from pathlib import Path
@@ -72,7 +72,7 @@ class Guard:
         return None if connection is None else connection.permit.tag
 
     def review(self) -> None:
-        """Follow the list, if it has changed."""
+        """Reload the list of allowed keys, if its file has changed."""
         self._refusal_logged = False
         self._connections.sweep()
         version = self._file_version()
@@ -82,7 +82,7 @@ class Guard:
         try:
             self._permits = self._read()
         except InvalidArgument as error:
-            # It may be half copied, and that should neither admit anyone nor stop the cluster.
+            # The file may be half copied, which should neither admit anyone nor stop the cluster.
             logger.error("the last good list of keys stays in force", reason=str(error))
             return
         self._cut_off([old for public, old in before.items() if self._permits.get(public) != old])

@@ -17,7 +17,7 @@ def far_end(descriptor: int) -> FarEnd | None:
 
 
 def cut_connections(port: int, spared: Container[FarEnd] = ()) -> None:
-    """End those that this process accepted on `port`. An honest peer dials again by itself."""
+    """End the connections that were accepted on `port`. An honest peer dials again by itself."""
     for name in os.listdir("/dev/fd"):
         with suppress(OSError), _borrowed(int(name)) as connection:
             if connection.getsockname()[1] == port and connection.getpeername()[:2] not in spared:
@@ -26,7 +26,7 @@ def cut_connections(port: int, spared: Container[FarEnd] = ()) -> None:
 
 @contextmanager
 def _borrowed(descriptor: int) -> Iterator[socket.socket]:
-    # Not a duplicate: closing one of a database's would drop the process's locks on that file.
+    # No `dup`: the descriptor may be SQLite's, and closing a duplicate would drop its file locks.
     connection = socket.socket(fileno=descriptor)
     try:
         if connection.family not in (socket.AF_INET, socket.AF_INET6):

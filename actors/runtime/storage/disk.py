@@ -67,7 +67,7 @@ class FileDisk:
 
     def truncate(self, name: str, size: int) -> None:
         os.ftruncate(self._open(name), size)
-        # Nothing follows a cut but its sync, which can then close the file.
+        # Only a sync follows a truncation, and that sync can then close the file.
         self._last_synced = ""
 
     def allocate(self, name: str, size: int) -> None:

@@ -100,7 +100,7 @@ class Log:
             self._synced = self._offset
 
     def witness(self) -> None:
-        """Record that the last group was synced, so damage to it cannot pass as a torn tail."""
+        """Log that the last records were synced, so damage to them cannot pass as a torn tail."""
         if self._unwitnessed and self._synced == self._offset:
             self.append(b"")
             self._unwitnessed = False
@@ -116,7 +116,7 @@ class Log:
         self.spares.recycle(segment_name(number), self.sizes.pop(number))
 
     def _preallocate(self) -> None:
-        """A sync that grows a file must also commit its size, so one pays for the next hundreds.
+        """Write zeros ahead, since a sync that grows a file must also commit its new size.
 
         Zeros cost as much to write as data, which is worth it only ahead of small syncs.
         """
@@ -143,7 +143,7 @@ class Log:
         size = self.sizes[number]
         sealed = bool(records) and records[-1].synced == SEAL
         if sealed and is_last:
-            # The roll was cut short, perhaps before its sync, so this seal vouches for nothing.
+            # `roll` was cut short, perhaps before its sync, so this seal vouches for nothing.
             records.pop()
         # Unsynced pages reach the disk in any order, so a hole alone proves nothing.
         synced = max([start, *(record.synced for record in records)]) if is_last else size
@@ -166,7 +166,7 @@ class Log:
 
     def _resume(self, number: int, synced: int, end: int) -> None:
         self._select(number, end)
-        # After a kill or a failed sync, the last group can be readable and yet not on the disk.
+        # After a kill or a failed sync, the last records can be readable and yet not on the disk.
         self._disk.write(self._name, synced, [self._disk.read(self._name, synced, end - synced)])
         self._cut_at(end)
         self._disk.sync_names()

@@ -9,7 +9,7 @@ import xxhash
 # A mark, the content's length, how much of the file was synced when this was written, a checksum.
 _HEADER = struct.Struct("<4sIIQ")
 HEADER_BYTES = _HEADER.size
-# As `synced`, it marks the empty record that ends a file: one cut between records lacks it.
+# The `synced` of the empty record that ends a file. A file cut between two records lacks it.
 SEAL = 2**32 - 1
 
 

@@ -130,7 +130,7 @@ class Storage:
         return self._saving is not None
 
     def replace(self, pages: dict[str, bytes], summary: bytes) -> None:
-        """Swap everything for another's checkpoint, all at once. Open the volume again after it."""
+        """Atomically replace all state with a leader's snapshot. Then open the volume again."""
         assert not self.is_saving
         self.log.roll()
         root = msgspec.msgpack.encode(_Root(self.log.end, len(pages), summary))
