@@ -1,5 +1,6 @@
 """Races between stores, commits, reports and deletes, each played on purpose."""
 
+from itertools import permutations
 from unittest.mock import patch
 
 import pytest
@@ -8,7 +9,8 @@ from blizzard.actors.client.core.calls import Write
 from blizzard.actors.master.commits.decider import Commits
 from blizzard.actors.master.leasing.dequeue import Dequeue
 from blizzard.actors.master.replicas.inventory import Inventory
-from blizzard.actors.master.state.tables import State
+from blizzard.actors.master.replicas.membership import Membership
+from blizzard.actors.master.state.tables import Session, State
 from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.runtime.storage.log import Log
 from blizzard.actors.runtime.storage.space import Space
@@ -254,6 +256,17 @@ def with_argument(method, position, value):
     return lambda *given: method(*given[:position], value, *given[position + 1 :])
 
 
+def well_kept_without(owner, check):
+    """`Commits._is_well_kept` less one of its checks, which its other users still get."""
+    real = Commits._is_well_kept
+
+    def is_well_kept(*arguments):
+        with patch.object(owner, check, lambda *_: True):
+            return real(*arguments)
+
+    return is_well_kept
+
+
 def collect_every_unlisted(inventory, node, batches, _now):
     inventory._copying.delete_soon([(batch, (node,)) for batch in batches])
     return 0
@@ -273,7 +286,7 @@ RULES = {
         on_stage(test_batch_reported_before_its_commit_is_kept),
     ),
     "void ids cannot be committed": (
-        (Commits, "_is_well_kept", lambda *_: True),
+        (Commits, "_is_well_kept", well_kept_without(Session, "may_commit")),
         on_stage(test_void_batch_is_collected_and_its_late_commit_refused),
     ),
     "a master must hold what nodes saw": (
@@ -305,7 +318,7 @@ RULES = {
         test_node_restored_before_it_is_missed_gets_its_copies_again,
     ),
     "commits name only staying nodes": (
-        (Commits, "_is_well_kept", lambda *_: True),
+        (Commits, "_is_well_kept", well_kept_without(Membership, "is_staying")),
         on_stage(test_commit_that_names_a_node_that_left_is_stored_again, False),
     ),
     "orphans are collected": (
@@ -325,3 +338,13 @@ def test_race_is_lost_without_its_rule(rule, monkeypatch):
     monkeypatch.setattr(*removal)
     with pytest.raises((AssertionError, BlizzardError, Stuck)):
         play()
+
+
+@pytest.mark.parametrize(
+    ("removed", "kept"),
+    list(permutations(["void ids cannot be committed", "commits name only staying nodes"])),
+)
+def test_rules_for_a_commit_are_taken_out_one_at_a_time(removed, kept, monkeypatch):
+    (removal, _), (_, play) = RULES[removed], RULES[kept]
+    monkeypatch.setattr(*removal)
+    play()

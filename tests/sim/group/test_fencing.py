@@ -151,7 +151,7 @@ def test_standby_that_is_behind_never_leads():
         stage.fill(3)
         leader.kill()
         stage.network.mend()
-        # The roll alone must stop it, with no word from the nodes.
+        # The group record alone must stop it, with no word from the nodes.
         stage.separate(standby.name, [node.name for node in stage.cluster.nodes])
         assert stage.stays_leaderless(35)
         stage.require_nothing_lost()
@@ -219,6 +219,9 @@ SCENARIOS = {
     "wait before listing": test_leader_waits_for_a_standby_before_etcd_lists_it,
     "wait out a failed swap": test_leader_waits_for_a_standby_that_a_failed_swap_may_yet_list,
     "only the listed lead": test_standby_that_is_behind_never_leads,
+    "trust no restored master": (
+        test_restored_master_that_hears_nobody_waits_and_overwrites_no_standby
+    ),
     "hear the nodes": partial(test_restored_master_does_not_lead_once_warned, "nodes"),
     "hear the other masters": partial(test_restored_master_does_not_lead_once_warned, "standby"),
     "nodes follow one history": test_nodes_reject_the_older_master,
@@ -230,3 +233,19 @@ def test_failover_race_is_lost_without_its_rule(rule, monkeypatch):
     monkeypatch.setattr(*sabotage.RULES[rule])
     with pytest.raises((AssertionError, BlizzardError, Stuck)):
         SCENARIOS[rule]()
+
+
+# One pair is absent: the master that hears nobody must in the end hear the standby that returns.
+@pytest.mark.parametrize(
+    ("removed", "kept"),
+    [
+        ("trust no restored master", "hear the nodes"),
+        ("trust no restored master", "hear the other masters"),
+        ("hear the nodes", "trust no restored master"),
+        ("hear the nodes", "hear the other masters"),
+        ("hear the other masters", "hear the nodes"),
+    ],
+)
+def test_rules_for_a_restored_master_are_taken_out_one_at_a_time(removed, kept, monkeypatch):
+    monkeypatch.setattr(*sabotage.RULES[removed])
+    SCENARIOS[kept]()

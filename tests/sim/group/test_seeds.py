@@ -29,7 +29,7 @@ def test_a_failover_seed_replays_exactly():
     simulate(1, first.append, failover=True)
     simulate(1, second.append, failover=True)
     assert first == second
-    assert any("HOLDS Roll" in line for line in first)
+    assert any("HOLDS GroupRecord" in line for line in first)
 
 
 # The search spends its time only on the faults that can show that the rule is missing.
@@ -38,7 +38,7 @@ FAULTS = {
     "wait until etcd has dropped": lambda faults: [faults.unseat_leader],
     "wait before listing": lambda faults: [faults.stop_master],
     "only the listed lead": lambda faults: [faults.cut_off_master, faults.crash_master],
-    "trust no restored master": lambda faults: [faults._group_harm.restore_member],
+    "hear the nodes": lambda faults: [faults._group_harm.restore_member],
 }
 
 

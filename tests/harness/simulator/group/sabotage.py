@@ -8,9 +8,12 @@ from blizzard.actors.master.failover.election import Election
 from blizzard.actors.master.failover.group_record import GroupRecord
 from blizzard.actors.master.failover.leader import Leader
 from blizzard.actors.node.cluster_link import ClusterLink
-from blizzard.wire.group import MasterInstance
+from blizzard.wire.group import Canvass, MasterInstance
+from blizzard.wire.messages import Heartbeat
 
 _bid = Election.bid
+_on_heartbeat = Election.on_heartbeat
+_rivals_among = Election._rivals_among
 
 
 def _keeping_up(leader: Leader, now: float) -> set[MasterInstance]:
@@ -35,13 +38,12 @@ def _bid_as_if_listed(
     return _bid(election, group_record, *rest)
 
 
-def _bid_unwarned(election: Election, *arguments: Any) -> GroupRecord | None:
-    election._beats = {node: replace(beat, seen=None) for node, beat in election._beats.items()}
-    election._rivals = {
-        instance: (replace(canvass, epoch=0), heard)
-        for instance, (canvass, heard) in election._rivals.items()
-    }
-    return _bid(election, *arguments)
+def _hear_node_but_not_its_stamp(election: Election, beat: Heartbeat) -> None:
+    _on_heartbeat(election, replace(beat, seen=None))
+
+
+def _rivals_without_positions(election: Election, *arguments: Any) -> list[Canvass]:
+    return [replace(each, epoch=0, index=0) for each in _rivals_among(election, *arguments)]
 
 
 RULES: dict[str, tuple[type, str, object]] = {
@@ -50,8 +52,9 @@ RULES: dict[str, tuple[type, str, object]] = {
     "wait before listing": (Leader, "_awaited", _listed),
     "wait out a failed swap": (Leader, "_awaited", _listed_or_keeping_up),
     "only the listed lead": (Election, "bid", _bid_as_if_listed),
-    "trust no restored master": (Election, "bid", _bid_unwarned),
-    "hear the nodes": (Election, "bid", _bid_unwarned),
-    "hear the other masters": (Election, "bid", _bid_unwarned),
+    # It then leads on its own word when nobody speaks, but still heeds a warning.
+    "trust no restored master": (Election, "_hears_no_node", lambda *_: False),
+    "hear the nodes": (Election, "on_heartbeat", _hear_node_but_not_its_stamp),
+    "hear the other masters": (Election, "_rivals_among", _rivals_without_positions),
     "nodes follow one history": (ClusterLink, "_follows", lambda *_: True),
 }
