@@ -28,7 +28,9 @@ class Administrator:
         self._world = workload.cluster.world
         self._random = workload.cluster.world.random
         self._plan = workload.cluster.plan
-        self._client = SimClient(workload.cluster, workload.history, "steward", PATIENT_SECONDS)
+        self._client = SimClient(
+            workload.cluster, workload.history, "administrator", PATIENT_SECONDS
+        )
 
     def start(self) -> None:
         plan = self._plan

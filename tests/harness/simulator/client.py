@@ -25,7 +25,7 @@ from tests.harness.history.calls import (
 from tests.harness.simulator.cluster import WALL_AT_START, Cluster
 from tests.harness.simulator.process import End, Process
 
-# A call's deadline is noticed at a tick, and a bundle's calls share the deadline of its last.
+# A call's deadline is noticed at a tick, and a commit's calls share the deadline of its last.
 _DEADLINE_SLACK_SECONDS = 1.0
 # Closing waits out the writes under way, and only then for the master's last answer.
 _GOODBYE_SECONDS = 1.0

@@ -62,9 +62,9 @@ class Plan:
     limits: dict[str, float] = field(default_factory=dict)
     """Settings that every queue has besides."""
     chores: int = 0
-    """How many pauses, purges and moves the steward orders."""
+    """How many pauses, purges and moves the administrator orders."""
     doomed: str = ""
-    """The queue that the steward deletes."""
+    """The queue that the administrator deletes."""
     group: GroupPlan | None = None
 
     def settings_of(self, queue: str) -> dict[str, Any]:

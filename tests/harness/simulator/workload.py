@@ -37,7 +37,7 @@ class Workload:
         settings = {name: Settings().changed(plan.settings_of(name)) for name in plan.rich_settings}
         self.history = History(settings=settings)
         self.queues = [name for name in plan.tolerances if name != plan.doomed]
-        """Those that programs use. The steward adds the doomed one for as long as it exists."""
+        """Those that programs use. The administrator adds the doomed one while it exists."""
         self.known: list[tuple[Sent, str]] = []
         """Messages with their ids, as programs have learnt them."""
         self.loose_receipts: list[Held] = []

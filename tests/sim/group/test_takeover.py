@@ -142,7 +142,7 @@ def test_leader_serves_while_etcd_is_down_and_its_standby_answers():
 
 
 @pytest.mark.parametrize("has_backup", [False, True])
-def test_leader_writes_the_roll_again_when_etcd_loses_its_data(has_backup):
+def test_leader_writes_the_record_again_when_etcd_loses_its_data(has_backup):
     with staged_group(3) as stage:
         first, backup = stage.cluster.leader, stage.etcd.text
         first.stop()
@@ -161,7 +161,7 @@ def test_leader_writes_the_roll_again_when_etcd_loses_its_data(has_backup):
         stage.require_nothing_lost()
 
 
-def test_it_takes_a_promotion_when_the_roll_is_lost_together_with_the_leader():
+def test_it_takes_a_promotion_when_the_record_is_lost_together_with_the_leader():
     with staged_group() as stage:
         leader, standby = stage.roles()
         stage.separate(standby.name, [leader.name, ETCD])

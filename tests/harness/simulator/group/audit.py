@@ -105,7 +105,7 @@ def _require_same(leader: "MemberMachine", standby: "MemberMachine") -> None:
 
 
 def _contents(state: State) -> dict[str, Any]:
-    """Without the clock, which runs on in a leader, or the numbers of pages and shards.
+    """Without the clock, which runs on in a leader, or the numbers of pages and placement groups.
 
     Those depend on when a master last started, and no record names them.
     """

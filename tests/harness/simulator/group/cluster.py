@@ -173,7 +173,7 @@ class GroupCluster(Cluster):
             watcher(member, events)
 
     def form_group(self) -> None:
-        """Restart the single master with etcd, and add the others once it is on the roll."""
+        """Restart the single master with etcd, and add the others once the record lists it."""
         first = self.members[0]
         if first.is_single:
             self.world.counts["groups formed from a single master"] += 1

@@ -68,7 +68,7 @@ class GroupHarm:
             self._world.after(_RETRY_SECONDS, self._attempt, fault)
 
     def _replace(self, name: str, member: MemberMachine | None, backup: Directory | None) -> bool:
-        # A late swap could yet leave this master alone on the roll.
+        # A late swap could yet leave this master alone in the group record.
         if member is None or self._etcd.late_writes or not self._can_spare(member):
             return False
         self._world.counts[name] += 1
@@ -143,7 +143,7 @@ class GroupHarm:
         return (has_forgotten and is_counted_on) or not self._cluster.audit.holds_all(member)
 
     def _lose_group_record(self) -> bool:
-        # With no roll, a master that has never seen one would found a group of its own.
+        # With no group record, a master that has never seen one would found a group of its own.
         has_joined = all(map(_is_in_group, self._cluster.members))
         if self._cluster.leader is None or self._restored or not has_joined:
             return False
@@ -153,7 +153,7 @@ class GroupHarm:
         return True
 
     def _promote_if_stranded(self) -> None:
-        """The operator's part, if the leader or a listed standby died before the roll was back."""
+        """The operator's part, if the leader or a listed standby died with the record lost."""
         if self._etcd.group_record is None and self._led_last is not None:
             self._world.counts["promotions"] += 1
             self._led_last.promote()
