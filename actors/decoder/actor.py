@@ -10,9 +10,9 @@ import structlog
 
 from blizzard.actors.decoder.config.loading import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig
-from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped
+from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped
 from blizzard.actors.decoder.sinks.sink import Sink
-from blizzard.actors.decoder.sources.source import D, Reject, Source
+from blizzard.actors.decoder.sources.source import M, Reject, Source
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord, WrongKey
 from blizzard.wire.dynamodb.records import split_records
@@ -27,11 +27,11 @@ _REJECTS_LOGGED_PER_REPORT = 10
 log = structlog.get_logger()
 
 
-class Decoder(Generic[D]):
+class Decoder(Generic[M]):
     """Moves changes from a source to a sink. A crash at any point repeats work and loses none."""
 
     def __init__(
-        self, config: StreamConfig, source: Source[D], sink: Sink, *, is_key_known: bool = False
+        self, config: StreamConfig, source: Source[M], sink: Sink, *, is_key_known: bool = False
     ) -> None:
         """`is_key_known` says that records have fitted the config's key in an earlier run."""
         self._config = config
@@ -52,10 +52,10 @@ class Decoder(Generic[D]):
         with suppress(Stopped):
             while not stop.is_set():
                 # Rows wait only for messages that are there already, so an idle stream flushes.
-                deliveries = self._source.read(POLL_SECONDS if self._flush_at is None else 0)
-                for delivery in deliveries:
-                    self._take(delivery)
-                if not deliveries:
+                messages = self._source.read(POLL_SECONDS if self._flush_at is None else 0)
+                for message in messages:
+                    self._take(message)
+                if not messages:
                     self._commit()
                     if until_idle and self._source.is_drained():
                         break
@@ -63,15 +63,15 @@ class Decoder(Generic[D]):
             self._commit()
         log.info("decoder stopped", **self._counts)
 
-    def _take(self, delivery: D) -> None:
+    def _take(self, message: M) -> None:
         rejects: list[Reject] = []
         try:
-            self._add(self._config.decode(delivery.body))
+            self._add(self._config.decode(message.body))
         except MalformedRecord as error:
-            rejects = self._salvage(Reject(delivery.body, str(error)))
-            self._note_rejects(delivery, rejects)
-        self._source.finish(delivery, rejects)
-        self._pending_bytes += len(delivery.body)
+            rejects = self._add_good_records(Reject(message.body, str(error)))
+            self._note_rejects(message, rejects)
+        self._source.finish(message, rejects)
+        self._pending_bytes += len(message.body)
         now = time.monotonic()
         if self._flush_at is None:
             self._flush_at = now + self._config.flush_seconds
@@ -88,7 +88,7 @@ class Decoder(Generic[D]):
         if changes:
             self._is_key_known = True
 
-    def _salvage(self, whole: Reject) -> list[Reject]:
+    def _add_good_records(self, whole: Reject) -> list[Reject]:
         """Give the sink a bad message's good records, and return the rest."""
         envelope = self._config.envelope
         try:
@@ -107,10 +107,10 @@ class Decoder(Generic[D]):
                 rejects.append(Reject(record, f"record {number}: {error}"))
         return [whole] if len(rejects) == len(records) else rejects
 
-    def _note_rejects(self, delivery: D, rejects: list[Reject]) -> None:
+    def _note_rejects(self, message: M, rejects: list[Reject]) -> None:
         self._pending_rejects += len(rejects)
         for reject in rejects[: _REJECTS_LOGGED_PER_REPORT - self._rejects_logged]:
-            log.warning("record rejected", message=delivery.id, reason=reject.reason)
+            log.warning("record rejected", message=message.id, reason=reject.reason)
             self._rejects_logged += 1
 
     def _commit(self) -> None:

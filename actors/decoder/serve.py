@@ -18,7 +18,7 @@ from blizzard.actors.decoder.config.loading import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.extras import require_extra
 from blizzard.actors.decoder.line_file import STANDARD_OUTPUT
-from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS
+from blizzard.actors.decoder.retry import CALL_TIMEOUT_SECONDS
 from blizzard.actors.decoder.sinks.lines import LinesSink
 from blizzard.actors.decoder.sinks.queue import QueueSink
 from blizzard.actors.decoder.sinks.sink import Sink
@@ -44,7 +44,7 @@ log = structlog.get_logger()
 
 
 @dataclass(frozen=True)
-class Options:
+class DecoderOptions:
     """The command's options. Exactly one of the first four is set."""
 
     sqlite: Path | None = None
@@ -61,7 +61,7 @@ class Options:
     until_idle: bool = False
 
 
-def serve_decoder(config: StreamConfig, options: Options) -> None:
+def serve_decoder(config: StreamConfig, options: DecoderOptions) -> None:
     """Move the configured stream's rows to a sink. SIGTERM and SIGINT let the batch in hand end."""
     configure_logging("decoder")
     stop = _stop_on_signals()
@@ -94,7 +94,7 @@ class _Parts:
     """Builds the sink and the source. An extra's library is imported only if it is needed."""
 
     def __init__(
-        self, config: StreamConfig, options: Options, stop: Event, resources: ExitStack
+        self, config: StreamConfig, options: DecoderOptions, stop: Event, resources: ExitStack
     ) -> None:
         self._config = config
         self._options = options

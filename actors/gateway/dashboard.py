@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage
-from blizzard.actors.gateway.watch import Watch, soon
+from blizzard.actors.gateway.watch import Watch, with_timeout
 from blizzard.wire.errors import InvalidArgument, Unreachable
 
 MESSAGES_SHOWN = 20
@@ -26,11 +26,11 @@ class Dashboard:
         return {**status, "time": time.time()}
 
     async def message(self, query: Mapping[str, str]) -> dict[str, Any]:
-        return asdict(await soon(self._client.track(_required(query, "id"))))
+        return asdict(await with_timeout(self._client.track(_required(query, "id"))))
 
     async def peek(self, query: Mapping[str, str]) -> dict[str, Any]:
         queue = self._client.queue(_required(query, "queue"))
-        return {"messages": list(map(_preview, await soon(queue.peek(MESSAGES_SHOWN))))}
+        return {"messages": list(map(_preview, await with_timeout(queue.peek(MESSAGES_SHOWN))))}
 
     async def redrive(self, query: Mapping[str, str]) -> dict[str, Any]:
         return {"moved": await self._client.queue(_required(query, "queue")).redrive()}

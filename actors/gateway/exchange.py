@@ -50,7 +50,7 @@ class Service(Protocol):
     async def answer(self, request: HttpRequest, body: bytes) -> HttpReply:
         """May raise a `Refusal`. It is cancelled if the caller hangs up."""
 
-    def word(self, refusal: Refusal) -> HttpReply:
+    def refusal_reply(self, refusal: Refusal) -> HttpReply:
         """The refusal in the form that this service's callers understand."""
 
 
@@ -128,11 +128,11 @@ class Exchange(HTTPMessageDelegate):
         try:
             reply = await self._service.answer(self._request, body)
         except Refusal as refusal:
-            reply = self._service.word(refusal)
+            reply = self._service.refusal_reply(refusal)
         except Exception:
             logger.exception("a request failed", path=self._request.path)
             fault = Refusal(500, "InternalFailure", "the gateway failed; its log has the cause")
-            reply = self._service.word(fault)
+            reply = self._service.refusal_reply(fault)
         self._connection.set_close_callback(None)
         self._write(reply)
         self._connection.finish()
@@ -143,7 +143,7 @@ class Exchange(HTTPMessageDelegate):
         Closing on unread data resets the connection, which callers retry without seeing why.
         """
         self._body.clear()
-        reply = self._service.word(refusal)
+        reply = self._service.refusal_reply(refusal)
         self._write(reply._replace(headers={**reply.headers, "Connection": "close"}))
         self._refused = True
         self._deadline.cancel()

@@ -23,7 +23,7 @@ from blizzard.wire.errors import (
 )
 
 Query = Mapping[str, str]
-Page = Callable[[Query], Awaitable[HttpReply]]
+PageHandler = Callable[[Query], Awaitable[HttpReply]]
 
 _TEXT = "text/plain; charset=utf-8"
 _FILE_TYPES = {
@@ -59,7 +59,7 @@ class Site:
         self._metrics = metrics
         self._watch = Watch(client)
         dashboard = Dashboard(client, self._watch)
-        self._pages: dict[tuple[str, str], Page] = {
+        self._pages: dict[tuple[str, str], PageHandler] = {
             ("GET", "/healthz"): self._health,
             ("GET", "/metrics"): self._scrape,
             ("GET", "/api/status"): partial(_as_json, dashboard.status),
@@ -95,7 +95,7 @@ class Site:
             status = _ERROR_STATUSES.get(type(error), 503)
             raise Refusal(status, type(error).__name__, str(error)) from None
 
-    def word(self, refusal: Refusal) -> HttpReply:
+    def refusal_reply(self, refusal: Refusal) -> HttpReply:
         reply = _reply(refusal.status, _TEXT, f"{refusal}\n".encode(errors="replace"))
         if refusal.status == 401:
             reply.headers["WWW-Authenticate"] = 'Basic realm="Blizzard"'

@@ -35,7 +35,7 @@ class Watch:
             return None
 
 
-async def soon(read: Awaitable[T]) -> T:
+async def with_timeout(read: Awaitable[T]) -> T:
     """The result of a call that changes nothing, and so can be given up."""
     try:
         # Longer than for the status, since a fetch may have to try several nodes.

@@ -52,7 +52,7 @@ def decoder(
 ) -> None:
     """Move DynamoDB change records from a queue, Kafka or AWS to a sink, as flat rows."""
     from blizzard.actors.decoder.config.loading import load_config
-    from blizzard.actors.decoder.serve import Options, serve_decoder
+    from blizzard.actors.decoder.serve import DecoderOptions, serve_decoder
 
     if sum(map(bool, (sqlite, jsonl, to_queue, to_topic))) != 1:
         raise typer.BadParameter("give exactly one of --sqlite, --jsonl, --to-queue and --to-topic")
@@ -61,7 +61,7 @@ def decoder(
     if (to_brokers or producer_config) and not to_topic:
         raise typer.BadParameter("--to-brokers and --producer-config go with --to-topic")
     key_names = list(dict.fromkeys(name.strip() for name in key.split(","))) if key else []
-    options = Options(
+    options = DecoderOptions(
         sqlite=sqlite,
         jsonl=jsonl,
         to_queue=to_queue,

@@ -22,7 +22,7 @@ class Broken:
     async def answer(self, request, body):
         raise RuntimeError("a secret of the gateway's")
 
-    def word(self, refusal):
+    def refusal_reply(self, refusal):
         return HttpReply(refusal.status, {}, str(refusal).encode())
 
 

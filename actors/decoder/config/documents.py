@@ -18,7 +18,7 @@ _DOCUMENT = msgspec.json.Decoder(dict[str, Any], float_hook=Decimal)
 
 
 @contextmanager
-def naming(path: Path | None) -> Iterator[None]:
+def errors_prefixed(path: Path | None) -> Iterator[None]:
     """Put the file's name before any complaint about it."""
     try:
         yield

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from blizzard.actors.decoder.config import stream
-from blizzard.actors.decoder.config.documents import naming, read_document
+from blizzard.actors.decoder.config.documents import errors_prefixed, read_document
 from blizzard.actors.decoder.config.envelopes import Envelope, load_envelope
 from blizzard.actors.decoder.config.schema import Schema, read_schema
 from blizzard.actors.decoder.config.table import Table, read_table
@@ -102,12 +102,12 @@ def load_config(
 
     Full exports name no keys, so only `key_names` or the schema can.
     """
-    with naming(path):
+    with errors_prefixed(path):
         table = read_table(read_document(path)) if path else Table()
         decoder = stream.decoder_settings(table.settings)
         layout = stream.row_layout(decoder, time_column, delete_column)
         table.check_upsert_columns(layout)
-    with naming(schema):
+    with errors_prefixed(schema):
         declared = read_schema(read_document(schema), layout) if schema else Schema()
         if key_names and declared.key_names and set(key_names) != set(declared.key_names):
             raise BadConfig(
@@ -117,7 +117,7 @@ def load_config(
     key = tuple(key_names or declared.key_names)
     transforms = declared.transforms | table.transforms
     layout = RowLayout(layout.time_column, layout.delete_column, declared.column_types())
-    with naming(path or schema):
+    with errors_prefixed(path or schema):
         reads_records = any("dynamodb" in references(each) for each in transforms.values())
         flattens = stream.flattens(decoder, reads_records)
         return StreamConfig(

@@ -31,7 +31,7 @@ class Shaper:
         """Without `flattens`, attributes other than the key reach a row only by a transform."""
         self._layout = layout
         self._key_names = key_names
-        self._transforms = _in_order_of_need(transforms)
+        self._transforms = _in_dependency_order(transforms)
         self._columns = columns
         self._flattens = flattens
         self.key_is_computed = any(name in transforms for name in key_names)
@@ -82,7 +82,7 @@ class Shaper:
         return item
 
 
-def _in_order_of_need(transforms: Mapping[str, Expression]) -> list[tuple[str, Expression]]:
+def _in_dependency_order(transforms: Mapping[str, Expression]) -> list[tuple[str, Expression]]:
     needs = {
         name: sorted(references(expression) & transforms.keys() - {name})
         for name, expression in transforms.items()

@@ -25,12 +25,12 @@ class Reference(NamedTuple):
     name: str
 
 
-class Call(NamedTuple):
+class FunctionCall(NamedTuple):
     function: Function
     arguments: tuple["Expression", ...]
 
 
-Expression = Literal | Reference | Call
+Expression = Literal | Reference | FunctionCall
 
 
 def parse_expression(text: str) -> Expression:
@@ -44,13 +44,13 @@ def parse_expression(text: str) -> Expression:
 
 def references(expression: Expression) -> set[str]:
     """The names that `expression` reads."""
-    if isinstance(expression, Call):
+    if isinstance(expression, FunctionCall):
         return set().union(*map(references, expression.arguments))
     return {expression.name} if isinstance(expression, Reference) else set()
 
 
 def compute(expression: Expression, values: Mapping[str, Value]) -> Value:
-    if isinstance(expression, Call):
+    if isinstance(expression, FunctionCall):
         return expression.function.call(*(compute(each, values) for each in expression.arguments))
     return values.get(expression.name) if isinstance(expression, Reference) else expression.value
 
@@ -71,7 +71,7 @@ def _parse(tokens: deque[str], depth: int) -> Expression:
     return _parse_call(token, tokens, depth) if tokens[0] == "(" else Reference(token)
 
 
-def _parse_call(name: str, tokens: deque[str], depth: int) -> Call:
+def _parse_call(name: str, tokens: deque[str], depth: int) -> FunctionCall:
     function = _BY_PLAIN_NAME.get(name.lower().replace("_", ""))
     if function is None:
         raise InvalidArgument(
@@ -91,7 +91,7 @@ def _parse_call(name: str, tokens: deque[str], depth: int) -> Call:
         if not isinstance(path, Literal) or not isinstance(path.value, str):
             raise InvalidArgument(f"the second argument of {name} must be a path in single quotes")
         parse_path(path.value)
-    return Call(function, tuple(arguments))
+    return FunctionCall(function, tuple(arguments))
 
 
 def _unexpected(token: str) -> InvalidArgument:

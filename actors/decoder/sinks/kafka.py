@@ -7,7 +7,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from blizzard.actors.decoder.errors import SinkFailed
 from blizzard.actors.decoder.kafka_settings import make_client
-from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS, Unavailable, keep_trying
+from blizzard.actors.decoder.retry import CALL_TIMEOUT_SECONDS, Unavailable, keep_trying
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord
 

@@ -7,7 +7,7 @@ from threading import Event
 
 from blizzard.actors.client.api.blocking import Queue
 from blizzard.actors.client.api.item import Item
-from blizzard.actors.decoder.patience import keep_trying
+from blizzard.actors.decoder.retry import keep_trying
 from blizzard.wire import limits
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord

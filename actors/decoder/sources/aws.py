@@ -11,9 +11,15 @@ from botocore import exceptions
 from botocore.config import Config
 
 from blizzard.actors.decoder.errors import BadConfig, SourceFailed
-from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS, Unavailable
+from blizzard.actors.decoder.retry import CALL_TIMEOUT_SECONDS, Unavailable
 from blizzard.actors.decoder.sources import shards
-from blizzard.actors.decoder.sources.shards import Listing, Pace, Page, Shard, ShardRecord
+from blizzard.actors.decoder.sources.shards import (
+    Pace,
+    RecordPage,
+    Shard,
+    ShardListing,
+    ShardRecord,
+)
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, RESET_KEY, parse_start
 
 _ITERATOR_STARTS = {"TRIM_HORIZON": OLDEST, "LATEST": NEWEST}
@@ -22,7 +28,7 @@ _DESCRIBE_PAUSE_SECONDS = 0.1
 _CLIENT_CONFIG = Config(
     connect_timeout=CALL_TIMEOUT_SECONDS, read_timeout=30, retries={"total_max_attempts": 1}
 )
-_PASSING_CODES: dict[str, type[Unavailable]] = {
+_TRANSIENT_CODES: dict[str, type[Unavailable]] = {
     "ExpiredIteratorException": shards.IteratorExpired,
     "TrimmedDataAccessException": shards.Trimmed,
     "ResourceNotFoundException": shards.NotFound,
@@ -83,12 +89,12 @@ class KinesisStream:
         self._stream = self._arn or {"StreamName": topic}
         self._limit = _page_limit(properties, 10_000)
 
-    def list_shards(self) -> Listing:
+    def list_shards(self) -> ShardListing:
         answers = [_call(self._client.list_shards, **self._stream)]
         while token := answers[-1].get("NextToken"):
             answers.append(_call(self._client.list_shards, NextToken=token))
         found = [_shard(entry) for answer in answers for entry in answer["Shards"]]
-        return Listing(found, _service_time(answers[0]))
+        return ShardListing(found, _service_time(answers[0]))
 
     def iterator(self, shard: str, position: str) -> str:
         kind, _, value = position.partition(" ")
@@ -98,7 +104,7 @@ class KinesisStream:
         answer = _call(self._client.get_shard_iterator, ShardId=shard, **self._stream, **where)
         return str(answer["ShardIterator"])
 
-    def page(self, shard: str, iterator: str) -> Page:
+    def page(self, shard: str, iterator: str) -> RecordPage:
         answer = _call(
             self._client.get_records, ShardIterator=iterator, Limit=self._limit, **self._arn
         )
@@ -112,7 +118,7 @@ class KinesisStream:
             for record in answer["Records"]
         ]
         behind = answer.get("MillisBehindLatest")
-        return Page(records, answer.get("NextShardIterator"), behind and behind / 1000)
+        return RecordPage(records, answer.get("NextShardIterator"), behind and behind / 1000)
 
 
 class DynamoDbStream:
@@ -128,7 +134,7 @@ class DynamoDbStream:
         self._arn = topic if "/stream/" in topic else None
         self._limit = _page_limit(properties, 1_000)
 
-    def list_shards(self) -> Listing:
+    def list_shards(self) -> ShardListing:
         self._arn = self._arn or self._latest_arn()
         answers = [_call(self._client.describe_stream, StreamArn=self._arn)]
         while last := answers[-1]["StreamDescription"].get("LastEvaluatedShardId"):
@@ -139,14 +145,14 @@ class DynamoDbStream:
         if answers[0]["StreamDescription"].get("StreamStatus") == "ENABLING":
             raise shards.NotFound(f"{self.name} is still being enabled")
         entries = [entry for answer in answers for entry in answer["StreamDescription"]["Shards"]]
-        return Listing(list(map(_shard, entries)), _service_time(answers[0]))
+        return ShardListing(list(map(_shard, entries)), _service_time(answers[0]))
 
     def iterator(self, shard: str, position: str) -> str:
         where = _iterator_arguments(position, "SequenceNumber")
         answer = _call(self._client.get_shard_iterator, StreamArn=self._arn, ShardId=shard, **where)
         return str(answer["ShardIterator"])
 
-    def page(self, shard: str, iterator: str) -> Page:
+    def page(self, shard: str, iterator: str) -> RecordPage:
         answer = _call(self._client.get_records, ShardIterator=iterator, Limit=self._limit)
         records = [
             ShardRecord(
@@ -158,7 +164,7 @@ class DynamoDbStream:
             )
             for record in answer["Records"]
         ]
-        return Page(records, answer.get("NextShardIterator"), None)
+        return RecordPage(records, answer.get("NextShardIterator"), None)
 
     def _latest_arn(self) -> str:
         table = _call(self._tables.describe_table, TableName=self._table)["Table"]
@@ -174,8 +180,8 @@ def _call(operation: Any, **arguments: object) -> Any:
     try:
         return operation(**arguments)
     except exceptions.ClientError as error:
-        if passing := _PASSING_CODES.get(error.response.get("Error", {}).get("Code")):
-            raise passing(str(error)) from None
+        if transient := _TRANSIENT_CODES.get(error.response.get("Error", {}).get("Code")):
+            raise transient(str(error)) from None
         if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
             raise Unavailable(str(error)) from None
         raise SourceFailed(f"AWS refused to serve the stream: {error}") from None

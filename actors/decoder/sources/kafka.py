@@ -22,7 +22,7 @@ from blizzard.actors.decoder.kafka_settings import (
     stream_connection,
     without_consumer_prefix,
 )
-from blizzard.actors.decoder.patience import CALL_TIMEOUT_SECONDS, Unavailable, keep_trying
+from blizzard.actors.decoder.retry import CALL_TIMEOUT_SECONDS, Unavailable, keep_trying
 from blizzard.actors.decoder.sources.positions import BEGUN, Positions
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.source import Reject
@@ -119,10 +119,10 @@ class KafkaSource:
         self._unfinished_count = len(self._batch)
         return self._batch
 
-    def finish(self, delivery: KafkaRecord, rejects: Sequence[Reject]) -> None:
+    def finish(self, message: KafkaRecord, rejects: Sequence[Reject]) -> None:
         if rejects:
-            self._rejects.add(self.name, delivery.id, rejects)
-        self._finished[delivery.partition] = delivery.offset + 1
+            self._rejects.add(self.name, message.id, rejects)
+        self._finished[message.partition] = message.offset + 1
         self._unfinished_count -= 1
 
     def commit(self) -> None:
@@ -174,20 +174,20 @@ class KafkaSource:
 
     def _find_partitions(self) -> None:
         if self._in_group:
-            self._patiently(self._list_partitions)
+            self._with_retries(self._list_partitions)
             self._consumer.subscribe(
                 [self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke
             )
             self._relist_at = float("inf")
             return
-        offsets = self._patiently(self._offsets)
+        offsets = self._with_retries(self._offsets)
         if added := {number: at for number, at in offsets.items() if number not in self._at_end}:
             self._consumer.incremental_assign(self._places(added))
             self._note_assigned(added)
         self._relist_at = time.monotonic() + _RELIST_SECONDS
 
     def _on_assign(self, consumer: Consumer, places: list[TopicPartition]) -> None:
-        offsets = self._patiently(self._offsets)
+        offsets = self._with_retries(self._offsets)
         ours = {place.partition: offsets.get(place.partition, OFFSET_BEGINNING) for place in places}
         consumer.assign(self._places(ours))
         self._note_assigned(ours)
@@ -258,7 +258,7 @@ class KafkaSource:
     def _places(self, offsets: Mapping[int, int]) -> list[TopicPartition]:
         return [TopicPartition(self._topic, number, at) for number, at in offsets.items()]
 
-    def _patiently(self, call: Callable[[], _T]) -> _T:
+    def _with_retries(self, call: Callable[[], _T]) -> _T:
         def attempt() -> _T:
             try:
                 return call()

@@ -9,7 +9,7 @@ from pathlib import Path
 from threading import Event
 
 from blizzard.actors.decoder.errors import SourceFailed
-from blizzard.actors.decoder.patience import Unavailable, keep_trying
+from blizzard.actors.decoder.retry import Unavailable, keep_trying
 
 _VERSION = 1
 _LOCK_WAIT_SECONDS = 30.0

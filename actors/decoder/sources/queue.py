@@ -12,7 +12,7 @@ import structlog
 from blizzard.actors.client.api.blocking import Client, Message
 from blizzard.actors.client.api.item import Item
 from blizzard.actors.client.api.pacing import is_drained
-from blizzard.actors.decoder.patience import POLL_SECONDS, Stopped, keep_trying
+from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped, keep_trying
 from blizzard.actors.decoder.sources.source import Reject
 from blizzard.wire import limits
 from blizzard.wire.errors import BlizzardError, LeaseLost, MessageNotFound, QueueFull
@@ -64,32 +64,32 @@ class QueueSource:
                 return []
             self._wait_for_earlier_messages()
             self._may_overtake = False
-        messages = self._patiently(lambda: self._queue.dequeue_many(_BATCH_MESSAGES_MAX, wait))
+        messages = self._with_retries(lambda: self._queue.dequeue_many(_BATCH_MESSAGES_MAX, wait))
         self._held |= dict.fromkeys(messages)
         return messages
 
-    def finish(self, delivery: Message, rejects: Sequence[Reject]) -> None:
+    def finish(self, message: Message, rejects: Sequence[Reject]) -> None:
         then = self._take_rows()
-        if rejects and rejects[0].body is delivery.body:
-            self._rejected.append((delivery, rejects[0].reason))
+        if rejects and rejects[0].body is message.body:
+            self._rejected.append((message, rejects[0].reason))
             return
         # The bad records go on alone, so that a redrive does not repeat their good neighbours.
         for body, reason in rejects:
-            headers = {"error": reason[: limits.ERROR_LENGTH_MAX], "message": delivery.id}
-            then.append((f"{self._queue.name}.dead", Item(body, delivery.key, headers=headers)))
+            headers = {"error": reason[: limits.ERROR_LENGTH_MAX], "message": message.id}
+            then.append((f"{self._queue.name}.dead", Item(body, message.key, headers=headers)))
         size = sum(len(item.body) for _, item in then) + limits.KIB * len(rejects) if then else 0
         if _fits_one_ack(len(then), size):
-            self._finished.append(_Finished(delivery, then, size))
+            self._finished.append(_Finished(message, then, size))
         else:
             reason = f"its {len(then)} rows and rejects are too much for one atomic step; split it"
-            log.warning("message rejected", message=delivery.id, reason=reason)
-            self._rejected.append((delivery, reason))
+            log.warning("message rejected", message=message.id, reason=reason)
+            self._rejected.append((message, reason))
 
     def commit(self) -> None:
         finished, rejected, self._finished, self._rejected = self._finished, self._rejected, [], []
         for message, reason in rejected:
             with suppress(LeaseLost):
-                self._patiently(partial(message.reject, reason))
+                self._with_retries(partial(message.reject, reason))
             del self._held[message]
         for group in _acks(finished):
             if not (self._may_overtake or self._ack(group)):
@@ -99,7 +99,7 @@ class QueueSource:
             if message in self._held:
                 # Acknowledging later messages now would put them before the lost ones.
                 with suppress(LeaseLost):
-                    self._patiently(message.release)
+                    self._with_retries(message.release)
                 del self._held[message]
 
     def is_drained(self) -> bool:
@@ -135,7 +135,7 @@ class QueueSource:
             return True
 
         try:
-            is_acked = self._patiently(try_all)
+            is_acked = self._with_retries(try_all)
         except LeaseLost:
             return False
         if not is_acked:
@@ -156,7 +156,7 @@ class QueueSource:
         while not self._stop.is_set():
             stats = self._stats()
             is_held = stats["leased"] and time.monotonic() < deadline
-            if not (is_held or (stats["delayed"] and self._patiently(self._is_backing_off))):
+            if not (is_held or (stats["delayed"] and self._with_retries(self._is_backing_off))):
                 return
             if not done_counts:
                 log.info("waiting for messages that another consumer took", queue=self._queue.name)
@@ -176,9 +176,9 @@ class QueueSource:
         return False
 
     def _stats(self) -> dict[str, Any]:
-        return self._patiently(self._queue.stats)
+        return self._with_retries(self._queue.stats)
 
-    def _patiently(self, call: Callable[[], _T]) -> _T:
+    def _with_retries(self, call: Callable[[], _T]) -> _T:
         return keep_trying(call, self._stop, "the queue")
 
 

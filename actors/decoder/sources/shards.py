@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 
 import structlog
 
-from blizzard.actors.decoder.patience import Unavailable, keep_trying
+from blizzard.actors.decoder.retry import Unavailable, keep_trying
 from blizzard.actors.decoder.sources.positions import BEGUN, Positions
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.source import Reject
@@ -26,7 +26,7 @@ class Shard(NamedTuple):
     is_closed: bool
 
 
-class Listing(NamedTuple):
+class ShardListing(NamedTuple):
     shards: Sequence[Shard]
     time: float
     """By the service's clock, which also stamps the records."""
@@ -43,7 +43,7 @@ class ShardRecord(NamedTuple):
         return f"{self.shard} sequence {self.sequence}"
 
 
-class Page(NamedTuple):
+class RecordPage(NamedTuple):
     records: Sequence[ShardRecord]
     next_iterator: str | None
     seconds_behind: float | None
@@ -77,12 +77,12 @@ class ShardedStream(Protocol):
     name: str
     pace: Pace
 
-    def list_shards(self) -> Listing: ...
+    def list_shards(self) -> ShardListing: ...
 
     def iterator(self, shard: str, position: str) -> str:
         """For `SINCE`, it may start earlier than asked."""
 
-    def page(self, shard: str, iterator: str) -> Page: ...
+    def page(self, shard: str, iterator: str) -> RecordPage: ...
 
 
 @dataclass
@@ -134,10 +134,10 @@ class ShardSource:
             return []
         return keep_trying(lambda: self._advance(cursor), self._stop, "the stream")
 
-    def finish(self, delivery: ShardRecord, rejects: Sequence[Reject]) -> None:
+    def finish(self, message: ShardRecord, rejects: Sequence[Reject]) -> None:
         if rejects:
-            self._rejects.add(self.name, delivery.id, rejects)
-        self._unsaved[delivery.shard] = f"{AFTER} {delivery.sequence}"
+            self._rejects.add(self.name, message.id, rejects)
+        self._unsaved[message.shard] = f"{AFTER} {message.sequence}"
 
     def commit(self) -> None:
         self._rejects.flush()
@@ -192,7 +192,7 @@ class ShardSource:
             log.warning("the stream has no open shard; if it was replaced, restart the decoder")
         self._relist_at = time.monotonic() + self._stream.pace.relist
 
-    def _list_shards(self) -> Listing:
+    def _list_shards(self) -> ShardListing:
         try:
             return self._stream.list_shards()
         except NotFound:
@@ -201,7 +201,7 @@ class ShardSource:
                 self._start = OLDEST
             raise
 
-    def _begin(self, listing: Listing) -> None:
+    def _begin(self, listing: ShardListing) -> None:
         """`LATEST` moves, so it is saved as a time: a restart then misses nothing since."""
         first = {BEGUN: ""}
         for shard in listing.shards:
@@ -216,7 +216,7 @@ class ShardSource:
     def _advance(self, cursor: _Cursor) -> Sequence[ShardRecord]:
         pause = self._stream.pace.busy
         try:
-            return self._turn_page(cursor)
+            return self._read_page(cursor)
         except IteratorExpired:
             cursor.iterator = None
         except Trimmed:
@@ -235,7 +235,7 @@ class ShardSource:
         cursor.is_caught_up, cursor.due = False, time.monotonic() + pause
         return []
 
-    def _turn_page(self, cursor: _Cursor) -> Sequence[ShardRecord]:
+    def _read_page(self, cursor: _Cursor) -> Sequence[ShardRecord]:
         if cursor.iterator is None:
             position = LATEST if cursor.shard in self._from_latest else cursor.position
             cursor.iterator = self._stream.iterator(cursor.shard, position)
@@ -255,7 +255,7 @@ class ShardSource:
         self._note_progress(cursor, page)
         return records
 
-    def _note_progress(self, cursor: _Cursor, page: Page) -> None:
+    def _note_progress(self, cursor: _Cursor, page: RecordPage) -> None:
         pace = self._stream.pace
         cursor.empty_pages = 0 if page.records else cursor.empty_pages + 1
         if page.seconds_behind is not None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 
-class Delivery(Protocol):
+class SourceMessage(Protocol):
     """One message from a source. It holds a record, or a Lambda event of several."""
 
     @property
@@ -21,18 +21,18 @@ class Reject(NamedTuple):
     reason: str
 
 
-D = TypeVar("D", bound=Delivery)
+M = TypeVar("M", bound=SourceMessage)
 
 
-class Source(Protocol[D]):
+class Source(Protocol[M]):
     """A stream of messages. What was read and never committed is read again by the next run."""
 
     name: str
 
-    def read(self, wait: float) -> Sequence[D]:
+    def read(self, wait: float) -> Sequence[M]:
         """The next messages in order, or none. Each is finished before the next read."""
 
-    def finish(self, delivery: D, rejects: Sequence[Reject]) -> None:
+    def finish(self, message: M, rejects: Sequence[Reject]) -> None:
         """Note that the sink has been given all of this message but `rejects`."""
 
     def commit(self) -> None:

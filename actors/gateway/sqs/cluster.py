@@ -33,7 +33,7 @@ class Cluster:
         """As the queue is now."""
         return Description(await self._operations.awaited(self._ask_about(name)))
 
-    async def recall(self, name: str) -> Description:
+    async def describe_cached(self, name: str) -> Description:
         """As the queue was a moment ago. Concurrent callers share one question to the master."""
         lookups, now = self._lookups, time.monotonic()
         while lookups and lookups[oldest := next(iter(lookups))].fresh_until <= now:

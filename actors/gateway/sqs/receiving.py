@@ -26,7 +26,7 @@ async def receive(cluster: Cluster, call: SqsCall, request: shapes.ReceiveMessag
     started = loop.time()
     try:
         async with asyncio.timeout(wait + _GRACE_SECONDS) as timeout:
-            queue = await cluster.recall(name)
+            queue = await cluster.describe_cached(name)
             if request.wait_time_seconds is None and queue.wait:
                 wait = queue.wait
                 timeout.reschedule(started + wait + _GRACE_SECONDS)

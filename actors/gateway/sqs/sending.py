@@ -27,7 +27,7 @@ async def _send(
     entries: Sequence[shapes.Outgoing],
     is_batch: bool = False,
 ) -> list[Outcome]:
-    queue = await cluster.recall(names.name_in_url(url))
+    queue = await cluster.describe_cached(names.name_in_url(url))
     retry_id = "" if queue.is_fifo else _retry_id(call)
     checked: list[Prepared | SqsError] = []
     total = 0

@@ -54,5 +54,5 @@ class SqsService:
                 return HttpReply(200, {"Content-Type": CONTENT_TYPE, "Connection": "close"}, b"{}")
             raise
 
-    def word(self, refusal: Refusal) -> HttpReply:
+    def refusal_reply(self, refusal: Refusal) -> HttpReply:
         return error_reply(refusal.status, refusal.code, str(refusal))

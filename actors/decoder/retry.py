@@ -31,7 +31,7 @@ class Stopped(Exception):
     """The decoder was asked to stop while it waited. What it had not committed is read again."""
 
 
-_PASSING = (Unavailable, Unreachable, NotEnoughNodes, OutcomeUnknown, QueueNotFound, QueueFull)
+_TRANSIENT = (Unavailable, Unreachable, NotEnoughNodes, OutcomeUnknown, QueueNotFound, QueueFull)
 
 
 def keep_trying(call: Callable[[], _T], stop: Event, awaited: str) -> _T:
@@ -41,7 +41,7 @@ def keep_trying(call: Callable[[], _T], stop: Event, awaited: str) -> _T:
     while True:
         try:
             result = call()
-        except _PASSING as error:
+        except _TRANSIENT as error:
             if type(error) is not reported:
                 log.warning(f"waiting for {awaited}", reason=str(error))
                 reported = type(error)
