@@ -15,9 +15,9 @@ from bench.fairness import fairness
 from bench.gateway import gateway
 from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
+from bench.plots.command import plots, redraw
 from bench.runner import alternate
 from bench.scale.command import scale
-from bench.slides.command import plot, slides
 from bench.system import BenchError
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.redis_streams import REDIS
@@ -35,8 +35,11 @@ app.command()(fairness)
 app.command()(gateway)
 app.command()(peers)
 app.command()(scale)
-app.command()(slides)
-app.command()(plot)
+app.command()(plots)
+app.command()(redraw)
+# Earlier names, which scripts may still use.
+app.command("slides", hidden=True)(plots)
+app.command("plot", hidden=True)(redraw)
 
 
 @app.callback(invoke_without_command=True)

@@ -14,7 +14,7 @@ from typing import Annotated
 
 import typer
 
-from bench import targets
+from bench import figures
 from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.results import Results
 from bench.system import BenchError
@@ -30,8 +30,6 @@ from tests.harness.group import Group
 SINGLE, STANDBYS, CURVE = "single master", "leader and two standbys", "single master, CURVE"
 WIPED, STOPPED = "killed and wiped", "planned stop"
 P50, P99, WAIT = "one enqueue, p50 ms", "p99 ms", "longest enqueue, s"
-STANDBYS_PERCENT_MIN = 70
-WAIT_SECONDS_MAX = 5
 _CALM_SECONDS = 0.5
 
 
@@ -70,7 +68,7 @@ def failover(
             f"{setup}: {_ratio(costs, setup, CYCLE):.2f} times a single master's rate, "
             f"{_ratio(costs, setup, P50):.2f} times its median latency"
         )
-    print("", waits.table("the leader"), "", targets.table(_targets(costs, waits)), sep="\n")
+    print("", waits.table("the leader"), "", figures.table(_summary(costs, waits)), sep="\n")
 
 
 @contextmanager
@@ -163,13 +161,9 @@ def _ratio(costs: Results, setup: str, column: str) -> float:
     return costs.median(setup, column) / costs.median(SINGLE, column)
 
 
-def _targets(costs: Results, waits: Results) -> list[targets.Target]:
+def _summary(costs: Results, waits: Results) -> list[figures.Figure]:
     kept, longest = 100 * _ratio(costs, STANDBYS, CYCLE), max(waits.samples[WIPED][WAIT])
     return [
-        targets.Target(
-            "batched rate kept with two standbys", STANDBYS_PERCENT_MIN, None, kept, "%"
-        ),
-        targets.Target(
-            f"longest wait, {WIPED}", WAIT_SECONDS_MAX, None, longest, " s", at_most=True
-        ),
+        figures.Figure("batched rate kept with two standbys", kept, "%"),
+        figures.Figure(f"longest wait, {WIPED}", longest, " s"),
     ]

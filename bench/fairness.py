@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from bench import targets
+from bench import figures
 from bench.churn.cluster import fresh_cluster
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption
 from bench.probe import STATS, TRAFFIC, probing
@@ -20,7 +20,6 @@ from blizzard.supervisor import MASTER
 
 BATCH = 500
 BODY_BYTES = 32
-STALL_MS_MAX = 50
 PLAIN = "plain (baseline)"
 LAST = b"last"
 _PATIENCE_SECONDS = 300
@@ -142,7 +141,7 @@ def fairness(
         "(least to most).\n"
     )
     print(results.table("backlog: phase"), *dict.fromkeys(results.notes), sep="\n\n", end="\n\n")
-    print(targets.table([each for name in names for each in _targets(results, name)]))
+    print(figures.table(each for name in names for each in _longest_calls(results, name)))
 
 
 def _measure(results: Results, name: str, count: int, seconds: float, directory: Path) -> None:
@@ -158,9 +157,8 @@ def _measure(results: Results, name: str, count: int, seconds: float, directory:
         results.add(f"{name}: {phase}", {"phase, s": end - start, **calls.longest_ms(start, end)})
 
 
-def _targets(results: Results, name: str) -> Iterator[targets.Target]:
+def _longest_calls(results: Results, name: str) -> Iterator[figures.Figure]:
     rows = [row for title, row in results.samples.items() if title.startswith(f"{name}:")]
     for measure in (TRAFFIC, STATS):
         longest = max(value for row in rows for value in row.get(measure, ()))
-        work = f"{name}: longest {measure}"
-        yield targets.Target(work, STALL_MS_MAX, None, longest, " ms", at_most=True)
+        yield figures.Figure(f"{name}: longest {measure}", longest, " ms")

@@ -15,7 +15,6 @@ from urllib.parse import urlsplit
 import msgspec
 import typer
 
-from bench import targets
 from bench.churn.cluster import fresh_cluster
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SizeOption
 from bench.results import Results
@@ -24,7 +23,6 @@ from bench.usage import cpu_by_process, cpu_seconds, cpu_since
 from blizzard.children import environment_with_this_package
 
 BATCH = 10
-RATE_MIN = 5000
 RATE = "messages a second"
 PLAIN = "standard"
 # Amazon's SDKs give each call an id, which the gateway uses to deduplicate their retries.
@@ -85,9 +83,7 @@ def gateway(
         f"{BATCH} over {connections} connections, three synced copies; {results.machine}.\n"
         f"The median of {repeats} repeats (least to most). CPU is in µs a message.\n"
     )
-    print(results.table("queue"), end="\n\n")
-    rate = results.median(PLAIN, RATE)
-    print(targets.table([targets.Target("the whole cycle", RATE_MIN, None, rate, " /s")]))
+    print(results.table("queue"))
 
 
 def _measure(kind: str, bodies: list[str], connections: int, directory: Path) -> dict[str, float]:

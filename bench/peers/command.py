@@ -8,9 +8,9 @@ from typing import Annotated
 
 import typer
 
-from bench import targets, timed
+from bench import figures, timed
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SecondsOption
-from bench.peers import measures, verdict
+from bench.peers import measures, ratios
 from bench.results import Results
 from bench.system import BenchError, Connect, System
 from bench.systems import nats_jetstream, rabbitmq_quorum, redis_streams
@@ -52,8 +52,8 @@ def peers(
         f"The median of {repeats} repeats of about {seconds:g} s (least to most).\n"
     )
     print(*(f"- {note}" for note in results.notes), sep="\n", end="\n\n")
-    print(results.table("work"), verdict.peer_wins(results), sep="\n\n", end="\n\n")
-    print(targets.table(verdict.against_targets(results)))
+    print(results.table("work"), ratios.peer_wins(results), sep="\n\n", end="\n\n")
+    print(figures.table(ratios.against_peers(results)))
 
 
 def _start_all(

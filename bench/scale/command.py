@@ -6,12 +6,12 @@ from typing import Annotated
 
 import typer
 
-from bench import targets, timed
+from bench import figures, timed
+from bench.figures import Figure
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SecondsOption
 from bench.results import Results
 from bench.scale import backlog, clients
 from bench.system import BenchError
-from bench.targets import Target
 
 _MILLION = 1_000_000
 
@@ -52,12 +52,12 @@ def scale(
             "nodes.\nTo save time, a driver below the public client commits many batches at once."
         )
         if singles < _MILLION:
-            print("That is fewer than a million, so the verdict is on the second half's slope.")
+            print("That is fewer than a million, so memory for each is the second half's slope.")
         print()
-    print(targets.table(_against_targets(results, waiting, singles, connected)))
+    print(figures.table(_summary(results, waiting, singles, connected)))
 
 
-def _against_targets(results: Results, waiting: int, singles: int, connected: int) -> list[Target]:
+def _summary(results: Results, waiting: int, singles: int, connected: int) -> list[Figure]:
     medians = {row: results.median(row, "measured") for row in results.samples}
     get, long = medians.get, f"{waiting:,} waiting, batched"
     full, empty = get(backlog.FULL_CYCLE), get(backlog.EMPTY_CYCLE)
@@ -65,10 +65,10 @@ def _against_targets(results: Results, waiting: int, singles: int, connected: in
     idle = max((medians[row] for row in medians if row.startswith(clients.IDLE)), default=None)
     single = f"{singles:,} waiting, one batch a message: master memory for each"
     return [
-        Target(f"{long}: master memory", 150, 80, get(backlog.MEMORY), " MB", at_most=True),
-        Target(f"{long}: time to serve after a kill", 5, 1, get(backlog.RESTART), " s", True),
-        Target(single, 150, 70, each, " B", at_most=True),
-        Target(f"{long}: cycle rate against empty", 0.9, 1, full and empty and full / empty),
-        Target(f"{connected:,} clients, most waiting: served", 100, None, get(clients.SERVED), "%"),
-        Target("an idle cluster: the busiest process", 2, None, idle, "% of a core", at_most=True),
+        Figure(f"{long}: master memory", get(backlog.MEMORY), " MB"),
+        Figure(f"{long}: time to serve after a kill", get(backlog.RESTART), " s"),
+        Figure(single, each, " B"),
+        Figure(f"{long}: cycle rate against empty", full and empty and full / empty),
+        Figure(f"{connected:,} clients, most waiting: served", get(clients.SERVED), "%"),
+        Figure("an idle cluster: the busiest process", idle, "% of a core"),
     ]

@@ -2,6 +2,7 @@
 
 from statistics import median
 
+from bench.figures import Figure
 from bench.peers.measures import (
     LARGE,
     MEDIAN_LATENCY,
@@ -15,11 +16,10 @@ from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.nats_jetstream import NATS
 from bench.systems.rabbitmq_quorum import RABBITMQ
 from bench.systems.redis_streams import REDIS
-from bench.targets import Target
 from bench.workloads import DEPTH
 
 
-def against_targets(results: Results) -> list[Target]:
+def against_peers(results: Results) -> list[Figure]:
     def ratio(ours: str, systems: list[str], *theirs: str) -> float | None:
         rivals = [
             median(values)
@@ -42,35 +42,28 @@ def against_targets(results: Results) -> list[Target]:
         f"{DEPTH} batches under way": (piped, (piped, single)),
         "1 batch under way": (single, (single,)),
     }
-    rivals = (rival, replicated, 10, 25), (REDIS.name, [REDIS.name], 3, 7)
+    rivals = (rival, replicated), (REDIS.name, [REDIS.name])
     return [
         *(
-            Target(f"cycle, {way}, against {name}", must, aim, ratio(ours, systems, *theirs))
-            for name, systems, must, aim in rivals
+            Figure(f"cycle, {way}, against {name}", ratio(ours, systems, *theirs))
+            for name, systems in rivals
             for way, (ours, theirs) in cycles.items()
         ),
-        Target(
+        Figure(
             f"one enqueue's median latency, against {RABBITMQ.name}",
-            must=1.25,
-            aim=0.8,
-            measured=ratio(MEDIAN_LATENCY, [RABBITMQ.name]),
-            at_most=True,
+            ratio(MEDIAN_LATENCY, [RABBITMQ.name]),
         ),
-        Target(f"32 unbatched producers, against {rival}", 1, 2, ratio(many, replicated)),
-        Target(
+        Figure(f"32 unbatched producers, against {rival}", ratio(many, replicated)),
+        Figure(
             f"32 tasks on one `AsyncClient`, against {rival} with 32 producers",
-            must=3,
-            aim=6,
-            measured=ratio(TASKS, replicated, many),
+            ratio(TASKS, replicated, many),
         ),
-        Target(
+        Figure(
             f"32 tasks on one `AsyncClient`, against {rival} with 32 under way on one connection",
-            must=3,
-            aim=6,
-            measured=ratio(TASKS, replicated),
+            ratio(TASKS, replicated),
         ),
-        Target("8 unbatched producers, against 1", 2, 4, ratio(eight, [BLIZZARD.name], one)),
-        Target(f"64 KiB messages, against {rival}", 1, 2, ratio(LARGE, replicated)),
+        Figure("8 unbatched producers, against 1", ratio(eight, [BLIZZARD.name], one)),
+        Figure(f"64 KiB messages, against {rival}", ratio(LARGE, replicated)),
     ]
 
 

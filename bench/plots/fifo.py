@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import mean
 
 from bench.crowd import Rendezvous, together
+from bench.plots.throughput import cluster
 from bench.results import Results
-from bench.slides.throughput import cluster
 from bench.system import BenchError
 from blizzard import Client, Queue
 

@@ -1,4 +1,4 @@
-"""`bin/bench slides` and `plot`."""
+"""`bin/bench plots` and `redraw`."""
 
 import os
 from collections.abc import Callable
@@ -10,8 +10,8 @@ import typer
 
 from bench import report, timed
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SecondsOption
+from bench.plots import drawing, fifo, survival, throughput
 from bench.results import Results
-from bench.slides import fifo, plots, survival, throughput
 from bench.system import BenchError
 
 
@@ -64,7 +64,7 @@ class Evaluations:
         print(about, results.table(corner), sep="\n\n", end="\n\n", flush=True)
 
 
-def slides(
+def plots(
     clients: Annotated[str, typer.Option(help="Numbers of clients.")] = "1,2,4,8,16,32,64",
     nodes: Annotated[str, typer.Option(help="Cluster sizes.")] = "1,2,3,4,6,8",
     churn: Annotated[str, typer.Option(help="Nodes lost a minute.")] = "0,3,6,12,24,48",
@@ -93,12 +93,12 @@ def slides(
     )
     for name in [only] if only else parts:
         parts[name]()
-    plot(out)
+    redraw(out)
 
 
-def plot(out: OutOption = PLOTS) -> None:
+def redraw(out: OutOption = PLOTS) -> None:
     """Draw the plots again from the saved samples."""
-    drawn = plots.draw_all(out)
+    drawn = drawing.draw_all(out)
     print("Plots:", ", ".join(map(os.path.relpath, drawn)) or f"none; {out} has no samples to plot")
 
 
