@@ -1,0 +1,56 @@
+"""The released client against today's servers."""
+
+from pathlib import Path
+
+import pytest
+
+import blizzard
+from blizzard import Item
+
+from .released import needs_release, released
+
+pytestmark = needs_release
+
+PROGRAM = Path(__file__).with_name("client_program.py")
+
+
+@pytest.fixture(scope="module", params=["without keys", "with keys"])
+def servers(request, tmp_path_factory):
+    """The address, and an administrator's key file if one is needed."""
+    if request.param == "with keys":
+        address, keys = request.getfixturevalue("cluster_with_keys")
+        yield address, keys / "admin.key"
+    else:
+        with blizzard.LocalCluster(tmp_path_factory.mktemp("cluster"), nodes=2) as cluster:
+            yield cluster.address, ""
+
+
+def test_every_call_works(servers):
+    released().python(PROGRAM, "calls", *servers)
+
+
+def test_messages_and_receipts_cross_both_ways(servers):
+    address, key_file = servers
+    sent = [
+        (b"plain", None, {}),
+        (b"", "k", {"text": "caf\xe9", "bytes": b"\0\xff"}),
+        (bytes(range(256)) * 4096, None, {}),
+    ]
+    with blizzard.Client(address, key_file=key_file) as client:
+        there, back = client.create_queue("there"), client.create_queue("back")
+        ids = there.enqueue_many(Item(body, key, headers=headers) for body, key, headers in sent)
+        ours = there.dequeue(lease=600).receipt
+
+        theirs = released().python(PROGRAM, "relay", *servers, ours).strip()
+
+        assert client.track(ids[0]).state == "done"
+        returned = [client.message(theirs), back.dequeue(), back.dequeue()]
+        assert [(each.body, each.key, each.headers) for each in returned] == [
+            (body, key, headers | {"from": id})
+            for (body, key, headers), id in zip(sent, ids, strict=True)
+        ]
+        back.ack_many(returned)
+
+
+def test_a_key_has_the_same_limits(cluster_with_keys):
+    released().python(PROGRAM, "limits", *cluster_with_keys)
