@@ -1,4 +1,4 @@
-"""A three-node cluster to measure, and waiting for it."""
+"""A cluster to measure, and waiting for it."""
 
 import tempfile
 import time
@@ -10,9 +10,9 @@ from typing import Any
 from bench.system import BenchError
 from blizzard import Client
 from blizzard.supervisor import Supervisor
+from tests.harness.group import NODES
 
 MB = 1_000_000
-NODES = ("node-1", "node-2", "node-3")
 _POLL_SECONDS = 0.02
 _PATIENCE_SECONDS = 600
 
@@ -20,14 +20,19 @@ Status = dict[str, Any]
 
 
 @contextmanager
-def fresh_cluster(parent: Path) -> Iterator[tuple[Supervisor, Client]]:
+def fresh_processes(parent: Path, nodes: int) -> Iterator[Supervisor]:
     with (
         tempfile.TemporaryDirectory(prefix="blizzard-bench-", dir=parent) as directory,
         closing(Supervisor(Path(directory), "tcp://127.0.0.1:0")) as processes,
     ):
-        processes.start_cluster(len(NODES))
-        with Client(processes.address) as client:
-            yield processes, client
+        processes.start_cluster(nodes)
+        yield processes
+
+
+@contextmanager
+def fresh_cluster(parent: Path) -> Iterator[tuple[Supervisor, Client]]:
+    with fresh_processes(parent, len(NODES)) as processes, Client(processes.address) as client:
+        yield processes, client
 
 
 def watch(client: Client, until: Callable[[Status], bool]) -> Iterator[Status]:

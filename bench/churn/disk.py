@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from bench.churn.cluster import MB, NODES, fresh_cluster
+from bench.churn.cluster import MB, fresh_cluster
 from bench.system import BenchError
 from blizzard import Queue
 from blizzard.supervisor import MASTER
+from tests.harness.group import NODES
 
 COLUMNS = (MASTER, *NODES)
 _STAGES = 4

@@ -5,10 +5,11 @@ import os
 import time
 from pathlib import Path
 
-from bench.churn.cluster import MB, NODES, fresh_cluster, has_dead_node, is_repaired, watch
+from bench.churn.cluster import MB, fresh_cluster, has_dead_node, is_repaired, watch
 from bench.system import BenchError
 from blizzard import Client
 from blizzard.wire.limits import BATCH_BYTES_TARGET, MIB
+from tests.harness.group import NODES
 
 REPAIR = "repair"
 DISK_SYNC_BYTES = {"disk, synced every 512 KiB": BATCH_BYTES_TARGET, "every 16 MiB": 16 * MIB}

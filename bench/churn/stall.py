@@ -5,8 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from bench.churn.cluster import NODES, fresh_cluster, is_repaired, watch
+from bench.churn.cluster import fresh_cluster, is_repaired, watch
 from blizzard import Client
+from tests.harness.group import NODES
 
 _CALM_SECONDS = 1.0
 

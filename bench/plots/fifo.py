@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean
 
+from bench.churn.cluster import fresh_cluster
 from bench.crowd import Rendezvous, together
-from bench.plots.throughput import cluster
 from bench.results import Results
 from bench.system import BenchError
 from blizzard import Client, Queue
@@ -21,7 +21,7 @@ Arrivals = list[tuple[float, int]]
 
 
 def by_clients(results: Results, parent: Path, counts: Sequence[int], messages: int) -> None:
-    with cluster(parent, 3) as processes, Client(processes.address) as client:
+    with fresh_cluster(parent) as (processes, client):
         for _ in range(int(results.settings["repeats"])):
             for count in counts:
                 queues = [

@@ -2,16 +2,17 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 from bench import timed
+from bench.churn.cluster import fresh_processes
 from bench.results import Results
 from bench.system import Connect
 from bench.systems.blizzard_cluster import connector
 from bench.systems.redis_streams import REDIS
 from bench.usage import cpu_by_process, cpu_since
-from blizzard.supervisor import MASTER, Supervisor
+from blizzard.supervisor import MASTER
 
 SINGLE_PROCESS = "one Redis process"
 COPIES = {1: "1 copy", 3: "3 copies"}
@@ -24,19 +25,9 @@ _LARGE_SIZE = 4096
 _LARGE_BATCH = 100
 
 
-@contextmanager
-def cluster(parent: Path, nodes: int) -> Iterator[Supervisor]:
-    with (
-        tempfile.TemporaryDirectory(prefix="blizzard-bench-", dir=parent) as directory,
-        closing(Supervisor(Path(directory), "tcp://127.0.0.1:0")) as processes,
-    ):
-        processes.start_cluster(nodes)
-        yield processes
-
-
 def by_clients(results: Results, parent: Path, counts: Sequence[int]) -> None:
     seconds, repeats = results.settings["seconds"], int(results.settings["repeats"])
-    with cluster(parent, 3) as processes, _single_process(parent) as redis:
+    with fresh_processes(parent, 3) as processes, _single_process(parent) as redis:
         systems = [
             (f"Blizzard, {COPIES[3]}", connector(processes.address)),
             (SINGLE_PROCESS, redis),
@@ -55,7 +46,7 @@ def by_nodes(rates: Results, shares: Results, parent: Path, counts: Sequence[int
 
     with _single_process(parent) as redis:
         for count in counts:
-            with cluster(parent, count) as processes:
+            with fresh_processes(parent, count) as processes:
                 for _ in range(repeats):
                     for copies in (each for each in COPIES if each <= count):
                         before = cpu_by_process(processes)
@@ -74,7 +65,7 @@ def by_nodes(rates: Results, shares: Results, parent: Path, counts: Sequence[int
 def costs(results: Results, parent: Path) -> None:
     """Batches of two sizes give a line: a cost for each batch, and one for each byte."""
     seconds, repeats = results.settings["seconds"], int(results.settings["repeats"])
-    with cluster(parent, 3) as processes:
+    with fresh_processes(parent, 3) as processes:
 
         def cpu_a_batch(size: int, batch: int) -> list[float]:
             before = cpu_by_process(processes)

@@ -16,7 +16,8 @@ import nats
 from nats.js import api
 
 from bench.system import Connect, Connection, System
-from bench.systems.servers import LOOPBACK, free_ports, running
+from bench.systems.servers import LOOPBACK, running
+from tests.harness.ports import free_port
 
 REPLICAS = 3
 CONSUMER = "bench"
@@ -105,7 +106,7 @@ def obstacle() -> str | None:
 
 @contextmanager
 def start(directory: Path, sync_always: bool = True) -> Iterator[Connect]:
-    ports = free_ports(2 * REPLICAS)
+    ports = [free_port() for _ in range(2 * REPLICAS)]
     routes = [f"nats://{LOOPBACK}:{port}" for port in ports[REPLICAS:]]
 
     @contextmanager

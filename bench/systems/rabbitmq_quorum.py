@@ -11,7 +11,8 @@ import pika
 
 from bench.system import Connect, System
 from bench.systems.rabbitmq_client import RabbitConnection
-from bench.systems.servers import LOOPBACK, Server, free_ports, running
+from bench.systems.servers import LOOPBACK, Server, running
+from tests.harness.ports import free_port
 
 NODES = [f"bench{number}@localhost" for number in (1, 2, 3)]
 _ERLANG_FLAGS = (
@@ -32,7 +33,7 @@ def start(directory: Path) -> Iterator[Connect]:
     cookie = directory / ".erlang.cookie"
     cookie.touch(mode=0o600)
     cookie.write_text(secrets.token_hex(16))
-    epmd_port, *ports = free_ports(1 + 2 * len(NODES))
+    epmd_port, *ports = (free_port() for _ in range(1 + 2 * len(NODES)))
     with ExitStack() as stack:
         epmd = ["epmd", "-address", LOOPBACK, "-port", str(epmd_port)]
         stack.enter_context(running(epmd, directory / "epmd.log")).wait_for_port(epmd_port)

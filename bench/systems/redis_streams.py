@@ -10,7 +10,8 @@ from pathlib import Path
 import redis
 
 from bench.system import BenchError, Connect, Connection, System
-from bench.systems.servers import LOOPBACK, free_ports, running
+from bench.systems.servers import LOOPBACK, running
+from tests.harness.ports import free_port
 
 GROUP = CONSUMER = "bench"
 FIELD = b"b"
@@ -90,7 +91,7 @@ def version() -> str:
 
 @contextmanager
 def start(directory: Path) -> Iterator[Connect]:
-    [port] = free_ports(1)
+    port = free_port()
     settings = {**SETTINGS, "port": str(port), "dir": str(directory)}
     flags = [word for name, value in settings.items() for word in (f"--{name}", value)]
 

@@ -1,25 +1,13 @@
 """A real etcd of one member, by default on loopback."""
 
-import itertools
-import os
 import shutil
-import socket
 import subprocess
 import time
-from contextlib import suppress
 from pathlib import Path
 
+from tests.harness.ports import free_port
+
 _START_SECONDS_MAX = 60
-
-
-# Below the ports that the kernel hands out, so that nothing takes one while its server is down.
-_PORTS = itertools.count(10_000 + os.getpid() % 200 * 100)
-
-
-def free_port() -> int:
-    while True:
-        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
-            return port
 
 
 class EtcdServer:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from blizzard import Client, Unreachable
 from blizzard.children import ChildWithData
-from tests.harness.etcd import free_port
+from tests.harness.ports import free_port
 
 NODES = ("node-1", "node-2", "node-3")
 _PATIENCE_SECONDS = 60
