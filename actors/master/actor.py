@@ -122,9 +122,9 @@ class Master:
         self.journal.set_time(now)
         # The master itself was away, so the silence of others says nothing about them.
         if now - self._last_turn > _TICK_SECONDS + self._membership.suspect_after / 2:
-            self._membership.renew_terms(now)
-            self._sessions.renew_terms(now)
-            self._alarms.renew_terms()
+            self._membership.excuse_pause(now)
+            self._sessions.excuse_pause(now)
+            self._alarms.excuse_pause()
         self._last_turn = now
 
     def _on_tick(self, now: float) -> None:

@@ -83,7 +83,7 @@ class BatchStore:
         if content is None:
             logger.error("copy damaged; it will be fetched again", batch=batch, at=copy.segment)
             self.losses += 1
-            self._remark(Drop([batch]))
+            self._write_or_remember(Drop([batch]))
             return None
         return _decode_put(content).block
 
@@ -109,12 +109,12 @@ class BatchStore:
         copies = ((batch, self.index.get(batch)) for batch in batches)
         doomed = [batch for batch, copy in copies if copy and copy.generation < ordered_at]
         if doomed:
-            self._remark(Drop(doomed), len(doomed))
+            self._write_or_remember(Drop(doomed), len(doomed))
 
     def note(self, stamp: Stamp) -> None:
         """Remember how far the master's history is known to have come."""
         if self.seen is None or stamp.index > self.seen.index:
-            self._remark(Saw(stamp))
+            self._write_or_remember(Saw(stamp))
 
     def tend(self, now: float, outbox: Outbox) -> None:
         self.storage.tend(now, outbox, self._summarize)
@@ -137,7 +137,7 @@ class BatchStore:
         self._apply(record, location)
         return True
 
-    def _remark(self, record: Drop | Saw, changes: int = 1) -> None:
+    def _write_or_remember(self, record: Drop | Saw, changes: int = 1) -> None:
         """On a full disk the record applies only in memory. After a restart the master resends."""
         if not self._write(record, changes):
             self._apply(record, Location(0, 0, 0))

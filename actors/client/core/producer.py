@@ -39,12 +39,12 @@ class Producer:
         self._timeout = timeout
         self._wall_offset = wall_offset
         self._waiting: deque[Write] = deque()
-        self._flying: deque[OutgoingCommit] = deque()
-        self._bytes_flying = self._serial = self._last_sequence = 0
+        self._in_flight: deque[OutgoingCommit] = deque()
+        self._bytes_in_flight = self._serial = self._last_sequence = 0
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting or self._flying)
+        return bool(self._waiting or self._in_flight)
 
     def add(self, call: Write) -> None:
         self._waiting.append(call)
@@ -54,7 +54,7 @@ class Producer:
             return
         self._launch(now)
         in_order = not self._requests.is_silent(now)
-        for commit in [commit for commit in self._flying if not commit.request]:
+        for commit in [commit for commit in self._in_flight if not commit.request]:
             try:
                 chain = commit.calls[0].chain
                 if chain is not None and chain.error is not None:
@@ -65,7 +65,7 @@ class Producer:
                 for outgoing in commit.batches:
                     self._storing.advance(outgoing, now)
             except BlizzardError as error:
-                if commit in self._flying:
+                if commit in self._in_flight:
                     self._fail(commit, error)
                 continue
             # Not sent to a silent master, a write can fail as `NotDone`, not `OutcomeUnknown`.
@@ -74,12 +74,12 @@ class Producer:
                 self._send(commit, now)
 
     def on_tick(self, now: float) -> None:
-        flying, count = self._flying, len(self._flying)
-        while flying and now >= flying[0].calls[-1].deadline:
-            self._fail(flying[0], self._why_late(flying[0], now))
-        if 0 < len(flying) < count and flying[0].request:
+        in_flight, count = self._in_flight, len(self._in_flight)
+        while in_flight and now >= in_flight[0].calls[-1].deadline:
+            self._fail(in_flight[0], self._why_late(in_flight[0], now))
+        if 0 < len(in_flight) < count and in_flight[0].request:
             # The master is waiting for the commits just given up. A resend tells it the new floor.
-            self._requests.repeat(flying[0].request, now)
+            self._requests.repeat(in_flight[0].request, now)
         while self._waiting and now >= self._waiting[0].deadline:
             error: BlizzardError = self._requests.unreachable(self._timeout)
             if self._requests.session and not self._requests.is_silent(now):
@@ -88,17 +88,17 @@ class Producer:
 
     def on_session_lost(self) -> None:
         """A commit is never sent again under a new session, where it could happen twice."""
-        while (sent := next((each for each in self._flying if each.request), None)) is not None:
+        while (sent := next((each for each in self._in_flight if each.request), None)) is not None:
             self._fail(sent, OutcomeUnknown("the master forgot this client before it answered"))
-        for commit in self._flying:
+        for commit in self._in_flight:
             commit.sequence = 0
             for outgoing in commit.batches:
                 self._storing.forget(outgoing)
         self._last_sequence = 0
 
     def fail_all(self, error: NotDone) -> None:
-        while self._flying:
-            commit = self._flying[0]
+        while self._in_flight:
+            commit = self._in_flight[0]
             unknown = OutcomeUnknown(f"the write was sent but never confirmed: {error}")
             self._fail(commit, unknown if commit.request else error)
         while self._waiting:
@@ -107,18 +107,18 @@ class Producer:
     def _launch(self, now: float) -> None:
         waiting = self._waiting
         # While a store is under way, small calls gather and share the next one.
-        gathering = any(not each.request and not each.is_stored for each in self._flying)
+        gathering = any(not each.request and not each.is_stored for each in self._in_flight)
         while (
             waiting
-            and len(self._flying) < _COMMITS_IN_FLIGHT_MAX
-            and self._bytes_flying < _BYTES_IN_FLIGHT_MAX
+            and len(self._in_flight) < _COMMITS_IN_FLIGHT_MAX
+            and self._bytes_in_flight < _BYTES_IN_FLIGHT_MAX
             and not (gathering and _could_grow(waiting))
         ):
             wall = now + self._wall_offset
             commit = take_commit(waiting, self._requests.session, self._serial, wall)
             self._serial += len(commit.batches)
-            self._flying.append(commit)
-            self._bytes_flying += commit.size
+            self._in_flight.append(commit)
+            self._bytes_in_flight += commit.size
 
     def _send(self, commit: OutgoingCommit, now: float) -> None:
         is_repeat = bool(commit.sequence)
@@ -128,7 +128,7 @@ class Producer:
         entries = tuple(outgoing.entry for outgoing in commit.batches if outgoing.entry is not None)
 
         def build(request: int, _now: float) -> Commit:
-            head = request, self._requests.session, commit.sequence, self._flying[0].sequence
+            head = request, self._requests.session, commit.sequence, self._in_flight[0].sequence
             return Commit(*head, self._predecessor(commit), entries, call.settlements, call.command)
 
         commit.request = self._requests.ask(
@@ -136,7 +136,7 @@ class Producer:
         )
         if is_repeat:
             # The master could not decide the later commits before this one, so resend them too.
-            for later in self._flying:
+            for later in self._in_flight:
                 if later.request and later.sequence > commit.sequence:
                     self._requests.repeat(later.request, now)
 
@@ -144,7 +144,7 @@ class Producer:
         """The sequence of the chain's previous write, if that is not yet known to be done."""
         chain, sequence = commit.calls[0].chain, 0
         if chain is not None:
-            for other in self._flying:
+            for other in self._in_flight:
                 if other is commit:
                     break
                 if other.calls[0].chain is chain:
@@ -161,7 +161,7 @@ class Producer:
         elif isinstance(reply, Decided):
             outcome = reply.outcome
             if not outcome.error:
-                self._land(commit)
+                self._remove(commit)
                 for call, ids in zip(commit.calls, commit.results(outcome.ids), strict=True):
                     call.succeed(self._outbox, ids if call.command is None else outcome.answer)
             # A chain fails from its front, so that its first error tells which prefix committed.
@@ -194,11 +194,11 @@ class Producer:
         if chain is not None:
             doomed = [
                 other
-                for other in list(self._flying)[self._flying.index(commit) :]
+                for other in list(self._in_flight)[self._in_flight.index(commit) :]
                 if other.calls[0].chain is chain
             ]
         for each in doomed:
-            self._land(each)
+            self._remove(each)
             for call in each.calls:
                 self._fail_call(call, type(error)(*error.args))
 
@@ -207,9 +207,9 @@ class Producer:
             call.chain.error = error
         call.fail(self._outbox, error)
 
-    def _land(self, commit: OutgoingCommit) -> None:
-        self._flying.remove(commit)
-        self._bytes_flying -= commit.size
+    def _remove(self, commit: OutgoingCommit) -> None:
+        self._in_flight.remove(commit)
+        self._bytes_in_flight -= commit.size
         self._requests.done(commit.request)
         for outgoing in commit.batches:
             self._storing.forget(outgoing)

@@ -37,7 +37,7 @@ class _Block:
 
 
 @dataclass(slots=True)
-class _Offer:
+class _Placements:
     """What the master last said about where one queue's batches should go."""
 
     placements: deque[tuple[str, ...]]
@@ -54,7 +54,7 @@ class Reservations:
         self._requests = requests
         self._suspects = suspects
         self._blocks: deque[_Block] = deque()
-        self._offers: dict[str, _Offer] = {}
+        self._offers: dict[str, _Placements] = {}
         self._highest_end = self._ids_request = 0
         self.in_use: set[int] = set()
 
@@ -66,7 +66,7 @@ class Reservations:
 
     def take(self, queue: str, size: int, now: float) -> Ticket | None:
         """An id and nodes for a batch, or None until the master answers. Raises a final refusal."""
-        offer = self._offers.get(queue) or self._offers.setdefault(queue, _Offer(deque(), {}))
+        offer = self._offers.get(queue) or self._offers.setdefault(queue, _Placements(deque(), {}))
         offer.wanted, offer.size = now, size
         if offer.refusal is not None and not offer.request:
             del self._offers[queue]
@@ -119,7 +119,7 @@ class Reservations:
         left = sum(block.end - block.next for block in self._blocks)
         return left < _IDS_LOW and not self._requests.is_pending(self._ids_request)
 
-    def _ask(self, queue: str, offer: _Offer, now: float) -> None:
+    def _ask(self, queue: str, offer: _Placements, now: float) -> None:
         def build(request: int, now: float) -> Reserve:
             # One block serves every queue, so only one request at a time asks for it.
             if self._needs_ids():
@@ -144,7 +144,7 @@ class Reservations:
 
         offer.request = self._requests.ask(build, on_reply, now)
 
-    def _accept(self, offer: _Offer, reply: Reserved, now: float) -> None:
+    def _accept(self, offer: _Placements, reply: Reserved, now: float) -> None:
         placements = [nodes for nodes in reply.placements if nodes[0] in reply.addresses]
         # The request may be older than the client's latest suspicion.
         suspects = set(self._suspects.current(now))

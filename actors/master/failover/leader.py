@@ -70,7 +70,7 @@ class Leader:
     def handle(self, event: Event, now: float) -> None:
         if now - self._last_turn > _PAUSE_SECONDS:
             # The leader itself was paused, so the standbys are not to blame for lagging.
-            self._shipping.renew_terms(now - self._last_turn)
+            self._shipping.excuse_pause(now - self._last_turn)
         self._last_turn = now
         match event:
             case Received(message=Follow() as follow):

@@ -109,7 +109,7 @@ class Shipping:
         )
         self._tail.pinned = min(filter(None, starts), default=None)
 
-    def renew_terms(self, pause: float) -> None:
+    def excuse_pause(self, pause: float) -> None:
         for follower in self.followers.values():
             follower.level_at += pause
 

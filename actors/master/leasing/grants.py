@@ -20,7 +20,7 @@ class Grants:
         self._membership = membership
 
     def is_readable(self, batch_row: BatchRow) -> bool:
-        return bool(self._holders(batch_row))
+        return bool(self._nodes_with(batch_row))
 
     def of_lease(self, request: int, lease: int, upcoming: Run | None = None) -> Granted:
         lease_row = self._state.leases.get(lease)
@@ -97,9 +97,9 @@ class Grants:
         return Span(position, run.batch, run.offset, count, run.attempts, nodes, first_id, *past)
 
     def _sources(self, batch: int) -> tuple[str, ...]:
-        return self._holders(self._catalog.batches[batch])
+        return self._nodes_with(self._catalog.batches[batch])
 
-    def _holders(self, batch_row: BatchRow) -> tuple[str, ...]:
+    def _nodes_with(self, batch_row: BatchRow) -> tuple[str, ...]:
         # After a `recover`, a node has no address until its first heartbeat.
         alive = self._membership.alive(self._catalog.nodes(batch_row))
         return tuple(filter(self._membership.address, alive))

@@ -10,7 +10,7 @@ from blizzard.wire.limits import INVENTORY_BATCHES_MAX
 from blizzard.wire.messages import Copied, Delete, MakeCopies
 
 _QUIET_SECONDS = 3.0
-_TRANSFER_SECONDS_MAX = 15.0
+_ORDER_SECONDS_MAX = 15.0
 
 
 @dataclass(slots=True)
@@ -28,7 +28,7 @@ class Copying:
         self._state = journal.state
         self._catalog = journal.state.catalog
         self._membership = membership
-        self.transfers: dict[int, CopyOrder] = {}
+        self.orders: dict[int, CopyOrder] = {}
         self.bytes_flying: Counter[str] = Counter()
         self.bytes_copied = 0
         self._unsent: dict[str, list[tuple[int, tuple[str, ...]]]] = {}
@@ -39,7 +39,7 @@ class Copying:
         batch_row = self._catalog.batches[batch]
         sources = self._membership.alive(self._catalog.nodes(batch_row))
         first = batch % max(1, len(sources))
-        self.transfers[batch] = CopyOrder(target, batch_row.size, replaces, now)
+        self.orders[batch] = CopyOrder(target, batch_row.size, replaces, now)
         self.bytes_flying[target] += batch_row.size
         self._unsent.setdefault(target, []).append((batch, sources[first:] + sources[:first]))
 
@@ -47,8 +47,8 @@ class Copying:
         stamp = self._state.stamp
         for target, batches in self._unsent.items():
             for batch, _ in batches:
-                if batch in self.transfers:
-                    self.transfers[batch].generation = stamp.index
+                if batch in self.orders:
+                    self.orders[batch].generation = stamp.index
             self._membership.order(MakeCopies(target, stamp, tuple(batches)))
         self._unsent.clear()
 
@@ -71,18 +71,16 @@ class Copying:
         batch_row = self._catalog.batches.get(batch)
         if batch_row is None:
             return False
-        transfer = self.transfers.get(batch)
-        return node in self._catalog.nodes(batch_row) or (
-            bool(transfer and transfer.target == node)
-        )
+        order = self.orders.get(batch)
+        return node in self._catalog.nodes(batch_row) or (bool(order and order.target == node))
 
     def on_copied(self, report: Copied, now: float) -> None:
         placed: dict[tuple[str, ...], list[int]] = {}
         for batch, generation, stored in report.batches:
-            transfer = self.transfers.get(batch)
+            order = self.orders.get(batch)
             if report.node not in self._membership.states:
                 break
-            if transfer is None or (transfer.target, transfer.generation) != (
+            if order is None or (order.target, order.generation) != (
                 report.node,
                 generation,
             ):
@@ -93,11 +91,11 @@ class Copying:
             if stored and batch_row is None:
                 self.delete_soon([(batch, (report.node,))])
             elif stored and batch_row is not None:
-                self.bytes_copied += transfer.size
+                self.bytes_copied += order.size
                 placement_group = self._catalog.placement_groups[batch_row.placement_group]
                 # The new copy goes first, so that a tie is settled against an older one.
                 nodes = tuple(dict.fromkeys((report.node, *placement_group.nodes)))
-                kept = self.trim(nodes, placement_group.copies_wanted, transfer.replaces)
+                kept = self.trim(nodes, placement_group.copies_wanted, order.replaces)
                 if report.node not in kept:
                     self.delete_soon([(batch, (report.node,))])
                 placed.setdefault(kept, []).append(batch)
@@ -120,19 +118,19 @@ class Copying:
         return tuple(sorted(node for *_, node in sorted(ranked)[:wanted]))
 
     def on_tick(self, now: float) -> None:
-        began = len(self.transfers)
-        for batch, transfer in list(self.transfers.items()):
-            heard = max(transfer.started, self._heard.get(transfer.target, transfer.started))
+        began = len(self.orders)
+        for batch, order in list(self.orders.items()):
+            heard = max(order.started, self._heard.get(order.target, order.started))
             if (
                 now - heard > _QUIET_SECONDS
-                or now - transfer.started > _TRANSFER_SECONDS_MAX
-                or self._membership.health(transfer.target) is not Health.UP
+                or now - order.started > _ORDER_SECONDS_MAX
+                or self._membership.health(order.target) is not Health.UP
             ):
                 self._end(batch)
-        if len(self.transfers) < began:
+        if len(self.orders) < began:
             # Advance the log: the copy may yet be made, and only a later index can delete it.
             self._journal.record(Placed((), ()))
 
     def _end(self, batch: int) -> None:
-        transfer = self.transfers.pop(batch)
-        self.bytes_flying[transfer.target] -= transfer.size
+        order = self.orders.pop(batch)
+        self.bytes_flying[order.target] -= order.size

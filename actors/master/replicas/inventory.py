@@ -57,10 +57,10 @@ class Inventory:
         """For each node, how many of its batches the log says nothing about."""
 
     def on_tick(self, now: float) -> None:
-        for node, states in self._membership.states.items():
-            if states.health is not Health.UP or states.beat is None:
+        for node, node_state in self._membership.states.items():
+            if node_state.health is not Health.UP or node_state.beat is None:
                 continue
-            cause = states.arrivals, states.beat.losses
+            cause = node_state.arrivals, node_state.beat.losses
             audit = self._audits.get(node)
             if audit is None or audit.cause[0] != cause[0]:
                 audit = self._audits[node] = _Audit(cause, now)
@@ -135,7 +135,7 @@ class Inventory:
         ):
             self._copying.delete_soon([(batch, (node,))])
             return True
-        if batch not in self._copying.transfers:
+        if batch not in self._copying.orders:
             self._copying.start(batch, node, None, now)
         return False
 

@@ -49,8 +49,8 @@ class Membership:
         self._next_farewell = now
 
     def health(self, node: str) -> Health:
-        states = self.states.get(node)
-        return Health.DEAD if states is None else states.health
+        node_state = self.states.get(node)
+        return Health.DEAD if node_state is None else node_state.health
 
     def is_staying(self, node: str) -> bool:
         """Whether the node's copies still count towards a queue's tolerance."""
@@ -61,8 +61,8 @@ class Membership:
         return self.health(node) is Health.UP and not self._nodes[node].retiring
 
     def room(self, node: str) -> int:
-        states = self.states.get(node)
-        return 0 if states is None or states.beat is None else states.beat.free_bytes
+        node_state = self.states.get(node)
+        return 0 if node_state is None or node_state.beat is None else node_state.beat.free_bytes
 
     def zone(self, node: str) -> str:
         return self._nodes[node].zone
@@ -76,9 +76,9 @@ class Membership:
         return self._nodes[node].address
 
     def order(self, order: Order) -> None:
-        states = self.states.get(order.node)
-        if states is not None and states.peer:
-            self._outbox.send(states.peer, order)
+        node_state = self.states.get(order.node)
+        if node_state is not None and node_state.peer:
+            self._outbox.send(node_state.peer, order)
 
     @property
     def cluster(self) -> str:
@@ -99,23 +99,23 @@ class Membership:
             beat.zone,
         ):
             self._journal.record(NodeSeen(beat.node, beat.contact.address, beat.zone))
-        states = self.states.setdefault(beat.node, NodeState(now))
-        arrived = states.beat is None or states.beat.boot != beat.boot
-        arrived |= states.health is Health.DEAD
-        states.heard, states.peer, states.beat = now, peer, beat
+        node_state = self.states.setdefault(beat.node, NodeState(now))
+        arrived = node_state.beat is None or node_state.beat.boot != beat.boot
+        arrived |= node_state.health is Health.DEAD
+        node_state.heard, node_state.peer, node_state.beat = now, peer, beat
         self._set_health(beat.node, Health.UP)
         if arrived:
-            states.arrivals += 1
+            node_state.arrivals += 1
             self._on_arrival(beat)
         else:
             self._outbox.send(peer, self._welcome(beat))
 
     def on_tick(self, now: float) -> None:
-        for node, states in self.states.items():
-            silence = now - states.heard
+        for node, node_state in self.states.items():
+            silence = now - node_state.heard
             if silence > self.dead_after:
                 self._set_health(node, Health.DEAD)
-            elif silence > self.suspect_after and states.health is Health.UP:
+            elif silence > self.suspect_after and node_state.health is Health.UP:
                 self._set_health(node, Health.SUSPECT)
         if now >= self._next_farewell:
             self._next_farewell = now + self.suspect_after / 4
@@ -124,9 +124,9 @@ class Membership:
     def _forget_emptied(self, now: float) -> None:
         leaving = [
             node
-            for node, states in self.states.items()
+            for node, node_state in self.states.items()
             if self._nodes[node].retiring
-            or now - states.heard > _DEAD_LISTED_SECONDS + self.dead_after
+            or now - node_state.heard > _DEAD_LISTED_SECONDS + self.dead_after
         ]
         held = self._state.catalog.bytes_by_node() if leaving else {}
         for node in leaving:
@@ -136,9 +136,9 @@ class Membership:
                 del self.states[node]
                 self.version += 1
 
-    def renew_terms(self, now: float) -> None:
-        for states in self.states.values():
-            states.heard = now
+    def excuse_pause(self, now: float) -> None:
+        for node_state in self.states.values():
+            node_state.heard = now
 
     def _check_history(self, beat: Heartbeat) -> None:
         if beat.cluster and beat.seen is not None and not self._state.has_history(beat.seen):
@@ -154,22 +154,22 @@ class Membership:
             if node != beat.node and node_row.address == beat.contact.address:
                 self._set_health(node, Health.DEAD)
         # Tell every node now, so that they subscribe to the newcomer before it publishes.
-        for states in self.states.values():
-            if states.beat is not None and states.health is not Health.DEAD:
-                self._outbox.send(states.peer, self._welcome(states.beat))
+        for node_state in self.states.values():
+            if node_state.beat is not None and node_state.health is not Health.DEAD:
+                self._outbox.send(node_state.peer, self._welcome(node_state.beat))
 
     def _welcome(self, beat: Heartbeat) -> Welcome:
         roster = {
-            node: states.beat.contact
-            for node, states in self.states.items()
-            if states.beat is not None and states.health is not Health.DEAD
+            node: node_state.beat.contact
+            for node, node_state in self.states.items()
+            if node_state.beat is not None and node_state.health is not Health.DEAD
         }
         return Welcome(self.cluster, self._state.stamp, beat.seen, roster, self.suspect_after / 4)
 
     def _set_health(self, node: str, health: Health) -> None:
-        states = self.states[node]
-        if states.health is not health:
-            states.health = health
+        node_state = self.states[node]
+        if node_state.health is not health:
+            node_state.health = health
             self.version += 1
             report = logger.info if health is Health.UP else logger.warning
             report(f"node {health}", node=node, address=self.address(node))

@@ -55,7 +55,9 @@ class Placer:
         membership = self._membership
         steady = [node for node in membership.states if membership.is_steady(node)]
         may_return = [
-            node for node, states in membership.states.items() if states.health is Health.SUSPECT
+            node
+            for node, node_state in membership.states.items()
+            if node_state.health is Health.SUSPECT
         ]
         needs = f"the queue keeps {copies} {'copy' if copies == 1 else 'copies'} of each message"
         with_room = len(self.writable(size))

@@ -14,8 +14,8 @@ from blizzard.actors.runtime.storage.volume import Tuning
 _DRAINING, _SURPLUS, _CROWDED, _UNEVEN = 100, 101, 102, 103
 
 _ROWS_A_STEP = 2000
-_TRANSFERS_MAX = 1024
-_TRANSFERS_A_TICK_UNDER_LOAD = 128
+_ORDERS_MAX = 1024
+_ORDERS_A_TICK_UNDER_LOAD = 128
 _REVIEW_SECONDS = 0.5
 _LOAD_LINGERS_SECONDS = 1.0
 
@@ -50,14 +50,14 @@ class Repair:
         if changed or now - self._reviewed >= _REVIEW_SECONDS:
             self._review(now)
         if self._is_under_load(now):
-            self._sweep(self._bytes_a_tick_under_load, _TRANSFERS_A_TICK_UNDER_LOAD, now)
+            self._sweep(self._bytes_a_tick_under_load, _ORDERS_A_TICK_UNDER_LOAD, now)
         else:
             self.on_progress(now)
 
     def on_progress(self, now: float) -> None:
         """With no clients to serve, each finished copy makes way for the next at once."""
         if not self._is_under_load(now) and self._membership.version == self._reviewed_version:
-            self._sweep(self._window_bytes, _TRANSFERS_MAX, now)
+            self._sweep(self._window_bytes, _ORDERS_MAX, now)
 
     def _is_under_load(self, now: float) -> bool:
         return now - self.last_client_work < _LOAD_LINGERS_SECONDS
@@ -75,7 +75,7 @@ class Repair:
                 self._begin(min(self._levels))
         elif self._levels:
             self._begin(min(self._levels))
-        elif not self._copying.transfers and self._balance.plan(now):
+        elif not self._copying.orders and self._balance.plan(now):
             self._begin(_UNEVEN)
 
     def _begin(self, level: int | None) -> None:
@@ -112,14 +112,14 @@ class Repair:
             return
         copying = self._copying
         size_allowed = min(size_allowed, self._window_bytes - copying.bytes_flying.total())
-        count_allowed = min(count_allowed, _TRANSFERS_MAX - len(copying.transfers))
+        count_allowed = min(count_allowed, _ORDERS_MAX - len(copying.orders))
         if size_allowed <= 0 or count_allowed <= 0:
             return
         rows = list(islice(self._catalog.batches.items(self._cursor), _ROWS_A_STEP))
         trimmed: dict[tuple[str, ...], list[int]] = {}
         for batch, batch_row in rows:
             self._cursor = batch + 1
-            if batch not in copying.transfers and self._mend(batch, batch_row, trimmed, now):
+            if batch not in copying.orders and self._mend(batch, batch_row, trimmed, now):
                 size_allowed -= batch_row.size
                 count_allowed -= 1
                 if size_allowed <= 0 or count_allowed <= 0:

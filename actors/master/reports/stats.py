@@ -56,7 +56,7 @@ class Stats:
             self._state.root.queue_rows[queue_row.dead],
             self._state.dead_queue_of(queue_row).row,
         )
-        return twin.unfinished + (0 if chosen is twin else chosen.letters.get(queue_row.id, 0))
+        return twin.unfinished + (0 if chosen is twin else chosen.dead_letters.get(queue_row.id, 0))
 
     def _blocker(self, queue: Backlog) -> tuple[int, Run] | None:
         """A held, delayed or unreadable message that others must wait for."""

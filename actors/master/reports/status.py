@@ -37,8 +37,8 @@ class Status:
         unavailable: Counter[tuple[str, ...]] = Counter()
         unheard = {
             node
-            for node, states in self._membership.states.items()
-            if states.beat is None and states.health is not Health.DEAD
+            for node, node_state in self._membership.states.items()
+            if node_state.beat is None and node_state.health is not Health.DEAD
         }
         in_doubt = False
         for placement_group in self._state.catalog.placement_groups.values():
@@ -72,14 +72,14 @@ class Status:
         }
 
     def _node(self, node: str) -> dict[str, Any]:
-        node_row, states = self._state.root.nodes[node], self._membership.states[node]
-        leaving = node_row.retiring and states.health is not Health.DEAD
+        node_row, node_state = self._state.root.nodes[node], self._membership.states[node]
+        leaving = node_row.retiring and node_state.health is not Health.DEAD
         return {
             "id": node,
             "address": node_row.address,
             "zone": node_row.zone,
-            "state": "retiring" if leaving else states.health.value,
-            "bytes": states.beat.used_bytes if states.beat else 0,
+            "state": "retiring" if leaving else node_state.health.value,
+            "bytes": node_state.beat.used_bytes if node_state.beat else 0,
             "free_bytes": self._membership.room(node),
         }
 
@@ -105,10 +105,10 @@ class Status:
             warnings.append(f"all copies must go to the zone {zones[0]!r}; add nodes in another")
         if self._journal.storage.is_full:
             warnings.append("the master's disk is full, so enqueues fail; free some space")
-        for node, states in membership.states.items():
-            if states.health is Health.UP and membership.room(node) < BATCH_BYTES_TARGET:
+        for node, node_state in membership.states.items():
+            if node_state.health is Health.UP and membership.room(node) < BATCH_BYTES_TARGET:
                 warnings.append(f"node {node} is full; drain some queues, or add nodes")
-            if states.beat is None and states.health is not Health.DEAD:
+            if node_state.beat is None and node_state.health is not Health.DEAD:
                 warnings.append(f"node {node} has not been heard from since the master started")
             if unknown := self._inventory.unknown.get(node):
                 warnings.append(f"node {node} has {unknown} batches that the master never knew")

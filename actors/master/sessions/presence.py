@@ -108,7 +108,7 @@ class Sessions:
             elif now - presence.heard > _QUIET_SECONDS:
                 self._check_on(session, presence, now)
 
-    def renew_terms(self, now: float) -> None:
+    def excuse_pause(self, now: float) -> None:
         for presence in self._presence.values():
             presence.heard, presence.gone_since = now, None
 

@@ -98,7 +98,7 @@ class QueueRow(Struct):
     configured_ms: int = 0
     moves: tuple[Move, ...] = ()
     """The latest first. Only that one can be running."""
-    letters: dict[int, int] = field(default_factory=dict)
+    dead_letters: dict[int, int] = field(default_factory=dict, name="letters")
     """How many dead letters are here, by the id of the queue that they came from."""
 
 
@@ -175,10 +175,10 @@ class Backlog:
         return list(self.overlapping(start, start + count))
 
     def _count_letters(self, source: int, change: int) -> None:
-        letters = self.row.letters
-        letters[source] = letters.get(source, 0) + change
-        if not letters[source]:
-            del letters[source]
+        dead_letters = self.row.dead_letters
+        dead_letters[source] = dead_letters.get(source, 0) + change
+        if not dead_letters[source]:
+            del dead_letters[source]
 
     def _split_at(self, cut: int) -> None:
         found = self.runs.floor(cut)

@@ -78,7 +78,7 @@ class Catalog:
         self.batches.put(batch, replace(batch_row, placement_group=number, placed_at=index))
         return tuple(node for node in old.nodes if node not in nodes)
 
-    def share(self, batch: int, queue: int, copies_wanted: int) -> None:
+    def share_with(self, batch: int, queue: int, copies_wanted: int) -> None:
         """From now on the batch is kept well enough for that queue too."""
         batch_row = self.batches[batch]
         old = self.placement_groups[batch_row.placement_group]

@@ -122,19 +122,19 @@ class Journal:
         self._unapplied, self._unapplied_records = [], 0
 
     def _replay(self, content: bytes) -> None:
-        group = _decode(content)
-        if group.index != self.state.root.index + 1:
-            raise self._damaged(f"the log jumps from {self.state.root.index} to {group.index}")
-        self._apply(group, content)
+        decisions = _decode(content)
+        if decisions.index != self.state.root.index + 1:
+            raise self._damaged(f"the log jumps from {self.state.root.index} to {decisions.index}")
+        self._apply(decisions, content)
 
-    def _apply(self, group: Decisions, content: bytes) -> None:
+    def _apply(self, decisions: Decisions, content: bytes) -> None:
         state = self.state
-        state.root.epoch, state.root.time_ms = group.epoch, group.time_ms
-        for record in group.records:
+        state.root.epoch, state.root.time_ms = decisions.epoch, decisions.time_ms
+        for record in decisions.records:
             self.replayed_deletes += apply(state, record).deletes
-        self.storage.changes += len(group.records)
+        self.storage.changes += len(decisions.records)
         if self._listener is not None:
-            self._listener(group.index - 1, content, state.root.index)
+            self._listener(decisions.index - 1, content, state.root.index)
 
     def _damaged(self, cause: str) -> CannotStart:
         remedy = "rebuild the master with `blizzard recover`"

@@ -251,7 +251,7 @@ class Lifecycle:
             ),
         )
         if target.row.id not in (queue.row.dead, queue.row.source):
-            self.state.catalog.share(run.batch, target.row.id, target.row.settings.copies)
+            self.state.catalog.share_with(run.batch, target.row.id, target.row.settings.copies)
         run = replace(run, origin=queue.id_of(position, run), moved_ms=self.state.root.time_ms)
         run = replace(run, lease=0, last_lease=0, due_ms=0, expires_ms=0, alone=False)
         self._append(target, run, size)

@@ -44,9 +44,9 @@ class Alarms:
             if queue.row.has_alarms
         }
         self.busy = False
-        self.renew_terms()
+        self.excuse_pause()
 
-    def renew_terms(self) -> None:
+    def excuse_pause(self) -> None:
         self._leases_last_until = self._state.root.time_ms + _GRACE_MS
 
     def add(self, alarms: list[tuple[int, int, int, int]]) -> None:

@@ -45,7 +45,7 @@ class Replies:
                 self._untracked.clear()
             return
         client = peer if tag is None else tag
-        self._settle(2 if self._has_room(peer, client) else 64)
+        self._forget_sent(2 if self._has_room(peer, client) else 64)
         if self._has_room(peer, client):
             tracker = write_tracked(self._router, peer, frame, payload)
             self._untracked[peer] = 0
@@ -56,7 +56,7 @@ class Replies:
     def _has_room(self, peer: bytes, client: ClientId) -> bool:
         return self._by_peer.has_room(peer) and self._by_client.has_room(client)
 
-    def _settle(self, unsent_max: int) -> None:
+    def _forget_sent(self, unsent_max: int) -> None:
         """Forget stretches that have left, until `unsent_max` were found that have not."""
         for _ in range(len(self._stretches)):
             stretch = self._stretches.popleft()
