@@ -43,7 +43,7 @@ _COMMANDS = {
     _OURS: [sys.executable, "-m", "blizzard", "decode"],
     _THEIRS: [sys.executable, "-c", _SCRIPT],
 }
-# A child's peak starts from its parent's, so a parent with nothing loaded has to measure it.
+# A child's peak memory starts from its parent's, so a bare interpreter launches and measures it.
 _PEAK_MEMORY = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)

@@ -16,7 +16,7 @@ _URL_LINE = re.compile(r"^(https?://\S+)\n", re.MULTILINE)
 
 
 class Child:
-    """Its output is in `<directory>.log`."""
+    """A `blizzard` subprocess, whose output goes to `<directory>.log`."""
 
     def __init__(self, directory: Path, arguments: Sequence[str]) -> None:
         self.name = directory.name
@@ -76,7 +76,7 @@ class ChildWithData(Child):
 
     def __init__(self, directory: Path, arguments: Sequence[str]) -> None:
         self._address_file = directory / "address"
-        # The old file is told apart, not deleted: it may be a running actor's, or a stranger's.
+        # An old address file is ignored, not deleted: it may belong to a process that still runs.
         self._stale_address = self._address_version()
         super().__init__(directory, [*arguments, "--dir", str(directory)])
 

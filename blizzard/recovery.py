@@ -82,7 +82,7 @@ class Salvage:
         """Each batch once: in each writer's order, and the writers merged by their clocks."""
         best: dict[tuple[int, int], int] = {}
         for number, found in sorted(self.batches.items(), key=lambda each: len(each[1].nodes)):
-            # A store that was tried again left the same batch under two ids.
+            # A client that retried a store may have left the same batch under two ids.
             best[found.origin] = number
         latest: dict[int, float] = {}
         timed = []
@@ -106,7 +106,7 @@ class Salvage:
 
 
 def _with_each_dedup_id_once(entries: list[Entry]) -> list[Entry]:
-    """Only its latest message keeps a dedup id.
+    """Where messages share a dedup id, keep them all, and leave the id only on the latest.
 
     The window is lost with the settings, so a repeat cannot be told from a new use of the id after
     its window, and dropping that would lose a message.

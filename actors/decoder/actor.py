@@ -51,7 +51,7 @@ class Decoder(Generic[M]):
         log.info("decoder started", source=self._source.name)
         with suppress(Stopped):
             while not stop.is_set():
-                # Rows wait only for messages that are there already, so an idle stream flushes.
+                # With rows pending, the read does not wait, so an idle stream flushes at once.
                 messages = self._source.read(POLL_SECONDS if self._flush_at is None else 0)
                 for message in messages:
                     self._take(message)

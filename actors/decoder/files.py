@@ -20,7 +20,7 @@ from blizzard.wire.dynamodb.records import decode_changes, split_records
 _T = TypeVar("_T")
 
 _STANDARD_INPUT = Path("-")
-# A pipe may hold only one byte so far, and no JSON starts with this one.
+# One byte of gzip's magic number is enough: no JSON starts with it, and a pipe may have no more.
 _GZIP_FIRST_BYTE = b"\x1f"
 _PROGRESS_EVERY_SECONDS = 3.0
 

@@ -42,7 +42,7 @@ def _append_durably(path: Path, data: bytes) -> None:
 
 
 def _mend_last_line(file: BinaryIO) -> None:
-    """Half an object was never committed and will come again. Anything else is kept."""
+    """Cut off an object that a crash left half written: its record will be read again."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
         start = contents.rfind(b"\n") + 1
         tail = contents[start:]

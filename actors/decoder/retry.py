@@ -1,4 +1,4 @@
-"""Outwaiting a cluster, a broker or a stream that is away."""
+"""Retrying calls to a cluster, a broker or a stream until it is available again."""
 
 from collections.abc import Callable
 from threading import Event

@@ -11,9 +11,10 @@ from blizzard.wire.dynamodb.errors import MalformedRecord, NotJson
 from blizzard.wire.dynamodb.limits import RECORD_SIZE_MAX, TOO_DEEP, TOO_LARGE
 
 READ_BYTES = 1 << 16
-# Up to this length, a value is tried again as soon as any more of it arrives through a pipe.
+# Up to this length, an incomplete value is parsed again as soon as any more of it arrives.
 _PROMPT_LENGTH_MAX = 1 << 20
-# A token that the text's end cuts short, such as an escaped surrogate pair, fails this near it.
+# A parse error this close to the end of the text may only be a token that is cut short. The
+# longest such token is an escaped surrogate pair.
 _TOKEN_LENGTH_MAX = 12
 _NOT_WHITESPACE = re.compile(r"[^ \t\r\n]")
 _EVENT_OPENING = re.compile(r'\{[ \t\r\n]*"Records"[ \t\r\n]*:[ \t\r\n]*(?=\[)')
@@ -75,7 +76,7 @@ class Scanner:
         self._start = end
 
     def take_line(self) -> tuple[int, str]:
-        """Pass the rest of the line, and return its number and text."""
+        """Consume the rest of the line, and return its number and text."""
         while (end := self._text.find("\n", self._start)) < 0 and self._read_more():
             pass
         number, line = self.line_number, self._text[self._start : end if end >= 0 else None]
@@ -83,7 +84,7 @@ class Scanner:
         return number, line.removesuffix("\r")
 
     def take_records(self) -> Iterator[tuple[int, str]]:
-        """Pass one value, and yield its line and text; or those of each record that it lists."""
+        """Consume one value. Yield the line number and text of it, or of each record it lists."""
         first_line = self.line_number
         if opening := _EVENT_OPENING.match(self._text, self._start):
             self._advance(len(opening[0]))

@@ -75,7 +75,7 @@ def serve_decoder(config: StreamConfig, options: DecoderOptions) -> None:
 
 
 def _stop_on_signals() -> Event:
-    """A thread waits for them, because a handler cannot run while a library blocks."""
+    """An event that SIGTERM and SIGINT set, from a thread: a blocked library delays handlers."""
     stop = Event()
 
     def watch() -> None:
@@ -198,7 +198,7 @@ class _Parts:
         return Positions(path, reader, self._stop, self._table if path == options.sqlite else None)
 
     def _destination(self, positions: Path) -> str:
-        """What tells this output from others whose positions are in the same file."""
+        """A name for this output, distinct from others that share the positions file."""
         options = self._options
         if options.sqlite:
             table = f"table {self._table.lower()}"
@@ -217,7 +217,7 @@ class _Parts:
 
 
 def _seen_from(positions: Path, output: Path) -> str:
-    """A relative path, so that the two files can be moved together."""
+    """The output's path relative to the positions file, so that both can be moved together."""
     if output == STANDARD_OUTPUT or (output.exists() and not output.is_file()):
         return str(output)  # A pipe's real path may change with each run.
     return os.path.relpath(output.parent.resolve() / output.name, positions.parent.resolve())

@@ -1,4 +1,4 @@
-"""Who may use the gateway, and how other sites' pages are kept from using a browser that may."""
+"""Who may use the gateway, and the checks that stop other sites using a visitor's browser."""
 
 import base64
 import hmac
@@ -18,10 +18,10 @@ class HttpAccess:
         self._host_names = {"localhost", *(name.lower().rstrip(".") for name in host_names)}
 
     def check_host(self, request: HttpRequest) -> None:
-        """A site can point its own name at this address, and so pass for the dashboard.
+        """Refuse unknown host names: by DNS rebinding, another site could pass for the dashboard.
 
-        It cannot do that with an IP address, and with keys it gains nothing: a browser keeps
-        passwords by name.
+        An IP address cannot be rebound. With keys any name is safe, since a browser sends a
+        password only to the name that it was entered for.
         """
         host = _HOST.fullmatch(request.headers.get("Host", ""))
         if host is None:
@@ -50,12 +50,12 @@ class HttpAccess:
 
 
 def check_origin(request: HttpRequest) -> None:
-    """Refuse what a browser sends for another site's page. Other programs send neither header."""
+    """Refuse a browser's cross-site request. Other programs send neither header, and pass."""
     headers = request.headers
     if "Sec-Fetch-Site" in headers:
         is_own = headers["Sec-Fetch-Site"] in ("same-origin", "none")
     elif "Origin" in headers:
-        # Browsers leave the header above out over plain HTTP, except to loopback.
+        # Browsers omit Sec-Fetch-Site over plain HTTP, except to loopback.
         is_own = headers["Origin"].partition("://")[2] == headers["Host"]
     else:
         return

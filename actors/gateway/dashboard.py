@@ -1,4 +1,4 @@
-"""What the dashboard's page asks for, and the one thing that it does."""
+"""The dashboard's API: the status, a message's tracking, dead letters, and redrive."""
 
 import time
 from collections.abc import Mapping

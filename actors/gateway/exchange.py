@@ -45,7 +45,7 @@ class Service(Protocol):
     body_bytes_max: int
 
     def admit(self, request: HttpRequest) -> None:
-        """Raise a `Refusal` if the headers are reason enough, so that the body is never kept."""
+        """Raise a `Refusal` if the headers alone rule the request out, before its body is read."""
 
     async def answer(self, request: HttpRequest, body: bytes) -> HttpReply:
         """May raise a `Refusal`. It is cancelled if the caller hangs up."""
@@ -77,7 +77,7 @@ class Exchange(HTTPMessageDelegate):
         self, start_line: RequestStartLine | ResponseStartLine, headers: HTTPHeaders
     ) -> None:
         assert isinstance(start_line, RequestStartLine)
-        # Tornado's own limit on this time would cost a task for each request.
+        # A timer, because tornado's own `body_timeout` would cost a task for each request.
         loop = asyncio.get_running_loop()
         self._deadline = loop.call_later(BODY_SECONDS_MAX, self._connection.close)
         path, _, query = start_line.path.partition("?")
@@ -92,7 +92,7 @@ class Exchange(HTTPMessageDelegate):
         except Refusal as refusal:
             self._refuse_unread(refusal)
             if "Expect" in headers:
-                self._hang_up()  # Or tornado would go on to invite the body.
+                self._hang_up()  # Otherwise tornado would send "100 Continue".
 
     def data_received(self, chunk: bytes) -> None:
         if not self._refused:
@@ -106,7 +106,7 @@ class Exchange(HTTPMessageDelegate):
         self._deadline.cancel()
         if self._refused:
             self._hang_up()
-        # A caller that has already gone would never be noticed, and might be leased a message.
+        # If the caller has hung up, no close callback would cancel a task that may lease messages.
         elif not self._connection.stream.closed():
             task = asyncio.create_task(self._answer())
             self._routes.answering.add(task)

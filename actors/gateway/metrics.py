@@ -56,7 +56,7 @@ class Metrics(Collector):
         ProcessCollector(registry=self._registry)
 
     def count_sqs_call(self, target: str, status: int) -> None:
-        # Callers choose the target, and must not be able to make series without end.
+        # Callers choose the target, so unknown ones share a label, or the series would be endless.
         operation = target.removeprefix(TARGET_PREFIX)
         self._sqs_calls[operation if operation in OPERATIONS else "other", status] += 1
 

@@ -21,7 +21,7 @@ _MOMENT = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 
 
 class Credential(NamedTuple):
-    """What an `Authorization` header says, true or not."""
+    """The fields of an `Authorization` header, not yet verified."""
 
     access_key: str
     day: str
@@ -36,7 +36,7 @@ def read_credential(request: HttpRequest) -> Credential | None:
 
 
 def check_credential(request: HttpRequest, keys: Mapping[str, str], now: float) -> None:
-    """All that can be checked without the body."""
+    """Check all that needs no body. `check_signature` does the rest."""
     if "Authorization" not in request.headers:
         raise Refusal(
             403,

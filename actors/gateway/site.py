@@ -105,7 +105,7 @@ class Site:
         try:
             status = await self._watch.status()
         except NotAllowed:
-            # The reason names the key, and whoever asks here has shown none.
+            # The master's reason names the gateway's key, and /healthz needs no password.
             return _reply(503, _TEXT, b"the master refuses this gateway; the dashboard says why\n")
         if status is None:
             return _reply(503, _TEXT, b"the master cannot be reached\n")

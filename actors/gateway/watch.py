@@ -1,4 +1,4 @@
-"""Asking the master on behalf of callers who would rather hear "no answer" than wait."""
+"""Reads from the cluster with short timeouts, for the dashboard, metrics and health checks."""
 
 import asyncio
 from collections.abc import Awaitable
@@ -13,7 +13,7 @@ TIMEOUT_SECONDS = 2
 
 
 class Watch:
-    """However many pages and probes ask, the master has one question to answer at a time."""
+    """The cluster's status. Concurrent callers share one request to the master."""
 
     def __init__(self, client: AsyncClient) -> None:
         self._client = client
@@ -36,7 +36,7 @@ class Watch:
 
 
 async def with_timeout(read: Awaitable[T]) -> T:
-    """The result of a call that changes nothing, and so can be given up."""
+    """Await `read`, or raise `Unreachable`. Only for calls that are safe to abandon."""
     try:
         # Longer than for the status, since a fetch may have to try several nodes.
         return await asyncio.wait_for(read, 4 * TIMEOUT_SECONDS)

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 from blizzard.wire.limits import ERROR_LENGTH_MAX
 
-# Leaves room for the status in front, within what a nack keeps.
+# How much of standard error a nack quotes, leaving room for the exit status before it.
 _TAIL_BYTES = ERROR_LENGTH_MAX - 100
 # As much as a pipe can hold, so one read after the command's end gets all that it wrote.
 _READ_BYTES = 1 << 20

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-# More containers than a batch of records makes, so the collector does not walk every batch.
+# More than a batch of records allocates, so the garbage collector does not run for every batch.
 _ALLOCATIONS_PER_COLLECTION = 100_000
 
 

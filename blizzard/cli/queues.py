@@ -124,7 +124,7 @@ def delete(
     with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
         if _should_ask(yes):
-            # Not `dead`: the letters in a chosen dead queue stay.
+            # Only NAME.dead is deleted with the queue. A queue named in `dead_queue` stays.
             twin = client.queue(name.removesuffix(DEAD_SUFFIX) + DEAD_SUFFIX)
             count = _unfinished(queue.stats()) + _unfinished(twin.stats())
             _confirm(f"Delete {name} and its {count_of_messages(count)}?")

@@ -72,7 +72,7 @@ def print_messages(messages: Sequence[Message]) -> None:
 
 
 def printable(text: str) -> str:
-    """With line ends and terminal escape codes spelled out."""
+    """The text, with line ends and terminal escape codes spelled out."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 

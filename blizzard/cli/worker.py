@@ -82,7 +82,7 @@ class Worker:
         try:
             run = CommandRun(self._command, _environment(message))
         except OSError as error:
-            # The fault is this worker's, so the message must not pay for it.
+            # The fault is this worker's, so it must not cost the message an attempt.
             self._stopping.set()
             self._settle(message, message.release)
             raise InvalidArgument(

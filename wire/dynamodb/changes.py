@@ -58,7 +58,7 @@ def supersedes(change: Change, state: KeyState | None) -> bool:
     if change.exported:
         return state.exported
     if not (change.has_image or change.deleted or state.deleted):
-        # Such a stream says that the item changed but not to what; blanking the row loses more.
+        # A stream without new images does not say what the item became. A stale row beats a blank.
         return False
     if change.time_ns is not None and state.time_ns is not None and change.time_ns != state.time_ns:
         return change.time_ns > state.time_ns

@@ -33,7 +33,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
-    """`retry_id` is the same if the SDK sends this message again, or empty."""
+    """Check and convert a message. `retry_id`, unless empty, is the same in each SDK retry."""
     if not message.message_body:
         raise missing("MessageBody")
     attributes.check_characters(message.message_body)
@@ -86,7 +86,7 @@ def present(
         except UnicodeDecodeError:
             body = base64.b64encode(body)
             text = body.decode()
-            # Asked for or not: without it, the reader would take the encoding for the body.
+            # Sent even if not asked for, or the reader would take the base64 for the body.
             own[ENCODING_ATTRIBUTE] = attributes.Attribute("String", "base64")
         message: Result = {
             "MessageId": message_id(first_queue, first_position + index),
@@ -138,10 +138,10 @@ def _dedup_id(queue: Description, message: Outgoing, body: bytes, group: str) ->
 
 
 def _scope(group: str) -> str:
-    """Hashed, since a group's id and a deduplication id together can be too long for a dedup id."""
+    """The group's prefix for dedup ids. It is hashed, or the two together could be too long."""
     return hashlib.sha256(group.encode()).hexdigest()[:32] + " "
 
 
 def _sequence(position: int) -> str:
-    """All of one length, so that they also sort as text."""
+    """A FIFO `SequenceNumber`. All have one length, so that they also sort as text."""
     return str(10**18 + position)

@@ -28,7 +28,7 @@ def check_new_name(name: str) -> None:
 
 
 def existing_name(name: str) -> str:
-    """Any queue can be reached, even one whose name SQS would not have allowed."""
+    """Check a name by Blizzard's rules, so that a queue that SQS could not name is reachable."""
     try:
         return check_queue_name(name)
     except InvalidArgument:
@@ -91,5 +91,5 @@ def parse_task_handle(handle: str) -> tuple[str, int]:
 
 
 def _sealed(queue: str, text: str) -> str:
-    """The checksum tells a mangled handle, or another queue's, from one that is only old."""
+    """Add a checksum, which tells a mangled handle, or another queue's, from an expired one."""
     return f"{text}-{zlib.crc32(f'{queue} {text}'.encode()):08x}"

@@ -30,7 +30,7 @@ _FIFO_CHOICES = {
     "DeduplicationScope": ("queue", "messageGroup"),
     "FifoThroughputLimit": ("perQueue", "perMessageGroupId"),
 }
-# Each with the value that asks for nothing.
+# Features that Blizzard lacks, each with its only accepted value: the one that turns it off.
 _NOT_ENFORCED = {
     "Policy": "",
     "KmsMasterKeyId": "",
@@ -145,7 +145,7 @@ def _normal(name: str, text: str) -> str:
 
 
 def _is_valid(name: str, text: str) -> bool:
-    """Any client can write metadata, and that must not break the queue for SQS."""
+    """Whether a stored value is usable. Any client can write metadata, so it may not be."""
     try:
         return _normal(name, text) == text
     except SqsError:
@@ -167,7 +167,7 @@ def _redrive_settings(queue: str, text: str) -> dict[str, Any]:
 
 
 def _allowed_sources(text: str) -> list[str] | None:
-    """None stands for every queue."""
+    """The queues that may send dead letters here, or None if all may."""
     match _json_object("RedriveAllowPolicy", text):
         case {"redrivePermission": "allowAll", **rest} if not rest:
             return None

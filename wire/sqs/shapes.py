@@ -148,7 +148,7 @@ def decode(body: bytes, shape: type[S]) -> S:
 
 
 def _has_lone_surrogate(refused: bytes) -> bool:
-    """The standard parser lets half a surrogate pair through, and so tells it from bad JSON."""
+    """Whether msgspec refused the body only for half a surrogate pair, which `json` accepts."""
     with suppress(ValueError, RecursionError):
         return bool(_SURROGATE.search(refused) and json.loads(refused))
     return False

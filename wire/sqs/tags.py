@@ -1,4 +1,4 @@
-"""A queue's tags. They share one name in its metadata, so that their number can be kept exact."""
+"""A queue's tags. They are one entry of its metadata, so that their limit holds under races."""
 
 import msgspec
 

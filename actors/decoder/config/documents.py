@@ -36,7 +36,7 @@ def read_document(path: Path) -> dict[str, Any]:
 
 
 def _decode(content: bytes) -> dict[str, Any]:
-    """These files are edited by hand, and an editor shows lines where msgspec counts bytes."""
+    """Parse JSON. Errors give a line in place of msgspec's byte offset, as people edit these."""
 
     def line_of(offset: re.Match[str]) -> str:
         number = content.count(b"\n", 0, int(offset[1])) + 1

@@ -11,7 +11,7 @@ _ENTRY_POINT_GROUP = "blizzard.envelope_decoders"
 
 
 class Envelope:
-    """Whatever its decoder raises is blamed on the message, so that the stream can go on."""
+    """An installed decoder. Its exceptions make the message a bad one, and the stream goes on."""
 
     def __init__(self, name: str, decode: Callable[[bytes], object]) -> None:
         self._name = name

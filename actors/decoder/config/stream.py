@@ -29,7 +29,7 @@ _DECODER_KEYS = [
     _IGNORED,
 ]
 _DECODER_KEY = re.compile(r"stream\.([^.]+)\.decoder\.(.*)")
-# Above what any other key of Pinot's scores against a decoder key.
+# A difflib ratio, high enough that none of Pinot's other keys passes for a misspelt decoder key.
 _MISSPELLING_SIMILARITY = 0.85
 
 _FLUSH = "realtime.segment.flush.threshold."
@@ -52,8 +52,8 @@ def decoder_settings(settings: dict[str, str]) -> dict[str, str]:
         stream_type, name = parts.groups()
         if name not in _DECODER_KEYS and not name.startswith(_ENVELOPE_PROPERTIES):
             raise _misspelt(key, name, stream_type)
-        # StarTree documents these keys under stream.kafka whatever the stream, so any type's
-        # count, and the config's own type has the last word.
+        # StarTree documents these keys under stream.kafka whatever the stream, so they are
+        # accepted under any type. Those under the config's own type win.
         if name not in found or stream_type == own_type:
             found[name] = value
     return found
@@ -114,7 +114,7 @@ def flush_seconds(settings: dict[str, str]) -> float:
 
 
 def _refuse_if_meant_for_decoder(key: str, stream_type: str) -> None:
-    """A slip in the prefix would otherwise pass for a key that has no effect."""
+    """Refuse a decoder key with a mistyped prefix, which would otherwise be silently ignored."""
     name = re.sub(r"^stream\.[^.]+\.", "", key)
     spellings = [
         spelling

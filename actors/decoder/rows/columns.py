@@ -15,7 +15,7 @@ from blizzard.wire.dynamodb.times import NS_PER_MS, epoch_ns
 
 _BOOLEANS = {"true": True, "false": False, "1": True, "0": False}
 
-# These round, or take many spellings of one value, so a key is checked but kept as it came.
+# Converting to these types could make two keys equal, so a key is checked but kept as it came.
 KEPT_IN_KEYS = frozenset({"FLOAT", "DOUBLE", "BIG_DECIMAL", "BOOLEAN", "TIMESTAMP"})
 
 
@@ -44,7 +44,7 @@ class Column(Struct, frozen=True):
             ) from None
 
     def convert_key(self, value: Value) -> Value:
-        """Like `convert`, but two keys never become one."""
+        """Like `convert`, but distinct keys stay distinct."""
         converted = self.convert(value)
         if converted is value or self.data_type in KEPT_IN_KEYS or not self.single_valued:
             return value
@@ -65,7 +65,7 @@ def as_text(value: Value) -> str:
 
 
 def as_double(value: Value) -> int | Decimal:
-    """The nearest double, in the fewest digits that name it."""
+    """The nearest double, in the fewest digits that read back as it."""
     return decode_number(repr(float(_as_number(value))))
 
 

@@ -17,7 +17,7 @@ class RowLayout(Struct, frozen=True):
     time_column: str = "_time"
     delete_column: str = "_deleted"
     declared: tuple[tuple[str, str], ...] = ()
-    """The name and Pinot type of each of a schema's columns. One of many values counts as JSON."""
+    """The name and Pinot type of each of a schema's columns. A multi-valued one counts as JSON."""
 
     def __post_init__(self) -> None:
         if not self.time_column or not self.delete_column:

@@ -34,7 +34,8 @@ class QueueSink:
     def flush(self) -> None:
         count = len(self._pending)
         while self._pending:
-            # So many rows might not fit even in an empty queue, so only a single row waits.
+            # A batch may be too large even for an empty queue, so a full queue halves it.
+            # Only a batch of one row waits for room.
             send = partial(self._send, count)
             is_sent = keep_trying(send, self._stop, f"the queue {self._queue.name}")
             count = min(2 * count if is_sent else count // 2, len(self._pending))

@@ -46,7 +46,7 @@ class SqliteSink:
             self._switch_to_wal()
             self._database.execute("pragma synchronous = full")
         with self._transaction() as schema:
-            # A key that is only claimed is not stored, so a mistyped --key leaves no trace.
+            # The key is stored only once a record fits it, so a mistyped --key leaves no trace.
             self._key_names = list(key_names or schema.key_names)
             self._check_key(schema)
             schema.check_stored_keys()
@@ -155,7 +155,7 @@ class SqliteSink:
             )
 
     def _settle_keys(self, changes: Sequence[Change]) -> list[Change]:
-        """Advance each key's state, and return the one change to each key that reaches its row."""
+        """Update each key's stored state, and return the changes that win, at most one a key."""
         names = sorted(self._key_names)
         states: dict[str, KeyState | None] = {}
         standing: dict[str, Change] = {}
@@ -188,7 +188,7 @@ class SqliteSink:
         )
 
     def _replace_rows(self, schema: TableSchema, changes: Sequence[Change]) -> None:
-        # A statement for each set of attributes keeps a row's cost apart from the table's width.
+        # One statement for each set of attributes, so that a wide table does not slow narrow rows.
         rows_by_names: dict[tuple[tuple[str, ...], bool], list[list[SqlValue]]] = defaultdict(list)
         for change in changes:
             item = change.item

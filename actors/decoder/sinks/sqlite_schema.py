@@ -1,4 +1,4 @@
-"""The SQLite table's columns, which appear as attributes do, and the catalogue that names them."""
+"""The SQLite table's columns, added as new attributes arrive, and the catalogue of them."""
 
 import sqlite3
 from collections.abc import Iterable, Sequence
@@ -95,7 +95,7 @@ class TableSchema:
             sql_type = self._sql_type(name)
             if not sql_type or declared.get(self.columns[name]):
                 continue
-            # Unlike the table, this also has the deleted keys.
+            # `_blizzard_keys` has the deleted keys too, which the table itself does not.
             found = self._database.execute(
                 "select key from _blizzard_keys "
                 "where table_name = ? and (json_type(key, ?) = 'text') != ?",
@@ -149,7 +149,7 @@ class TableSchema:
         self._check_types()
 
     def _check_types(self) -> None:
-        """A column that declares a type would convert the values of any other."""
+        """Refuse a typed column that the schema no longer matches: SQLite would convert values."""
         declared = self._declared_types()
         for name, column in self.columns.items():
             if declared.get(column) and declared[column] != self._sql_type(name):

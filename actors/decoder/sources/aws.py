@@ -24,7 +24,7 @@ from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, RESET_KEY, par
 
 _ITERATOR_STARTS = {"TRIM_HORIZON": OLDEST, "LATEST": NEWEST}
 _DESCRIBE_PAUSE_SECONDS = 0.1
-# Retries are the source's, which can be told to stop.
+# boto3 must not retry: a signal can interrupt the source's own retries, but not boto3's.
 _CLIENT_CONFIG = Config(
     connect_timeout=CALL_TIMEOUT_SECONDS, read_timeout=30, retries={"total_max_attempts": 1}
 )
@@ -42,7 +42,7 @@ _TRANSIENT_CODES: dict[str, type[Unavailable]] = {
 
 
 def start_of(properties: Mapping[str, str]) -> float:
-    """The offset reset if there is one, else Pinot's older `shardIteratorType`."""
+    """Where to start: by `auto.offset.reset` if set, else by Pinot's older `shardIteratorType`."""
     if RESET_KEY in properties:
         return parse_start(properties[RESET_KEY])
     kind = properties.get("shardIteratorType", "LATEST")
@@ -226,7 +226,7 @@ def _epoch_seconds(moment: Any) -> float:
 
 
 def _service_time(answer: Mapping[str, Any]) -> float:
-    """In whole seconds, as DynamoDB rounds the times of its records down."""
+    """When AWS answered, in whole seconds, since DynamoDB rounds its records' times down."""
     try:
         return parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]).timestamp()
     except (KeyError, ValueError):

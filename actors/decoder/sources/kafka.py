@@ -49,7 +49,7 @@ _DEFAULTS = {
     "session.timeout.ms": 10_000,
     "enable.auto.commit": False,
     "enable.partition.eof": True,
-    # Starts are worked out here, so a reset can only mean that records are gone.
+    # This source always gives an offset to start at, so a reset means that records are gone.
     "auto.offset.reset": "error",
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 50,
@@ -205,7 +205,7 @@ class KafkaSource:
         log.info("reading partitions", partitions=sorted(self._at_end))
 
     def _offsets(self) -> dict[int, int]:
-        """Where each partition goes on. A first start is saved, or a restart would move it."""
+        """Each partition's next offset. The first is saved, or a restart would pick a later one."""
         stored = {} if self._in_group else self._positions.load()
         numbers = self._list_partitions()
         if self._in_group:

@@ -19,8 +19,8 @@ _CREATE = """
         version integer not null, table_name text collate nocase,
         primary key (reader, part))"""
 
-# A part that no stream has. It tells a reader that has begun from a new one, so that partitions
-# and shards that appear later are read from their beginning.
+# A marker, saved in place of a partition or shard, that says this reader has run before. Those
+# that appear after it are read from their beginning.
 BEGUN = "(begun)"
 
 
@@ -80,7 +80,7 @@ class Positions:
         self._database: sqlite3.Connection | None = None
 
     def load(self) -> dict[str, str]:
-        """The first call waits until no other decoder is this reader."""
+        """Each saved position. The first call waits for any other decoder of this `reader`."""
         with self._transaction() as database:
             rows = database.execute(
                 "select part, position, version from _blizzard_positions where reader = ?",

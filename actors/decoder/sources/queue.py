@@ -1,4 +1,4 @@
-"""A Blizzard queue as a source. It outwaits a missing queue and an unreachable cluster."""
+"""A Blizzard queue as a source. It waits while the queue is missing or the cluster is away."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +26,7 @@ _BATCH_MESSAGES_MAX = 2_000
 _THEN_BYTES_MAX = limits.THEN_BYTES_MAX // 2
 # Longer than the master takes to reclaim a dead client's leases.
 _SILENT_HOLDER_SECONDS = 20.0
-# One ack may be the last act of a decoder that was killed.
+# A single ack does not show that another consumer is alive: it may have been killed just after.
 _ACKS_THAT_SHOW_LIFE = 2
 _PEEK_MESSAGES = 100
 
@@ -114,7 +114,7 @@ class QueueSource:
         return {"lag_messages": unfinished, "lag_seconds": stats["oldest_age"] or 0}
 
     def close(self) -> None:
-        # Closing the client would count an attempt against each, and the fault is not theirs.
+        # Release what is held, or closing the client would count an attempt against each message.
         with suppress(BlizzardError):
             for message in self._held:
                 with suppress(LeaseLost):
@@ -139,7 +139,7 @@ class QueueSource:
         except LeaseLost:
             return False
         if not is_acked:
-            # So many rows might not fit even in an empty queue.
+            # The group's rows may be too many even for an empty queue, so waiting would not do.
             half = len(group) // 2
             return self._ack(group[:half]) and self._ack(group[half:])
         for message in messages:
@@ -168,7 +168,7 @@ class QueueSource:
         raise Stopped
 
     def _is_backing_off(self) -> bool:
-        """Whether the oldest message that has failed, whose backoff is longest, is still due."""
+        """Whether the oldest failed message, whose backoff is the longest, is still delayed."""
         for message in self._queue.peek(_PEEK_MESSAGES):
             if message.error:
                 with suppress(MessageNotFound):

@@ -13,7 +13,7 @@ _VERSION = 1
 
 
 class RejectsFile:
-    """It is made when the first record is rejected."""
+    """A JSON Lines file, which is not created until a record is rejected."""
 
     def __init__(self, path: Path) -> None:
         self._path = path

@@ -70,7 +70,7 @@ class Pace:
     throttled: float = 1.0
     relist: float = 10.0
     empty_pages_when_idle: int = 20
-    """For a service that never says whether a reader has caught up."""
+    """So many empty pages in a row count as caught up, if the service does not report lag."""
 
 
 class ShardedStream(Protocol):
@@ -80,7 +80,7 @@ class ShardedStream(Protocol):
     def list_shards(self) -> ShardListing: ...
 
     def iterator(self, shard: str, position: str) -> str:
-        """For `SINCE`, it may start earlier than asked."""
+        """An iterator at `position`. For a `SINCE` position, it may start earlier than asked."""
 
     def page(self, shard: str, iterator: str) -> RecordPage: ...
 
@@ -202,7 +202,7 @@ class ShardSource:
             raise
 
     def _begin(self, listing: ShardListing) -> None:
-        """`LATEST` moves, so it is saved as a time: a restart then misses nothing since."""
+        """Save the first positions. "Latest" is saved as a time, so a restart skips nothing."""
         first = {BEGUN: ""}
         for shard in listing.shards:
             if self._start == NEWEST:

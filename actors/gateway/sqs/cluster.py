@@ -30,11 +30,11 @@ class Cluster:
         """The oldest first."""
 
     async def describe(self, name: str) -> Description:
-        """As the queue is now."""
+        """The queue's description, fresh from the master."""
         return Description(await self._operations.awaited(self._ask_about(name)))
 
     async def describe_cached(self, name: str) -> Description:
-        """As the queue was a moment ago. Concurrent callers share one question to the master."""
+        """A description up to `_FRESH_SECONDS` old. Concurrent callers share one request."""
         lookups, now = self._lookups, time.monotonic()
         while lookups and lookups[oldest := next(iter(lookups))].fresh_until <= now:
             del lookups[oldest]
@@ -64,7 +64,7 @@ class Cluster:
         return queues
 
     async def enqueue(self, queue: str, sent: list[Prepared]) -> list[str]:
-        """All or none, in a batch that concurrent calls share."""
+        """Enqueue all of `sent` or none, in a batch that concurrent calls share."""
         options = [each.options for each in sent]
         bodies, size = [each.body for each in sent], sum(each.size for each in sent)
         draft = Draft(queue, bodies, size, options if any(options) else None)
@@ -74,7 +74,7 @@ class Cluster:
     async def take(
         self, queue: str, count: int, wait: float, term: float, key_runs: bool, token: str
     ) -> list[Delivery]:
-        """If the caller is cancelled, whatever was leased goes back at no cost in receives."""
+        """Lease messages. If the caller is cancelled, they go back with no receive counted."""
         call = self._operations.take((queue,), count, wait, term, key_runs, token)
         return await self._operations.delivered(call)
 

@@ -46,7 +46,7 @@ OPERATIONS: dict[str, tuple[type[shapes.Shape], Operation]] = {
     "CancelMessageMoveTask": (shapes.CancelMessageMoveTask, moving.cancel),
 }
 
-# Any other is an outage, for which SDKs try again.
+# SQS's code for each error. Any other error is reported as an outage, which SDKs retry.
 _CODES: dict[type[errors.BlizzardError], str] = {
     errors.QueueNotFound: "QueueDoesNotExist",
     errors.InvalidArgument: "InvalidParameterValue",

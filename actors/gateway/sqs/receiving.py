@@ -14,7 +14,7 @@ from blizzard.wire.sqs.errors import SqsError
 from blizzard.wire.sqs.messages import present
 from blizzard.wire.sqs.queue_attributes import Description
 
-# What the cluster gets beyond the wait. Celery gives up on a poll after 30 s.
+# How long past a poll's wait the cluster may take to answer. Celery gives up after 30 s.
 _GRACE_SECONDS = 3.0
 # A visibility of 0 still needs a lease, until the bodies have been fetched.
 _SHORTEST_TERM_SECONDS = 1.0

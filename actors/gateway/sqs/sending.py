@@ -56,7 +56,11 @@ async def _send(
 
 
 def _retry_id(call: SqsCall) -> str:
-    """The invocation id is unsigned, so it repels only the same key's very same request."""
+    """An id that an SDK's retries of one call share, so that they are deduplicated.
+
+    The invocation id is not signed. Hashing in the access key and the body keeps it from
+    suppressing any other request.
+    """
     if not call.invocation_id:
         return ""
     scope = ascii((call.access_key, call.invocation_id)).encode()

@@ -75,7 +75,7 @@ async def _settle(
 
 
 def _joined(singles: list[Settlement]) -> tuple[Settlement, ...]:
-    """Neighbours that are settled together cost the master as much as one."""
+    """Merge like settlements of adjacent positions: a range costs the master no more than one."""
     joined: list[Settlement] = []
     for each in singles:
         last = joined[-1] if joined else None

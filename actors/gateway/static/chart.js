@@ -37,7 +37,7 @@ function xOf(sample, samples) {
   return SIDE * (1 - (samples.at(-1).time - sample.time) / secondsShown(samples));
 }
 
-// Where the master said nothing the line breaks, rather than pretend.
+// The line has a gap wherever the master did not answer.
 function draw(group, samples, key, ceiling) {
   const stretches = [];
   let last = -Infinity;

@@ -22,7 +22,7 @@ export function showDeadLetters(queue, { queues, time }) {
   }
   byId("dead").hidden = !queue;
   if (!queue) return;
-  // A chosen dead queue is an ordinary one. Others may share it, and all of it is listed.
+  // A queue named in `dead_queue` is an ordinary one. Others may share it; all of it is listed.
   const target = queues.find(({ name }) => name === queue.dead_queue);
   const inTarget = target ? target.ready + target.leased + target.delayed : 0;
   const count = Math.max(queue.dead, inTarget);
