@@ -15,6 +15,26 @@ needs_public_files = pytest.mark.skipif(
     not (PUBLIC / "cdc").is_dir(), reason="the public sample records are not beside this checkout"
 )
 
+_DECODER = "stream.kafka.decoder."
+# Every kind of key that a StarTree stream config has, including those that have no effect.
+FULL_KAFKA_STREAM = {
+    "streamType": "kafka",
+    "stream.kafka.topic.name": "ferry-changes",
+    "stream.kafka.broker.list": "127.0.0.1:9092",
+    "stream.kafka.zk.broker.url": "127.0.0.1:2181",
+    "stream.kafka.consumer.type": "lowlevel",
+    "stream.kafka.consumer.factory.class.name": "com.example.ConsumerFactory",
+    "stream.kafka.consumer.prop.auto.offset.reset": "smallest",
+    _DECODER + "class.name": "ai.startree.pinot.plugin.inputformat.dynamodb.DynamoDbMessageDecoder",
+    _DECODER + "prop.dynamodb.timeColumnName": "changed_at",
+    _DECODER + "prop.dynamodb.deleteColumnName": "scrapped",
+    _DECODER + "prop.dynamodb.envelope.decoder.class.name": (
+        "org.apache.pinot.plugin.inputformat.json.JSONMessageDecoder"
+    ),
+    "realtime.segment.flush.threshold.size": "250",
+    "realtime.segment.flush.threshold.time": "2h",
+}
+
 
 def record(key="a", event="MODIFY", *, time=None, sequence=None, image=None, **body):
     """A Streams record for the item whose `id` is `key`."""

@@ -17,7 +17,7 @@ from blizzard.actors.decoder.sources.positions import Positions
 from tests.harness.processes import ROOT, wait_until
 
 from .running import RESET, body, terminate, tied_history
-from .samples import PUBLIC, needs_public_files, write_config
+from .samples import FULL_KAFKA_STREAM, PUBLIC, needs_public_files, write_config
 
 
 class Kafka:
@@ -72,6 +72,12 @@ def test_the_sample_config_mirrors_a_topic_despite_kills(kafka, decoders):
     write_config(decoders.config, settings | {"stream.kafka.broker.list": kafka.address})
     mirror_despite_kills(kafka, settings["stream.kafka.topic.name"], decoders)
     assert {"created_at_timestamp", "is_deleted"} <= decoders.rows()[0].keys()
+
+
+def test_a_config_that_names_the_columns_mirrors_a_topic_despite_kills(kafka, decoders):
+    write_config(decoders.config, FULL_KAFKA_STREAM | {"stream.kafka.broker.list": kafka.address})
+    mirror_despite_kills(kafka, "ferry-changes", decoders)
+    assert {"changed_at", "scrapped"} <= decoders.rows()[0].keys()
 
 
 def test_the_example_config_mirrors_a_topic_despite_kills(kafka, decoders):
