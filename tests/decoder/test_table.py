@@ -116,6 +116,28 @@ def test_awkward_names_lose_nothing(path):
     }
 
 
+@pytest.mark.parametrize("name", ["rowid", "OID", "_rowid_"])
+def test_column_named_like_the_rowid_keeps_the_rows_and_what_users_added(path, name):
+    keys = {"z": {"S": "007"}, "a": {"N": "1"}}
+    [before] = apply(path, [record(Keys=keys, image={"n": {"S": "1.0"}})], "t")
+    added = "select sql from sqlite_master where name like 'my%' order by name"
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            "create index my_index on t (n); create view my_view as select n from t;"
+            "create table my_log (n); create trigger my_trigger after insert on t "
+            "begin insert into my_log values (new.n); end"
+        )
+        definitions = database.execute(added).fetchall()
+        other = keys | {"a": {"N": "2"}}
+        for time in (1, 2):
+            rows = apply(path, [record(Keys=other, time=time, image={name: {"S": "mine"}})], "t")
+        assert len(rows) == 2 and before | {name: None} in rows
+        assert {row[name] for row in rows} == {None, "mine"}
+        assert database.execute(added).fetchall() == definitions
+        assert database.execute("select count(*) from my_log").fetchone() == (2,)
+        assert database.execute("select count(n) from my_view").fetchone() == (1,)
+
+
 def test_table_can_be_queried_before_its_first_record(path):
     assert apply(path, []) == []
     assert len(apply(path, [put("x")])) == 1

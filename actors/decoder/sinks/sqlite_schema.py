@@ -34,6 +34,11 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def _key_clause(columns: Iterable[str]) -> str:
+    key = ", ".join(map(quote, columns))
+    return f", primary key ({key})" if key else ""
+
+
 class TableSchema:
     """One table's columns as of the current write transaction, which the caller holds.
 
@@ -114,7 +119,34 @@ class TableSchema:
         )
 
     def _add_column(self, definition: str) -> None:
-        self._database.execute(f"alter table {quote(self._table)} add column {definition}")
+        try:
+            self._database.execute(f"alter table {quote(self._table)} add column {definition}")
+        except sqlite3.OperationalError as error:
+            if "rowid alias" not in str(error):
+                raise
+            self._rebuild_with(definition)
+
+    def _rebuild_with(self, definition: str) -> None:
+        """Newer SQLite takes a column named rowid, oid or _rowid_ only in a new table."""
+        run, table = self._database.execute, quote(self._table)
+        creation, *indexes_and_triggers = (
+            sql
+            for (sql,) in run(
+                "select sql from sqlite_master where tbl_name = ? collate nocase "
+                "and sql is not null order by type != 'table'",
+                [self._table],
+            )
+        )
+        key = run("select name from pragma_table_info(?) where pk order by pk", [self._table])
+        ending = f"{_key_clause(name for (name,) in key)})"
+        columns = ", ".join(map(quote, self._declared_types()))
+        run(f"create table _blizzard_rebuilt as select {columns} from {table} not indexed")
+        run(f"drop table {table}")
+        run(f"{creation.removesuffix(ending)}, {definition}{ending}")
+        run(f"insert into {table} ({columns}) select * from _blizzard_rebuilt")
+        run("drop table _blizzard_rebuilt")
+        for statement in indexes_and_triggers:
+            run(statement)
 
     def _load(self) -> None:
         entries = self._database.execute(
@@ -167,9 +199,8 @@ class TableSchema:
         self._catalogue("delete", delete_column, delete_column)
         parts = [self._define_column("key", name) for name in self.key_names]
         parts += [f"{quote(time_column)} integer", f"{quote(delete_column)} boolean"]
-        if key := [quote(self.columns[name]) for name in self.key_names]:
-            parts.append(f"primary key ({', '.join(key)})")
-        self._database.execute(f"create table {quote(self._table)} ({', '.join(parts)})")
+        key = _key_clause(self.columns[name] for name in self.key_names)
+        self._database.execute(f"create table {quote(self._table)} ({', '.join(parts)}{key})")
 
     def _define_column(self, role: str, name: str) -> str:
         column = self.columns[name] = self._unused_name(name)
