@@ -58,7 +58,8 @@ def test_splitting_leaves_numbers_as_written(tmp_path):
         (gzip.compress(b"{}\n" * 100, mtime=0)[:-9], "damaged gzip"),
         (b"$ion_1_0 {Item:{}}", "Amazon Ion"),
         (b"[{} {}]", "line 1, column 5: .*Expecting ','"),
-        pytest.param(b'{"a":' * 5000, "nested deeper", id="deep"),
+        # Python 3.14 parses as deep as its stack allows.
+        pytest.param(b'{"a":' * 1_000_000, "nested deeper", id="deep"),
     ],
 )
 def test_malformed_file_is_named_with_the_position(tmp_path, content, complaint):

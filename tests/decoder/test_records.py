@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import suppress
 from decimal import Decimal
 
 import pytest
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 
 from blizzard.actors.decoder.rows.layout import RowLayout, encode_json
 from blizzard.wire.dynamodb.errors import MalformedRecord
-from blizzard.wire.dynamodb.records import decode_changes
+from blizzard.wire.dynamodb.records import decode_changes, split_records
 
 from .samples import parse_exactly, record
 
@@ -137,12 +138,20 @@ def test_attribute_named_like_an_added_column_is_kept():
         (record(time="2023-11-14T17:13:20"), "time zone"),
         (record(time=1, ApproximateCreationDateTimePrecision="DAY"), "Precision is 'DAY'"),
         ({"Records": [record(), record(image={"x": {"N": "x"}})]}, "record 2: attribute 'x'"),
-        pytest.param('{"x":' * 100_000, "nested", id="deep"),
+        # Python 3.14 parses as deep as its stack allows.
+        pytest.param('{"x":' * 1_000_000, "nested", id="deep"),
     ],
 )
 def test_malformed_record_says_why(document, complaint):
     with pytest.raises(MalformedRecord, match=complaint):
         row_of(document)
+
+
+def test_no_depth_escapes_as_a_recursion_error():
+    for depth in (int(1.2**power) for power in range(30, 76)):
+        for read in (decode_changes, split_records):
+            with suppress(MalformedRecord):
+                read('{"x":' * depth + "1" + "}" * depth)
 
 
 def test_nesting_is_allowed_up_to_the_limit():

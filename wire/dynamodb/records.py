@@ -96,7 +96,7 @@ def decode_changes(text: bytes | str) -> list[Change]:
 
 def split_records(text: bytes | str) -> list[bytes]:
     """Return each record as a line of JSON, undecoded and with its numbers spelt as they were."""
-    return [msgspec.json.format(bytes(record), indent=-1) for record in _raw_records(text)]
+    return [_parse(_on_one_line, record) for record in _raw_records(text)]
 
 
 def parse_records(text: bytes | str) -> list[dict[str, Any]]:
@@ -108,6 +108,11 @@ def parse_records(text: bytes | str) -> list[dict[str, Any]]:
         parsed = _parse(_OBJECT.decode, payload or raw)
         records.append(parsed or {})
     return records
+
+
+def _on_one_line(record: Raw) -> bytes:
+    # From Python 3.14 the stack's size bounds nesting, so what was skipped may be too deep here.
+    return msgspec.json.format(bytes(record), indent=-1)
 
 
 def _raw_records(text: bytes | str) -> Iterator[Raw]:
