@@ -7,8 +7,8 @@ import pytest
 from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
 from blizzard.actors.master.failover.group_record import View
 from tests.harness.certificates import write_certificate
-from tests.harness.etcd import free_port
 from tests.harness.group import NODES, Group
+from tests.harness.ports import free_port
 from tests.harness.processes import run_blizzard, wait_until
 
 

@@ -12,7 +12,8 @@ import pytest
 
 import blizzard
 from blizzard.actors.master.failover.group_record import GroupRecord
-from tests.harness.etcd import EtcdServer, free_port
+from tests.harness.etcd import EtcdServer
+from tests.harness.ports import free_port
 
 from .compare import assert_kept
 from .processes import CURRENT, PATIENCE_SECONDS, wait_until

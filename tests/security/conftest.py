@@ -2,9 +2,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.harness.ports import free_port
 from tests.harness.processes import wait_until
 
-from .rig import Rig, free_port
+from .rig import Rig
 
 
 @pytest.fixture(scope="package")

@@ -1,7 +1,6 @@
 """A cluster with keys, and bare sockets that can say anything to it."""
 
 import itertools
-from socket import create_server
 
 import zmq
 
@@ -123,11 +122,6 @@ class Line:
             event = zmq.Event(int.from_bytes(self._monitor.recv_multipart()[0][:2], "little"))
             if event.name.startswith("HANDSHAKE"):
                 return event == zmq.Event.HANDSHAKE_SUCCEEDED
-
-
-def free_port():
-    with create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def block_for(batch, queue, body=b"body"):

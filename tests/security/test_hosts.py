@@ -11,9 +11,10 @@ from structlog.testing import capture_logs
 import blizzard
 from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.security.keyring import Keyring
+from tests.harness.ports import free_port
 from tests.harness.processes import drain, wait_until
 
-from .rig import Rig, free_port
+from .rig import Rig
 
 
 @pytest.fixture
