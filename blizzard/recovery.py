@@ -11,6 +11,7 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from random import SystemRandom
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,7 +21,6 @@ from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.runtime.process import CHECKPOINT_FILE, open_volume
 from blizzard.actors.runtime.storage.checkpoints import SqliteStore
 from blizzard.actors.runtime.storage.directory import (
-    FORMAT_VERSION,
     IDENTITY_FILE,
     Identity,
     locked,
@@ -32,21 +32,30 @@ from blizzard.wire.batch import decode_batch
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.settings import DEAD_SUFFIX, Settings
 from blizzard.wire.values import Entry, Traits
+from blizzard.wire.versions import FIRST_VERSION, SMALL_MESSAGES
 
 # Beyond any id or log index that the lost master can have used without a node hearing of it.
 _FRESH_START = 2**36
 _ENTRIES_A_RECORD = 1000
 
 
+class _Part(NamedTuple):
+    """One writer's messages in a batch: all of it, unless the master gathered it."""
+
+    origin: tuple[int, int]
+    offset: int
+    traits: tuple[Traits, ...]
+
+
 @dataclass(slots=True)
 class _Found:
     queue: str
-    origin: tuple[int, int]
     written_at: float
     count: int
     size: int
     payload: int
-    traits: tuple[Traits, ...]
+    parts: list[_Part]
+    is_gathered: bool
     nodes: list[str] = field(default_factory=list)
 
 
@@ -78,31 +87,26 @@ class Salvage:
                     self.batches[number] = _describe(number, block)
                 self.batches[number].nodes.append(identity.id)
 
-    def entries(self, wall: float) -> list[Entry]:
-        """Each batch once: in each writer's order, and the writers merged by their clocks."""
-        best: dict[tuple[int, int], int] = {}
+    def parts(self, wall: float) -> list[tuple[Entry, int]]:
+        """Each write once, with its offset: in each writer's order, and merged by their clocks."""
+        best: dict[tuple[int, int], tuple[int, _Part]] = {}
         for number, found in sorted(self.batches.items(), key=lambda each: len(each[1].nodes)):
-            # A client that retried a store may have left the same batch under two ids.
-            best[found.origin] = number
+            # A write that was tried again can be in two batches.
+            best |= {part.origin: (number, part) for part in found.parts}
         latest: dict[int, float] = {}
         timed = []
-        for (session, serial), number in sorted(best.items()):
+        for (session, serial), (number, _) in sorted(best.items()):
             latest[session] = max(latest.get(session, 0.0), self.batches[number].written_at)
-            timed.append((latest[session], session, serial, number))
-        ordered = ((number, self.batches[number]) for *_, number in sorted(timed))
-        entries = [
-            Entry(
-                found.queue,
-                number,
-                found.count,
-                found.size,
-                tuple(found.nodes),
-                found.payload,
-                tuple(_aged(each, max(0.0, wall - found.written_at)) for each in found.traits),
-            )
-            for number, found in ordered
-        ]
-        return _with_each_dedup_id_once(entries)
+            timed.append((latest[session], session, serial))
+        entries, offsets = [], []
+        for _, session, serial in sorted(timed):
+            number, part = best[session, serial]
+            found = self.batches[number]
+            traits = tuple(_aged(each, max(0.0, wall - found.written_at)) for each in part.traits)
+            head = found.queue, number, found.count, found.size, tuple(found.nodes)
+            entries.append(Entry(*head, found.payload, traits))
+            offsets.append(part.offset)
+        return list(zip(_with_each_dedup_id_once(entries), offsets, strict=True))
 
 
 def _with_each_dedup_id_once(entries: list[Entry]) -> list[Entry]:
@@ -126,16 +130,15 @@ def _with_each_dedup_id_once(entries: list[Entry]) -> list[Entry]:
 
 def _describe(number: int, block: bytes) -> _Found:
     batch = decode_batch(number, block)
-    origin, payload = (batch.session, batch.serial), sum(map(len, batch.bodies))
-    return _Found(
-        batch.queue,
-        origin,
-        batch.written_at,
-        len(batch.bodies),
-        len(block),
-        payload,
-        batch.traits(),
-    )
+    parts, offset = [], 0
+    for session, serial, count in batch.origins or [
+        (batch.session, batch.serial, len(batch.bodies))
+    ]:
+        traits = batch.part(offset, count).traits() or (Traits(count),)
+        parts.append(_Part((session, serial), offset, traits))
+        offset += count
+    head = batch.queue, batch.written_at, len(batch.bodies), len(block)
+    return _Found(*head, sum(map(len, batch.bodies)), parts, batch.origins is not None)
 
 
 def _aged(traits: Traits, age: float) -> Traits:
@@ -163,7 +166,7 @@ def recover(
         if not salvage.cluster:
             raise InvalidArgument("none of these nodes ever joined a cluster; nothing to recover")
         name = SystemRandom().randbytes(5).hex()
-        identity = Identity(FORMAT_VERSION, "master", name, salvage.cluster)
+        identity = Identity(FIRST_VERSION, "master", name, salvage.cluster)
         with closing(SqliteStore(directory / CHECKPOINT_FILE)) as store:
             volume = Volume(str(directory), identity, FileDisk(directory), store, Tuning())
             return rebuild(volume, salvage, time.time())
@@ -177,20 +180,28 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     )
     for node in salvage.nodes:
         journal.record(records.NodeSeen(node, "", ""))
-    entries = salvage.entries(wall)
+    parts = salvage.parts(wall)
+    # Only a cluster that had moved to that version can have gathered a batch.
+    if any(found.is_gathered for found in salvage.batches.values()):
+        journal.record(records.Upgraded(SMALL_MESSAGES.since))
+    version = journal.state.root.version
     copies: dict[str, Counter[int]] = {}
-    for entry in entries:
+    for entry, _ in parts:
         copies.setdefault(entry.queue.removesuffix(DEAD_SUFFIX), Counter())[len(entry.nodes)] += 1
     for name, counts in sorted(copies.items()):
         # Copies on nodes that were not named cannot be counted, so the guess errs on the safe side.
         usual = max(counts.most_common(1)[0][0], min(2, len(salvage.nodes)))
         journal.record(records.Created(name, Settings(tolerate=usual - 1)))
-    for start in range(0, len(entries), _ENTRIES_A_RECORD):
-        journal.record(records.Salvaged(tuple(entries[start : start + _ENTRIES_A_RECORD])))
+    for start in range(0, len(parts), _ENTRIES_A_RECORD):
+        some = parts[start : start + _ENTRIES_A_RECORD]
+        if version == FIRST_VERSION:
+            journal.record(records.Salvaged(tuple(entry for entry, _ in some)))
+        else:
+            journal.record(records.SalvagedParts(tuple(some)))
         journal.sync()
     journal.sync()
     # Last, so that a directory left by an interrupted recovery cannot be started.
-    save_identity(volume.disk, volume.identity)
+    save_identity(volume.disk, replace(volume.identity, format=version))
     queue_rows = journal.state.root.queue_rows.values()
     return [
         (each.name, each.settings.tolerate, each.unfinished) for each in queue_rows if each.dead

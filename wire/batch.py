@@ -1,14 +1,17 @@
 """A batch: an immutable, checksummed block of messages, and the unit of storage."""
 
 import struct
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 import msgspec
 import xxhash
+from msgspec import Meta
 from msgspec.structs import replace
 
+from blizzard.wire import limits
 from blizzard.wire.errors import MalformedFrame
-from blizzard.wire.values import Traits, Value
+from blizzard.wire.values import Label, Number, Seconds, Traits, Value
 
 BATCH_VERSION = 1
 _ENVELOPE = struct.Struct("<BQ")
@@ -29,6 +32,24 @@ class Options(Value, frozen=True):
 NO_OPTIONS = Options()
 
 
+class CheckedOptions(Options, frozen=True):
+    """The same on the wire, but refused there unless the master can act on it."""
+
+    key: Label = ""
+    delay: Seconds = 0.0
+    ttl: Seconds = 0.0
+    dedup_id: Label = ""
+
+
+class Inline(Value, frozen=True):
+    """Messages for one queue that travel inside their commit."""
+
+    queue: Label
+    serial: Number
+    bodies: Annotated[list[bytes], Meta(min_length=1, max_length=limits.INLINE_MESSAGES_MAX)]
+    options: list[CheckedOptions | None] | None = None
+
+
 class Batch(Value, frozen=True):
     """The origin fields let the queues be rebuilt from the nodes alone."""
 
@@ -39,21 +60,32 @@ class Batch(Value, frozen=True):
     bodies: list[bytes]
     options: list[Options | None] | None = None
     """One for each body, or None if no message has any."""
+    origins: list[tuple[int, int, int]] | None = None
+    """In a batch that the master gathered: the session, serial and count of each writer's part."""
 
     def traits(self) -> tuple[Traits, ...]:
-        """The options that the master acts on, with like neighbours counted together."""
-        runs: list[Traits] = []
-        for options in self.options or ():
-            one = (
-                Traits(1)
-                if options is None
-                else Traits(1, options.key, options.delay, options.ttl, options.dedup_id)
-            )
-            if runs and not one.dedup_id and replace(runs[-1], count=1) == one:
-                runs[-1] = replace(one, count=runs[-1].count + 1)
-            else:
-                runs.append(one)
-        return () if runs == [Traits(len(self.bodies))] else tuple(runs)
+        return traits_of(self.options)
+
+    def part(self, offset: int, count: int) -> "Batch":
+        end = offset + count
+        options = self.options and self.options[offset:end]
+        return Batch(self.queue, 0, 0, 0.0, self.bodies[offset:end], options)
+
+
+def traits_of(options: Sequence[Options | None] | None) -> tuple[Traits, ...]:
+    """The options that the master acts on, with like neighbours counted together."""
+    if not options:
+        return ()
+    runs: list[Traits] = []
+    for each in options:
+        one = (
+            Traits(1) if each is None else Traits(1, each.key, each.delay, each.ttl, each.dedup_id)
+        )
+        if runs and not one.dedup_id and replace(runs[-1], count=1) == one:
+            runs[-1] = replace(one, count=runs[-1].count + 1)
+        else:
+            runs.append(one)
+    return () if runs == [Traits(len(options))] else tuple(runs)
 
 
 class _Header(Value, frozen=True):

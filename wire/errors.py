@@ -70,3 +70,10 @@ def error_from_code(code: str, text: str) -> BlizzardError:
     """Rebuild the error that a peer reported. A newer peer's unknown refusal is a `NotDone`."""
     known = {kind.__name__: kind for kind in NotDone.__subclasses__()}
     return known.get(code, NotDone)(text)
+
+
+def lease_lost() -> LeaseLost:
+    return LeaseLost(
+        "the message is no longer held under this lease: it was settled, taken back or removed; "
+        "`track` says where it is now"
+    )

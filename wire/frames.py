@@ -17,7 +17,7 @@ MESSAGE_TYPES: list[type[Message]] = [
     kind
     for module in (messages, group)
     for kind in vars(module).values()
-    if isinstance(kind, type) and issubclass(kind, Message) and not kind.__subclasses__()
+    if isinstance(kind, type) and issubclass(kind, Message) and kind.__struct_config__.tag
 ]
 
 _encode = msgspec.msgpack.Encoder().encode

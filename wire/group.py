@@ -2,6 +2,7 @@
 
 from blizzard.wire.messages import Message
 from blizzard.wire.values import Label, Number, Stamp, Value
+from blizzard.wire.versions import FIRST_VERSION
 
 
 class MasterInstance(Value, frozen=True):
@@ -27,6 +28,8 @@ class Follow(Message, frozen=True, tag="Follow"):
     position: Stamp | None
     snapshot: Number = 0
     parts: Number = 0
+    version: Number = FIRST_VERSION
+    """The newest that the standby supports."""
 
 
 class Shipment(Message, frozen=True, tag="Shipment"):
@@ -34,6 +37,8 @@ class Shipment(Message, frozen=True, tag="Shipment"):
 
     epoch: Number
     time_ms: Number
+    version: Number = FIRST_VERSION
+    """The cluster's."""
 
 
 class SnapshotPart(Message, frozen=True, tag="SnapshotPart"):
@@ -43,6 +48,7 @@ class SnapshotPart(Message, frozen=True, tag="SnapshotPart"):
     position: Stamp
     number: Number
     count: Number
+    version: Number = FIRST_VERSION
 
 
 class Canvass(Message, frozen=True, tag="Canvass"):

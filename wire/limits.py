@@ -15,6 +15,11 @@ BATCH_BYTES_MAX = MESSAGE_BYTES_MAX + 2 * MIB
 # Above the batch limit, because ZeroMQ drops the connection at this size and explains nothing.
 FRAME_BYTES_MAX = 2 * BATCH_BYTES_MAX
 
+# What may travel inside one commit, and so pass through the master.
+INLINE_BYTES_MAX = 16 * KIB
+INLINE_MESSAGES_MAX = 128
+FETCH_BATCHES_MAX = 1024
+
 RESERVATION_IDS_MAX = 4096
 RESERVATIONS_OPEN_MAX = 64
 COMMITS_IN_FLIGHT_MAX = 256

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 
 from blizzard.wire import limits
+from blizzard.wire.batch import Batch, Inline
 from blizzard.wire.commands import Command
 from blizzard.wire.values import (
     Address,
@@ -22,6 +23,7 @@ from blizzard.wire.values import (
     Value,
     Voucher,
 )
+from blizzard.wire.versions import FIRST_VERSION
 
 
 class Message(Value, frozen=True):
@@ -82,6 +84,23 @@ class Commit(SessionRequest, frozen=True, tag="Commit"):
     command: Command | None = None
 
 
+class InlineCommit(Commit, frozen=True, tag="InlineCommit"):
+    """Carries its messages, which the master stores on the nodes.
+
+    `StoreAgain` refuses it for good, and with it all of the session's that have the same `round`.
+    """
+
+    round: Number = 0
+    inline: Annotated[tuple[Inline, ...], Meta(max_length=limits.INLINE_MESSAGES_MAX)] = ()
+
+
+class AckEach(Commit, frozen=True, tag="AckEach"):
+    """Acknowledges those of its messages that are still held.
+
+    The answer lists the others, as ranges: each a lease, a position and a count.
+    """
+
+
 class Lease(SessionRequest, frozen=True, tag="Lease"):
     """A slot carries one request at a time. `taken` is the last lease accepted through it."""
 
@@ -96,6 +115,10 @@ class Lease(SessionRequest, frozen=True, tag="Lease"):
     """Several messages of one key may go together."""
     token: Label = ""
     """Lets `Replay` find the lease."""
+    takes_bodies: bool = False
+    """The client reads `Granted.bodies`."""
+    ahead: Annotated[int, Meta(ge=0, le=limits.LEASE_MESSAGES_MAX)] = 0
+    """Asks where about that many of the messages after these are, to read them ahead."""
 
 
 class Replay(Request, frozen=True, tag="Replay"):
@@ -146,10 +169,12 @@ class GetStatus(Request, frozen=True, tag="GetStatus"):
 
 class Opened(Reply, frozen=True, tag="Opened"):
     session: Number
+    version: Number = FIRST_VERSION
 
 
 class Pong(Reply, frozen=True, tag="Pong"):
     incarnation: Number
+    version: Number = FIRST_VERSION
 
 
 class SessionGone(Reply, frozen=True, tag="SessionGone"):
@@ -187,6 +212,10 @@ class Granted(Reply, frozen=True, tag="Granted"):
     addresses: dict[NodeId, Address] = field(default_factory=dict)
     upcoming: tuple[Number, tuple[NodeId, ...]] | None = None
     """The batch that the queue hands out next, and its nodes: a hint for reading ahead."""
+    bodies: tuple[Batch | None, ...] = ()
+    """Empty, or for each span just its messages, if the master has them at hand."""
+    ahead: tuple[tuple[tuple[NodeId, ...], tuple[Number, ...]], ...] = ()
+    """What `Lease.ahead` asked for: sets of nodes, each with the batches that lie on it."""
 
 
 class Located(Reply, frozen=True, tag="Located"):
@@ -247,6 +276,17 @@ class Fetched(Message, frozen=True, tag="Fetched"):
     batch: Number
 
 
+class FetchMany(Message, frozen=True, tag="FetchMany"):
+    """Small batches are answered together, and each of the others as a `Fetch` is."""
+
+    batches: Annotated[tuple[Number, ...], Meta(max_length=limits.FETCH_BATCHES_MAX)]
+    node: NodeId
+
+
+class FetchedMany(Message, frozen=True, tag="FetchedMany"):
+    batches: tuple[tuple[Number, bytes], ...]
+
+
 class Denied(Message, frozen=True, tag="Denied"):
     """Refuses the `Store` or `Fetch` of a batch or, with batch 0, the whole connection."""
 
@@ -291,6 +331,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     used_bytes: Number
     free_bytes: Number
     losses: Number = 0
+    version: Number = FIRST_VERSION
 
 
 class Welcome(Message, frozen=True, tag="Welcome"):
@@ -308,6 +349,20 @@ class Order(Message, frozen=True):
 
     node: NodeId
     stamp: Stamp
+
+
+class Keep(Order, frozen=True, tag="Keep"):
+    """Batches that the master gathered from inline commits, each with its id."""
+
+    batches: tuple[tuple[Number, bytes], ...]
+
+
+class Kept(Message, frozen=True, tag="Kept"):
+    """These are now synced. The node had no room for the `refused`."""
+
+    node: NodeId
+    batches: tuple[Number, ...]
+    refused: tuple[Number, ...] = ()
 
 
 class Delete(Order, frozen=True, tag="Delete"):

@@ -23,6 +23,8 @@ OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
         messages.Ping,
         messages.Reserve,
         messages.Commit,
+        messages.InlineCommit,
+        messages.AckEach,
         messages.Lease,
         messages.Replay,
         messages.Peek,
@@ -33,6 +35,7 @@ OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
         messages.GetStatus,
         messages.Store,
         messages.Fetch,
+        messages.FetchMany,
     }
 )
 """Only members may send any other kind. The master or node still judges what these ask for."""

@@ -5,14 +5,18 @@ from random import Random
 import structlog
 
 from blizzard.actors.master.commits.decider import Commits
+from blizzard.actors.master.commits.gathering import Gathering
 from blizzard.actors.master.leasing.dequeue import Dequeue
 from blizzard.actors.master.leasing.grants import Grants
+from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.leasing.waiters import Waiters
 from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.inventory import Inventory
+from blizzard.actors.master.replicas.landing import Landing
 from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.replicas.repair import Repair
+from blizzard.actors.master.replicas.upgrade import Upgrade
 from blizzard.actors.master.reports import tracking
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
@@ -66,41 +70,49 @@ class Master:
         self._allowances = allowances = Allowances(self.state.root.sessions, random)
         self._sessions = Sessions(journal, waiters, outbox, allowances, now)
         placer = Placer(membership, random)
-        self._commits = Commits(journal, membership, placer, allowances)
         self._copying = copying = Copying(journal, membership)
+        self._landing = landing = Landing(journal, membership, placer, copying, outbox, now)
+        self._recent = recent = RecentBatches(self.state.catalog)
+        gathering = Gathering(journal, landing, recent)
+        self._commits = Commits(journal, membership, placer, landing, gathering, allowances, outbox)
+        self.upgrade = Upgrade(journal, membership)
         self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
         self._inventory = Inventory(journal, membership, copying, random, now)
-        self._grants = grants = Grants(self.state, membership)
+        self._grants = grants = Grants(self.state, membership, recent)
         self._dequeue = Dequeue(journal, grants, waiters, outbox)
         self._alarms = Alarms(journal)
         self._janitor = Janitor(journal)
         self._stats = Stats(self.state, self._dequeue, grants, waiters)
         me = {"id": volume.identity.id, "address": address}
-        self.status = Status(journal, membership, self._stats, copying, self._inventory, me)
+        self.status = Status(
+            journal, membership, self._stats, copying, self._inventory, self.upgrade, me
+        )
         self._last_turn = now
         journal.on_consequences = self._follow_up
         copying.delete_soon(journal.replayed_deletes)
         journal.replayed_deletes.clear()
+        landing.keep_ids_ready()
 
     def handle(self, event: Event, now: float) -> list[Effect]:
         if now != self._last_turn:
             self._begin_turn(now)
-        match event:
-            case Received(peer=bytes(peer)):
-                self._on_message(peer, event.permit, event.message, now)
-            case Drained():
-                if self._commits.postponed:
-                    for session, reply in self._commits.resume():
-                        self._outbox.send(self.state.root.sessions[session].peer, reply)
-                self._dequeue.dispatch()
-            case Tick():
-                self._on_tick(now)
-            case Undeliverable(peer=bytes(peer)):
-                self._sessions.on_undeliverable(peer, now)
-                if isinstance(event.message, messages.Granted):
-                    self._dequeue.on_undeliverable(event.message)
-            case Finished():
-                self.journal.storage.on_finished(event, now)
+        # In order of frequency, and not a `match`, whose class patterns cost more.
+        if type(event) is Received:
+            if type(event.peer) is bytes:
+                self._on_message(event.peer, event.permit, event.message, now)
+        elif type(event) is Drained:
+            self._commits.end_turn(now)
+            self._dequeue.dispatch()
+        elif type(event) is Tick:
+            self._on_tick(now)
+        elif type(event) is Undeliverable and type(event.peer) is bytes:
+            self._sessions.on_undeliverable(event.peer, now)
+            if isinstance(event.message, messages.Granted):
+                self._dequeue.on_undeliverable(event.message)
+            elif isinstance(event.message, messages.Keep):
+                self._landing.avoid(event.message.node, now)
+        elif type(event) is Finished:
+            self.journal.storage.on_finished(event, now)
         return self._outbox.take()
 
     def sync(self) -> None:
@@ -117,6 +129,7 @@ class Master:
             self._alarms.add(consequences.alarms)
         if consequences.deletes:
             self._copying.delete_soon(consequences.deletes)
+            self._recent.forget(consequences.deletes)
 
     def _begin_turn(self, now: float) -> None:
         self.journal.set_time(now)
@@ -127,8 +140,17 @@ class Master:
             self._alarms.excuse_pause()
         self._last_turn = now
 
+    def _record_landings(self) -> None:
+        self._landing.record_landings()
+        self._dequeue.look_again_for_landings()
+
     def _on_tick(self, now: float) -> None:
+        # First, so that no node is forgotten while it has a copy that the catalog does not list.
+        self._landing.record_landings()
         self._membership.on_tick(now)
+        self.upgrade.consider()
+        self._landing.on_tick(now)
+        self._landing.record_landings()
         self._sessions.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
@@ -142,14 +164,22 @@ class Master:
 
     def _on_message(self, peer: bytes, permit: Permit | None, message: Message, now: float) -> None:
         if isinstance(message, messages.Request):
+            if self._landing.unrecorded:
+                self._record_landings()
             try:
                 reply = self._answer(peer, permit, message, now)
             except NotDone as error:
                 reply = messages.Refused(message.request, type(error).__name__, str(error))
             if reply is not None:
                 self._outbox.send(peer, reply)
+        elif isinstance(message, messages.Kept):
+            self._landing.on_kept(message, now)
+            if self._landing.unrecorded and self._dequeue.awaits_landing:
+                self._record_landings()
         elif isinstance(message, messages.Heartbeat):
             self._membership.on_heartbeat(peer, message, now)
+            self.upgrade.consider()
+            self._landing.keep_ids_ready()
         elif isinstance(message, messages.FindLeader):
             self._outbox.send(peer, messages.LeaderAt(self._address, is_sender=True))
         elif isinstance(message, messages.Copied):
@@ -168,19 +198,19 @@ class Master:
         match request:
             case messages.SessionRequest():
                 if self._sessions.hear(peer, permit, request.session, now):
-                    return self._answer_in_session(request, now)
+                    return self._answer_in_session(request, permit, now)
                 return messages.SessionGone(request.request, request.session)
             case messages.Hello():
                 self._sessions.on_hello(peer, permit, request, now)
             case messages.Locate():
                 return self._grants.locate(request)
             case messages.Peek():
-                return self._grants.peek(request)
+                return self._grants.peek(request, permit)
             case messages.Reopen():
                 self._dequeue.note_seen(request.lease)
-                return self._grants.reopen(request)
+                return self._grants.reopen(request, permit)
             case messages.Replay():
-                granted = self._grants.replay(request)
+                granted = self._grants.replay(request, permit)
                 self._dequeue.note_seen(granted.lease)
                 return granted
             case messages.Track():
@@ -193,17 +223,17 @@ class Master:
                 return messages.Answer(request.request, self.status.cluster())
         return None
 
-    def _answer_in_session(self, request: messages.SessionRequest, now: float) -> Message | None:
+    def _answer_in_session(
+        self, request: messages.SessionRequest, permit: Permit | None, now: float
+    ) -> Message | None:
         match request:
             case messages.Commit():
-                peer = self.state.root.sessions[request.session].peer
-                for reply in self._commits.commit(request):
-                    self._outbox.send(peer, reply)
+                self._commits.on_commit(request)
                 if request.command is None:
                     self._repair.last_client_work = now
             case messages.Lease():
                 self._allowances.require_slot(request.session, request.slot)
-                self._dequeue.on_lease(request, now)
+                self._dequeue.on_lease(request, permit, now)
             case messages.Reserve():
                 return self._commits.reserve(request)
             case messages.Ping():
@@ -213,5 +243,7 @@ class Master:
                     self._dequeue.reconcile(request.session, slot, lowest_wanted, taken)
                 if request.last:
                     self._sessions.close(request.session, Cause.CLOSED)
-                return messages.Pong(request.request, self.state.stamp.incarnation)
+                return messages.Pong(
+                    request.request, self.state.stamp.incarnation, self.state.root.version
+                )
         return None

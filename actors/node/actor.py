@@ -10,6 +10,7 @@ from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.node.cluster_link import ClusterLink
 from blizzard.actors.node.copier import Copier
 from blizzard.actors.node.deferred import Deferred
+from blizzard.actors.node.reading import Reading
 from blizzard.actors.node.replication import Replication
 from blizzard.actors.node.upkeep import Compaction, Scrub
 from blizzard.actors.runtime.contract import (
@@ -23,7 +24,8 @@ from blizzard.actors.runtime.contract import (
     Tick,
 )
 from blizzard.actors.runtime.storage.volume import Volume
-from blizzard.wire.limits import INVENTORY_BATCHES_MAX, MIB
+from blizzard.wire.batch import is_intact
+from blizzard.wire.limits import INVENTORY_BATCHES_MAX
 from blizzard.wire.messages import (
     Contact,
     Delete,
@@ -31,7 +33,10 @@ from blizzard.wire.messages import (
     Dismiss,
     Fetch,
     Fetched,
+    FetchMany,
     Holdings,
+    Keep,
+    Kept,
     LeaderAt,
     ListHoldings,
     MakeCopies,
@@ -43,7 +48,6 @@ from blizzard.wire.messages import (
 )
 
 _BUSY_TICK_SECONDS = 0.05
-_BYTES_READ_A_TURN = 16 * MIB
 
 logger = structlog.get_logger()
 
@@ -61,8 +65,7 @@ class Node:
         self._compaction = Compaction(self.batch_store, volume.tuning)
         self._access = Access(outbox)
         self._unvouched = Deferred()
-        self._unread = Deferred()
-        self._bytes_read = 0
+        self._reading = Reading(volume.identity.id, self.batch_store, self._access, outbox)
         self._asked_master = False
 
     def handle(self, event: Event, now: float) -> list[Effect]:
@@ -71,9 +74,10 @@ class Node:
                 self._route(event, now, since=now)
             case Drained():
                 self._copier.report()
-                self._bytes_read, self._asked_master = 0, False
+                self._reading.end_turn()
+                self._asked_master = False
             case Tick():
-                self._resume(self._unread, now)
+                self._resume(self._reading.deferred, now)
                 self._link.on_tick(now)
                 self._replication.on_tick(now)
                 self._copier.on_tick(now)
@@ -90,12 +94,18 @@ class Node:
         self.batch_store.storage.log.sync()
 
     def tick_interval(self) -> float:
-        interval = 0.0 if self._unread else self._link.interval
+        interval = 0.0 if self._reading.deferred else self._link.interval
         busy = self._replication.busy or self._compaction.busy
         return min(interval, _BUSY_TICK_SECONDS) if busy else interval
 
     def _route(self, event: Received, now: float, since: float) -> None:
         match message := event.message:
+            # Only a master that this node dialled may speak as one.
+            case Order() if isinstance(event.peer, str):
+                if self._link.obeys(message):
+                    self._obey(message, now)
+                    if self._unvouched:
+                        self._resume(self._unvouched, now)
             # Store a batch only once a master has confirmed the stamp at which its id was reserved.
             # The node can then never obey a master that was restored from before that point.
             case Store() | Replicate() if not self._link.has_seen(message.stamp):
@@ -110,27 +120,16 @@ class Node:
                 self._replication.on_replicate(message, event.payload)
             case Replicated():
                 self._replication.on_replicated(message, now)
-            case Fetch() if self._bytes_read >= _BYTES_READ_A_TURN:
-                self._unread.add(event, since)
-            case Fetch():
-                is_mine = message.node == self._link.id
-                block = (self.batch_store.get(message.batch) if is_mine else None) or b""
-                self._bytes_read += len(block)
-                if not block or self._access.allows(event, message.batch, block):
-                    self._outbox.send(event.peer, Fetched(message.batch), block)
+            case Fetch() | FetchMany():
+                self._reading.on_fetch(event, message, since)
             case Fetched():
                 self._copier.on_fetched(event.peer, message, event.payload, now)
-            # Only a master that this node dialled may speak as one.
             case Welcome() if isinstance(event.peer, str):
                 self._access.on_welcome()
                 self._link.on_welcome(event.peer, message)
                 self._resume(self._unvouched, now)
             case LeaderAt() if isinstance(event.peer, str):
                 self._link.masters.learn(message.address)
-            case Order() if isinstance(event.peer, str):
-                if self._link.obeys(message):
-                    self._obey(message, now)
-                    self._resume(self._unvouched, now)
             case Denied() if isinstance(event.peer, str):
                 self._access.on_rejected(event.peer, message.text)
             case _:
@@ -142,6 +141,8 @@ class Node:
 
     def _obey(self, order: Order, now: float) -> None:
         match order:
+            case Keep():
+                self._link.tell_master(self._keep(order))
             case Delete():
                 self.batch_store.drop(order.batches, order.stamp.index)
             case MakeCopies():
@@ -150,6 +151,15 @@ class Node:
                 self._link.tell_master(self._holdings(order))
             case Dismiss():
                 self._link.leave()
+
+    def _keep(self, order: Keep) -> Kept:
+        kept, refused = [], []
+        for batch, block in order.batches:
+            if is_intact(batch, block) and self.batch_store.put(batch, block):
+                kept.append(batch)
+            else:
+                refused.append(batch)
+        return Kept(order.node, tuple(kept), tuple(refused))
 
     def _holdings(self, order: ListHoldings) -> Holdings:
         held = (batch for batch, _ in self.batch_store.index.items(order.start))

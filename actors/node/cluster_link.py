@@ -14,6 +14,7 @@ from blizzard.wire.errors import CannotStart
 from blizzard.wire.frames import topic_for
 from blizzard.wire.messages import Contact, Heartbeat, Message, Order, Welcome
 from blizzard.wire.values import Stamp
+from blizzard.wire.versions import VERSION
 
 _BEATS_BEFORE_SEARCH = 2
 _BEATS_BEFORE_REDIAL = 8
@@ -73,6 +74,7 @@ class ClusterLink:
             used_bytes=batch_store.live_bytes.total(),
             free_bytes=batch_store.room(),
             losses=batch_store.losses,
+            version=VERSION,
         )
         # When nobody leads, the standbys need heartbeats too, to see whether they are behind.
         is_lost = self._unanswered > _BEATS_BEFORE_SEARCH or not self._ever_welcomed

@@ -198,7 +198,7 @@ def test_a_consumer_that_is_collected_on_the_io_thread_releases_its_messages(sha
         next(cycle[0]).ack()
         del cycle
         collected = threading.Event()
-        loop = shared_client._operations.thread._shell.loop
+        loop = shared_client._operations.connection._shell.loop
         loop.call_soon_threadsafe(lambda: (gc.collect(), collected.set()))
         assert collected.wait(30)
     finally:

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 import blizzard
-from blizzard.actors.client.bridge.thread import _close_at_exit
+from blizzard.actors.client.bridge.connection import _close_at_exit
 from blizzard.actors.client.core.actor import ClientActor
 from tests.harness.processes import ENVIRONMENT, PATIENCE_SECONDS, wait_until
 
@@ -28,7 +28,7 @@ def nobody():
 def test_a_slow_source_is_not_read_on_into_a_write_that_failed(nobody):
     def source():
         yield b"first"
-        wait_until(lambda: not client._operations.thread._unfinished)
+        wait_until(lambda: not client._operations.connection._unfinished)
         yield b"second"
         pytest.fail("the failure went unnoticed")
 
@@ -40,11 +40,14 @@ def test_a_slow_source_is_not_read_on_into_a_write_that_failed(nobody):
 def test_a_close_that_is_under_way_is_waited_for(nobody, monkeypatch, close_again):
     client = blizzard.Client(nobody, timeout=0.1)
     monkeypatch.setattr(
-        "blizzard.actors.client.bridge.thread._every_thread", [client._operations.thread]
+        "blizzard.actors.client.bridge.connection._every_connection",
+        [client._operations.connection],
     )
-    monkeypatch.setattr("blizzard.actors.client.bridge.thread._EXIT_SECONDS_MAX", PATIENCE_SECONDS)
+    monkeypatch.setattr(
+        "blizzard.actors.client.bridge.connection._EXIT_SECONDS_MAX", PATIENCE_SECONDS
+    )
     question = client._operations.status()
-    client._operations.thread.close()
+    client._operations.connection.close()
     close_again(client)
     assert question.done()
 
@@ -57,7 +60,7 @@ def test_a_thread_that_cannot_start_leaves_nothing_to_wait_for(nobody, monkeypat
     monkeypatch.setattr(threading.Thread, "start", refuse)
     with pytest.raises(RuntimeError, match="new thread"):
         client.status()
-    assert client._operations.thread.close() is None
+    assert client._operations.connection.close() is None
 
 
 def collect_on_io_thread(client, make_garbage):
@@ -67,7 +70,7 @@ def collect_on_io_thread(client, make_garbage):
         cycle.append(cycle)
         del cycle
         collected = threading.Event()
-        client._operations.thread._shell.loop.call_soon_threadsafe(
+        client._operations.connection._shell.loop.call_soon_threadsafe(
             lambda: (gc.collect(), collected.set())
         )
         assert collected.wait(PATIENCE_SECONDS)

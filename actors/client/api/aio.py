@@ -11,6 +11,7 @@ from blizzard.actors.client.api.handles import (
     BaseClient,
     BaseQueue,
     Then,
+    ack_unconfirmed,
     as_tracking,
     count_swept,
     nack_for,
@@ -21,7 +22,6 @@ from blizzard.actors.client.api.item import Headers, Sendable, with_options
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.pacing import (
-    STOP_CHECK_SECONDS,
     Flag,
     Pacing,
     is_drained,
@@ -30,6 +30,8 @@ from blizzard.actors.client.api.pacing import (
 from blizzard.actors.client.api.prefetch import Prefetched
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
+from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Take, Write
 from blizzard.wire import commands
@@ -87,7 +89,7 @@ class AsyncClient(BaseClient):
         return status
 
     async def close(self) -> None:
-        call = self._operations.thread.close()
+        call = self._operations.connection.close()
         if call is not None:
             await self._operations.awaited(call)
 
@@ -115,7 +117,7 @@ class AsyncQueue(BaseQueue):
         return ids[0]
 
     async def enqueue_many(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
-        stream = Stream(self._operations.thread, self.name)
+        stream = Stream(self._operations.connection, self.name)
         try:
             if isinstance(bodies, AsyncIterable):
                 async for body in bodies:
@@ -140,9 +142,14 @@ class AsyncQueue(BaseQueue):
         return await _receive(self._operations, take(self._operations, [self], n, wait, lease))
 
     def consume(
-        self, stop: Flag | None = None, idle: float | None = None, prefetch: int = 0
+        self,
+        stop: Flag | None = None,
+        idle: float | None = None,
+        prefetch: int = 0,
+        *,
+        confirm: bool = True,
     ) -> AsyncGenerator["AsyncMessage", None]:
-        return self._consume(Pacing(stop, idle, prefetch))
+        return self._consume(Pacing(stop, idle, prefetch), confirm)
 
     async def ack_many(self, messages: Iterable["AsyncMessage"], then: Then = ()) -> None:
         await _settle(self._operations, list(messages), Verdict.ACK, then=then)
@@ -190,31 +197,45 @@ class AsyncQueue(BaseQueue):
         steps = self._operations.sweep(kind, self.name)
         return sum([count_swept(await self._operations.awaited(step)) for step in steps])
 
-    async def _consume(self, pacing: Pacing) -> AsyncGenerator["AsyncMessage", None]:
+    async def _consume(self, pacing: Pacing, confirm: bool) -> AsyncGenerator["AsyncMessage", None]:
+        operations, connection = self._operations, self._operations.connection
         held: Prefetched[AsyncMessage] = Prefetched()
-        self._operations.thread.begin_consuming(held)
+        acks = None if confirm else UnconfirmedAcks(connection)
+        connection.begin_consuming(held)
         try:
             pacing.restart()
+            is_last_look = False
             while not pacing.stopped:
                 if held.messages and (message := held.pop()) is not None:
                     yield message
-                    pacing.restart()
+                    if not held.messages:
+                        pacing.restart()
+                        is_last_look = False
                     continue
-                call = take(self._operations, [self], pacing.count, pacing.wait)
-                held.messages.extend(await _receive(self._operations, call, pacing))
+                for ack in acks.to_wait_for(is_last_look) if acks else ():
+                    await when_done(ack)
+                call = operations.take((self.name,), pacing.count, pacing.wait)
+                held.messages.extend(await _receive(operations, call, pacing, acks))
                 if not held.messages and not pacing.wait:
-                    return
+                    # An ack that is still under way may free a message that waits behind its key.
+                    if acks is None or is_last_look:
+                        return
+                    is_last_look = True
         finally:
             with suppress(BlizzardError):
-                if release := self._operations.thread.end_consuming(held):
-                    await self._operations.awaited(release)
+                release = connection.end_consuming(held)
+                for ack in acks.to_wait_for(all_of_them=True) if acks else ():
+                    await when_done(ack)
+                if release:
+                    await operations.awaited(release)
 
 
 class AsyncMessage(BaseMessage):
     """Like `Message`, for `async with`."""
 
     async def ack(self, then: Then = ()) -> None:
-        await _settle(self._operations, [self], Verdict.ACK, then=then)
+        if not ack_unconfirmed(self, then):
+            await _settle(self._operations, [self], Verdict.ACK, then=then)
 
     async def nack(self, delay: float | None = None, error: object = None) -> None:
         seconds = None if delay is None else as_seconds("delay", delay)
@@ -265,17 +286,20 @@ async def _settle(
 
 
 async def _receive(
-    operations: Operations, call: Take, pacing: Pacing | None = None
+    operations: Operations,
+    call: Take,
+    pacing: Pacing | None = None,
+    acks: UnconfirmedAcks | None = None,
 ) -> list[AsyncMessage]:
     ended = when_done(call)
     try:
-        while pacing is not None and not pacing.stopped and not ended.done():
+        while pacing is not None and pacing.is_stopped and not pacing.stopped and not ended.done():
             await asyncio.wait([ended], timeout=STOP_CHECK_SECONDS)
         if pacing is None or not pacing.stopped:
             await ended
-            return messages_in(call.result(), AsyncMessage, operations)
+            return messages_in(call.result(), AsyncMessage, operations, acks)
     except BaseException:
-        operations.thread.abandon(call)
+        operations.connection.abandon(call)
         raise
-    operations.thread.abandon(call)
+    operations.connection.abandon(call)
     return []

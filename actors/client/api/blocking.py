@@ -11,6 +11,7 @@ from blizzard.actors.client.api.handles import (
     BaseClient,
     BaseQueue,
     Then,
+    ack_unconfirmed,
     as_tracking,
     count_swept,
     nack_for,
@@ -21,7 +22,6 @@ from blizzard.actors.client.api.item import Headers, Sendable, with_options
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.pacing import (
-    STOP_CHECK_SECONDS,
     Flag,
     Pacing,
     is_drained,
@@ -30,6 +30,7 @@ from blizzard.actors.client.api.pacing import (
 from blizzard.actors.client.api.prefetch import Prefetched
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.core.calls import Take
 from blizzard.wire import commands
 from blizzard.wire.errors import BlizzardError, OutcomeUnknown
@@ -89,11 +90,11 @@ class Client(BaseClient):
 
     def close(self) -> None:
         """Finish the writes under way, and hand back any messages still held."""
-        call = self._operations.thread.close()
+        call = self._operations.connection.close()
         if call is not None:
             # A finaliser on the I/O thread cannot wait, and the close goes on without it.
             with suppress(OutcomeUnknown):
-                self._operations.thread.wait(call)
+                self._operations.connection.wait(call)
             if call.done():
                 call.result()
 
@@ -123,10 +124,10 @@ class Queue(BaseQueue):
 
     def enqueue_many(self, bodies: Iterable[Sendable]) -> list[str]:
         """Add messages in order. A failure commits only a prefix, whose ids are in `error.ids`."""
-        stream = Stream(self._operations.thread, self.name)
+        stream = Stream(self._operations.connection, self.name)
         try:
             for write in stream.extend(bodies):
-                self._operations.thread.wait(write)
+                self._operations.connection.wait(write)
         except Exception as error:
             if isinstance(error, BlizzardError):
                 error.ids = stream.ids
@@ -147,10 +148,18 @@ class Queue(BaseQueue):
         return _receive(self._operations, take(self._operations, [self], n, wait, lease))
 
     def consume(
-        self, stop: Flag | None = None, idle: float | None = None, prefetch: int = 0
+        self,
+        stop: Flag | None = None,
+        idle: float | None = None,
+        prefetch: int = 0,
+        *,
+        confirm: bool = True,
     ) -> Generator["Message", None, None]:
-        """Messages until `stop` is set, or until `idle` seconds pass without one."""
-        return self._consume(Pacing(stop, idle, prefetch))
+        """Messages until `stop` is set, or until `idle` seconds pass without one.
+
+        With `confirm=False` their acks return at once, and one that fails is only logged.
+        """
+        return self._consume(Pacing(stop, idle, prefetch), confirm)
 
     def ack_many(self, messages: Iterable["Message"], then: Then = ()) -> None:
         """Acknowledge the messages and enqueue the `(queue, body)` pairs: all of it, or none."""
@@ -204,24 +213,37 @@ class Queue(BaseQueue):
         steps = self._operations.sweep(kind, self.name)
         return sum([count_swept(self._operations.result(step)) for step in steps])
 
-    def _consume(self, pacing: Pacing) -> Generator["Message", None, None]:
+    def _consume(self, pacing: Pacing, confirm: bool) -> Generator["Message", None, None]:
+        operations, connection = self._operations, self._operations.connection
         held: Prefetched[Message] = Prefetched()
-        self._operations.thread.begin_consuming(held)
+        acks = None if confirm else UnconfirmedAcks(connection)
+        connection.begin_consuming(held)
         try:
             pacing.restart()
+            is_last_look = False
             while not pacing.stopped:
                 if held.messages and (message := held.pop()) is not None:
                     yield message
-                    pacing.restart()
+                    if not held.messages:
+                        pacing.restart()
+                        is_last_look = False
                     continue
-                call = take(self._operations, [self], pacing.count, pacing.wait)
-                held.messages.extend(_receive(self._operations, call, pacing))
+                for ack in acks.to_wait_for(is_last_look) if acks else ():
+                    connection.wait(ack)
+                call = operations.take((self.name,), pacing.count, pacing.wait)
+                held.messages.extend(_receive(operations, call, pacing, acks))
                 if not held.messages and not pacing.wait:
-                    return
+                    # An ack that is still under way may free a message that waits behind its key.
+                    if acks is None or is_last_look:
+                        return
+                    is_last_look = True
         finally:
             with suppress(BlizzardError):
-                if release := self._operations.thread.end_consuming(held):
-                    self._operations.result(release)
+                release = connection.end_consuming(held)
+                for ack in acks.to_wait_for(all_of_them=True) if acks else ():
+                    connection.wait(ack)
+                if release:
+                    operations.result(release)
 
 
 class Message(BaseMessage):
@@ -232,7 +254,8 @@ class Message(BaseMessage):
 
         Raises `LeaseLost` if it is no longer held, as the other ways of settling it do.
         """
-        _settle(self._operations, [self], Verdict.ACK, then=then)
+        if not ack_unconfirmed(self, then):
+            _settle(self._operations, [self], Verdict.ACK, then=then)
 
     def nack(self, delay: float | None = None, error: object = None) -> None:
         """Count this attempt as failed. It is retried after `delay`, or the queue's backoff."""
@@ -271,7 +294,7 @@ class Message(BaseMessage):
 
 def _drain(operations: Operations, stream: Stream) -> None:
     for write in stream.make_room(0):
-        operations.thread.wait(write)
+        operations.connection.wait(write)
 
 
 def _settle(
@@ -286,13 +309,17 @@ def _settle(
     mark_settled(messages)
 
 
-def _receive(operations: Operations, call: Take, pacing: Pacing | None = None) -> list[Message]:
+def _receive(
+    operations: Operations,
+    call: Take,
+    pacing: Pacing | None = None,
+    acks: UnconfirmedAcks | None = None,
+) -> list[Message]:
     try:
-        while pacing is None or not pacing.stopped:
-            if pacing is None or operations.thread.wait(call, STOP_CHECK_SECONDS):
-                return messages_in(operations.result(call), Message, operations)
+        if operations.connection.wait(call, stop=None if pacing is None else pacing.is_stopped):
+            return messages_in(call.result(), Message, operations, acks)
     except BaseException:
-        operations.thread.abandon(call)
+        operations.connection.abandon(call)
         raise
-    operations.thread.abandon(call)
+    operations.connection.abandon(call)
     return []

@@ -9,7 +9,7 @@ from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.api.message import BaseMessage, settlements_for
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.tracking import Tracking
-from blizzard.actors.client.bridge.thread import ClientThread
+from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.core.calls import Ask, Draft, Look, Take, Write
 from blizzard.actors.runtime.masters import master_or_default
 from blizzard.wire import commands, limits
@@ -32,8 +32,8 @@ class BaseClient:
     ) -> None:
         masters = parse_addresses(master_or_default(address))
         timeout = as_seconds("timeout", timeout, positive=True)
-        thread = ClientThread(masters, timeout, as_key(key_file), self._is_async)
-        self._operations = Operations(thread)
+        connection = Connection(masters, timeout, as_key(key_file), self._is_async)
+        self._operations = Operations(connection)
 
     def _create_queue(self, name: str, settings: Mapping[str, object]) -> Write:
         command = commands.CreateQueue(check_queue_name(name), _checked(settings))
@@ -95,9 +95,20 @@ def settle(
     return operations.write(_drafts(then), settlements)
 
 
+def ack_unconfirmed(message: BaseMessage, then: Then) -> bool:
+    """Returns False, having done nothing, if the message's ack is one to wait for."""
+    if message._unconfirmed is None or message._settled:
+        return False
+    delivery = message._delivery
+    position = delivery.span.position + message._index
+    message._unconfirmed.add(delivery.lease, position, _drafts(then) if then else ())
+    message._settled = True
+    return True
+
+
 def nack_for(operations: Operations, message: BaseMessage, error: BaseException) -> Write:
     """The nack that ends a `with` block. If it fails, the program still sees its own error."""
-    return operations.thread.insist(settle(operations, [message], Verdict.NACK, text=error))
+    return operations.connection.insist(settle(operations, [message], Verdict.NACK, text=error))
 
 
 def as_tracking(report: Mapping[str, Any]) -> Tracking:

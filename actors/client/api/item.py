@@ -55,7 +55,7 @@ Sendable = Body | Item
 
 def with_options(body: Sendable, *options: Any) -> Sendable:
     """`enqueue`'s body and its options, in the order that `Item` takes them."""
-    if all(option is None for option in options):
+    if options.count(None) == len(options):
         return body
     if isinstance(body, Item):
         raise InvalidArgument("the Item has its own options; give them there, or pass a plain body")

@@ -7,6 +7,7 @@ from typing import TypeVar
 from msgspec import Struct
 
 from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.core.calls import Delivery
 from blizzard.wire import ids, limits
 from blizzard.wire.batch import NO_OPTIONS, Options
@@ -21,6 +22,7 @@ class BaseMessage(Struct, eq=False, gc=False):
     _operations: Operations
     _delivery: Delivery
     _index: int
+    _unconfirmed: UnconfirmedAcks | None = None
     _settled: bool = False
 
     @property
@@ -68,12 +70,22 @@ class BaseMessage(Struct, eq=False, gc=False):
 M = TypeVar("M", bound=BaseMessage)
 
 
-def messages_in(deliveries: list[Delivery], kind: type[M], operations: Operations) -> list[M]:
+def messages_in(
+    deliveries: list[Delivery],
+    kind: type[M],
+    operations: Operations,
+    unconfirmed: UnconfirmedAcks | None = None,
+) -> list[M]:
     made: list[M] = []
     for delivery in deliveries:
-        span = delivery.span
-        bodies = delivery.batch.bodies[span.offset : span.offset + span.count]
-        made += map(kind, bodies, repeat(operations), repeat(delivery), range(span.count))
+        span, bodies = delivery.span, delivery.batch.bodies
+        if span.count == 1:
+            made.append(kind(bodies[span.offset], operations, delivery, 0, unconfirmed))
+        else:
+            some, indexes = bodies[span.offset : span.offset + span.count], range(span.count)
+            made += map(
+                kind, some, repeat(operations), repeat(delivery), indexes, repeat(unconfirmed)
+            )
     return made
 
 

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from blizzard.actors.client.bridge.thread import ClientThread
+from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Ask, Call, Delivery, Draft, Look, Take, Write
 from blizzard.wire import commands, messages
@@ -16,13 +16,13 @@ from blizzard.wire.values import Place, Settlement
 
 
 class Operations:
-    def __init__(self, thread: ClientThread) -> None:
-        self.thread = thread
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
         # Once the program drops the client, its queues and its messages, the leases are returned.
-        weakref.finalize(self, thread.close).atexit = False
+        weakref.finalize(self, connection.close).atexit = False
 
     def result(self, call: Call) -> Any:
-        self.thread.wait(call)
+        self.connection.wait(call)
         return call.result()
 
     async def awaited(self, call: Call) -> Any:
@@ -34,7 +34,7 @@ class Operations:
         try:
             deliveries: list[Delivery] = await self.awaited(take)
         except BaseException:
-            self.thread.abandon(take)
+            self.connection.abandon(take)
             raise
         return deliveries
 
@@ -42,10 +42,10 @@ class Operations:
         self, drafts: tuple[Draft, ...] = (), settlements: tuple[Settlement, ...] = ()
     ) -> Write:
         """Enqueue and settle in one atomic step."""
-        return self.thread.submit(Write(drafts, settlements))
+        return self.connection.submit(Write(drafts, settlements))
 
     def command(self, command: commands.Command) -> Write:
-        return self.thread.submit(Write(command=command))
+        return self.connection.submit(Write(command=command))
 
     def sweep(
         self, kind: type[commands.Abandon | commands.Purge | commands.Redrive], queue: str
@@ -66,7 +66,7 @@ class Operations:
         key_runs: bool = False,
         token: str = "",
     ) -> Take:
-        return self.thread.submit(Take(queues, count, wait, term, key_runs, token))
+        return self.connection.submit(Take(queues, count, wait, term, key_runs, token))
 
     def peek(self, queue: str, count: int) -> Look:
         return self._look(lambda request: messages.Peek(request, queue, count))
@@ -87,7 +87,7 @@ class Operations:
         return self._ask(lambda request: messages.Track(request, message, queue, dedup_id))
 
     def _ask(self, build: Callable[[int], messages.Request]) -> Ask:
-        return self.thread.submit(Ask(build))
+        return self.connection.submit(Ask(build))
 
     def _look(self, build: Callable[[int], messages.Request]) -> Look:
-        return self.thread.submit(Look(build))
+        return self.connection.submit(Look(build))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
 from blizzard.actors.client.api.arguments import as_count, as_seconds
+from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
 
-STOP_CHECK_SECONDS = 0.1
 _POLL_SECONDS = 20.0
 
 
@@ -18,14 +18,14 @@ class Flag(Protocol):
 
 class Pacing:
     def __init__(self, stop: Flag | None, idle: float | None, prefetch: int) -> None:
-        self._stop = stop
+        self.is_stopped = None if stop is None else stop.is_set
         self._idle = float("inf") if idle is None else as_seconds("idle", idle)
         self.count = 1 + as_count("prefetch", prefetch, lowest=0)
         self.restart()
 
     @property
     def stopped(self) -> bool:
-        return self._stop is not None and self._stop.is_set()
+        return self.is_stopped is not None and self.is_stopped()
 
     @property
     def wait(self) -> float:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from blizzard.actors.client.api.arguments import as_bytes
 from blizzard.actors.client.api.item import Sendable, unpack
-from blizzard.actors.client.bridge.thread import ClientThread
+from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.core.calls import Chain, Draft, Write, fits_batch
 from blizzard.wire import limits
 from blizzard.wire.batch import Options
@@ -37,8 +37,8 @@ class _OpenDraft(Draft):
 class Stream:
     """Methods yield the writes to wait for, so blocking and asyncio callers can both use them."""
 
-    def __init__(self, thread: ClientThread, queue: str) -> None:
-        self._thread = thread
+    def __init__(self, connection: Connection, queue: str) -> None:
+        self._connection = connection
         self._queue = queue
         self._chain = Chain()
         self._writes: deque[Write] = deque()
@@ -62,7 +62,7 @@ class Stream:
             return True
         # Handed over at once and filled meanwhile, so a source that pauses holds nothing back.
         self._draft = _OpenDraft.of(self._queue, *message)
-        self._submit(self._draft)
+        self._submit(self._draft, at_once=True)
         return False
 
     def make_room(self, writes_left: int = _WRITES_IN_FLIGHT_MAX) -> Iterator[Write]:
@@ -87,13 +87,13 @@ class Stream:
             elif not fits_batch(len(part), size):
                 count = max(1, len(part) * limits.BATCH_BYTES_TARGET // size)
                 continue
-            self._submit(Draft(self._queue, part, size))
+            self._submit(Draft(self._queue, part, size), at_once=False)
             yield from self.make_room()
             start += len(part)
             count = min(2 * count, limits.BATCH_MESSAGES_MAX)
 
-    def _submit(self, draft: Draft) -> None:
+    def _submit(self, draft: Draft, at_once: bool) -> None:
         write = Write((draft,), chain=self._chain)
         # A write can fail before the actor seals its draft, which must then take no more bodies.
         write.add_done_callback(lambda _: draft.seal())
-        self._writes.append(self._thread.submit(write, at_once=True))
+        self._writes.append(self._connection.submit(write, at_once))

@@ -1,1 +1,1 @@
-"""What runs the core for a program: a thread, the wait for a result, and what a fork needs."""
+"""What runs the core for a program: its own thread, its event loop, or a background thread."""

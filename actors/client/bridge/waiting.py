@@ -1,21 +1,29 @@
-"""Waiting for a call that the I/O thread will finish: from another thread, or from a task."""
+"""Waiting for a call that some other thread may finish: from a thread, or from a task."""
 
 import asyncio
 import threading
+import time
 import weakref
 from collections import deque
-from contextlib import suppress
+from collections.abc import Callable
 
 from blizzard.actors.client.core.calls import Call
 
 
-def block_until_done(call: Call, timeout: float = -1) -> bool:
-    """Returns whether the call has ended."""
-    if not call.done():
-        ended = threading.Lock()
-        ended.acquire()
-        call.add_done_callback(lambda _: ended.release())
-        ended.acquire(timeout=timeout)
+def block_until_done(
+    call: Call,
+    until: float = float("inf"),
+    stop: Callable[[], bool] | None = None,
+    check_seconds: float = threading.TIMEOUT_MAX,
+) -> bool:
+    """Returns whether the call ended, before the time came or `stop` was true."""
+    ended = threading.Lock()
+    ended.acquire()
+    call.add_done_callback(lambda _: ended.release())
+    while not call.done() and (left := until - time.monotonic()) > 0:
+        ended.acquire(timeout=min(left, threading.TIMEOUT_MAX if stop is None else check_seconds))
+        if stop is not None and stop():
+            break
     return call.done()
 
 
@@ -30,9 +38,12 @@ class _Doorbell:
         self._ended.append(waiter)
         if not self._rung:
             self._rung = True
-            # The waiter's loop may have closed, and then nobody is waiting.
-            with suppress(RuntimeError):
+            try:
                 waiter.get_loop().call_soon_threadsafe(self._answer)
+            except RuntimeError:
+                # The loop has closed. Nobody is waiting, and the futures would keep it alive.
+                self._ended.clear()
+                self._rung = False
 
     def _answer(self) -> None:
         self._rung = False
@@ -50,7 +61,15 @@ _doorbells: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Doorbell] = (
 def when_done(call: Call) -> asyncio.Future[None]:
     """A future on the running loop. Cancelling the future does not cancel the call."""
     loop = asyncio.get_running_loop()
-    doorbell = _doorbells.get(loop) or _doorbells.setdefault(loop, _Doorbell())
-    waiter = loop.create_future()
-    call.add_done_callback(lambda _: doorbell.ring(waiter))
+    waiter, thread = loop.create_future(), threading.get_ident()
+
+    def on_done(_call: Call) -> None:
+        if waiter.done():
+            return
+        if threading.get_ident() == thread and loop.is_running():
+            waiter.set_result(None)
+        else:
+            (_doorbells.get(loop) or _doorbells.setdefault(loop, _Doorbell())).ring(waiter)
+
+    call.add_done_callback(on_done)
     return waiter

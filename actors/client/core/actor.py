@@ -29,8 +29,19 @@ from blizzard.actors.runtime.contract import (
     Tick,
 )
 from blizzard.wire.errors import LeaseLost, NotAllowed, NotDone, error_from_code
-from blizzard.wire.messages import Answer, Denied, Fetched, LeaderAt, Ping, Refused, Reply, Stored
+from blizzard.wire.messages import (
+    Answer,
+    Denied,
+    Fetched,
+    FetchedMany,
+    LeaderAt,
+    Ping,
+    Refused,
+    Reply,
+    Stored,
+)
 from blizzard.wire.values import Settlement, Verdict
+from blizzard.wire.versions import Feature
 
 _PING_SECONDS = 1.0
 _GOODBYE_SECONDS = 1.0
@@ -62,22 +73,30 @@ class ClientActor:
         if now - self._last_turn > 2 * _PING_SECONDS:
             self._requests.excuse_silence(now)
         self._last_turn = now
-        match event:
-            case Drained():
-                self._advance(now)
-            case Received():
-                self._on_message(event, now)
-            case Called():
-                self._on_call(event.call, now)
-            case Tick():
-                self._on_tick(now)
-            case Abandoned():
-                self._on_abandoned(event.call, now)
-            case Insisted():
-                self._releases.append(event.call)
-            case Rejected():
-                self._on_denied(event.address, Denied(event.reason), now)
+        # In order of frequency, and not a `match`, whose class patterns cost more.
+        if type(event) is Drained:
+            self._advance(now)
+        elif type(event) is Received:
+            self._on_message(event, now)
+        elif type(event) is Called:
+            self._on_call(event.call, now)
+        elif type(event) is Tick:
+            self._on_tick(now)
+        elif type(event) is Abandoned:
+            self._on_abandoned(event.call, now)
+        elif type(event) is Insisted:
+            self._releases.append(event.call)
+        elif type(event) is Rejected:
+            self._on_denied(event.address, Denied(event.reason), now)
         return self._outbox.take()
+
+    def supports(self, feature: Feature) -> bool:
+        return self._requests.supports(feature)
+
+    @property
+    def awaits_input(self) -> bool:
+        """If not, nothing that arrives needs reading before the next call or tick."""
+        return self._requests.awaits_answer or self._producer.busy or self._consumer.busy
 
     def sync(self) -> None:
         """A client keeps nothing on disk."""
@@ -110,20 +129,23 @@ class ClientActor:
                 Settlement(each.lease, each.span.position, each.span.count, Verdict.RETURN)
                 for each in call.delivered
             )
-            self._release(settlements, now)
+            self._release(Write(settlements=settlements), now)
 
-    def _release(self, settlements: tuple[Settlement, ...], now: float) -> None:
-        self._releases.append(Write(settlements=settlements))
-        self._on_call(self._releases[-1], now)
+    def _release(self, call: Write, now: float) -> None:
+        self._releases.append(call)
+        self._on_call(call, now)
 
     def _repeat_failed_releases(self, now: float) -> None:
         """No program will retry a failed release, and its lease would last as long as we do."""
-        for call in [call for call in self._releases if call.done()]:
-            self._releases.remove(call)
+        calls, self._releases = self._releases, []
+        for call in calls:
+            if not call.done():
+                self._releases.append(call)
+                continue
             error = call.exception()
             is_final = isinstance(error, LeaseLost | NotAllowed)
             if error and not (is_final or self._closing or self._closed):
-                self._release(call.settlements, now)
+                self._release(type(call)(settlements=call.settlements), now)
 
     def _on_message(self, event: Received, now: float) -> None:
         match message := event.message:
@@ -135,7 +157,11 @@ class ClientActor:
                 self._storing.on_stored(message, now)
             case Fetched():
                 self._suspects.hear(str(event.peer), now)
-                self._fetching.on_fetched(event.peer, message, event.payload, now)
+                self._fetching.on_fetched(event.peer, message.batch, event.payload, now)
+            case FetchedMany():
+                self._suspects.hear(str(event.peer), now)
+                for batch, block in message.batches:
+                    self._fetching.on_fetched(event.peer, batch, block, now)
             case LeaderAt():
                 # A new leader soon ends the leases of a client that it has not heard from.
                 if self._requests.on_leader_at(event.peer, message, now):

@@ -125,6 +125,10 @@ class Write(Call):
         self.chain = chain
 
 
+class Acks(Write):
+    """Acks that each succeed or fail alone. Its result is the ranges that were no longer held."""
+
+
 class Delivery(NamedTuple):
     lease: int
     queue: str

@@ -5,6 +5,10 @@ that it accepted in each slot, so the master can take back one that never reache
 """
 
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import repeat
+
+from msgspec.structs import replace
 
 from blizzard.actors.client.core.calls import Delivery, Look, Take
 from blizzard.actors.client.core.fetching import Fetching, Reader
@@ -14,8 +18,10 @@ from blizzard.wire import limits
 from blizzard.wire.batch import Batch
 from blizzard.wire.errors import BlizzardError, NotEnoughNodes, error_from_code
 from blizzard.wire.messages import Granted, Lease, Refused, Reply, Request
+from blizzard.wire.versions import SMALL_MESSAGES
 
 _RETRY_SECONDS = 0.2
+_AHEAD_MESSAGES_MIN = 64
 
 
 @dataclass(slots=True, eq=False)
@@ -24,6 +30,7 @@ class _Job:
     wait_until: float
     slot: int = -1
     request: int = 0
+    ahead: int = 0
     obstacle: BlizzardError | None = None
     grant: Granted | None = None
     reader: Reader | None = None
@@ -43,7 +50,11 @@ class Consumer:
         self._unstarted: dict[_Job, None] = {}
         self._taken: list[int] = []
         self._free_slots: list[int] = []
-        self._last_hint = 0
+        self._next_place = "", -1
+        self._is_alone = False
+        """The last two grants were neighbours, so the next is likely to come to this client too."""
+        self._read_ahead = 0
+        """About how many of the messages to come have been asked for."""
         self.gave_up = False
         """A dequeue was given up, so ping the master soon: it may have a lease to take back."""
 
@@ -104,18 +115,30 @@ class Consumer:
         self._taken, self._free_slots = [], []
 
     def _start(self, job: _Job, now: float) -> None:
-        call = job.call
-        slot = job.slot = self._free_slots.pop()
-
-        def build(request: int, now: float) -> Request:
-            if isinstance(call, Look):
-                return call.build(request)
-            wait = min(call.wait, max(0.0, job.wait_until - now))
-            head = request, self._requests.session, slot, self._taken[slot]
-            return Lease(*head, call.queues, call.count, wait, call.term, call.key_runs, call.token)
-
+        job.slot, count = self._free_slots.pop(), job.call.count
+        if count and self._is_alone and self._read_ahead <= count:
+            job.ahead = max(count, _AHEAD_MESSAGES_MIN)
         job.request = self._requests.ask(
-            build, lambda reply, now: self._on_reply(job, reply, now), now
+            partial(self._build, job), partial(self._on_reply, job), now
+        )
+
+    def _build(self, job: _Job, request: int, now: float) -> Request:
+        call = job.call
+        if isinstance(call, Look):
+            return call.build(request)
+        wait = min(call.wait, max(0.0, job.wait_until - now))
+        head = request, self._requests.session, job.slot, self._taken[job.slot]
+        takes_bodies = self._requests.supports(SMALL_MESSAGES)
+        return Lease(
+            *head,
+            call.queues,
+            call.count,
+            wait,
+            call.term,
+            call.key_runs,
+            call.token,
+            takes_bodies,
+            job.ahead,
         )
 
     def _on_reply(self, job: _Job, reply: Reply, now: float) -> None:
@@ -145,25 +168,38 @@ class Consumer:
                 self._deliver_if_whole(job, grant)
 
         job.grant, job.reader = grant, reader
-        for span in grant.spans:
-            if span.batch in self._fetching.cache:
-                job.batches[span.batch] = self._fetching.cache[span.batch]
-            elif span.batch not in job.missing:
-                job.missing[span.batch] = None
-                self._fetching.fetch(span.batch, _addresses(grant, span.nodes), reader, now)
-        if grant.upcoming is not None:
-            # Read ahead only if the last hint came true: another consumer may get the batch.
-            if self._last_hint in (span.batch for span in grant.spans):
-                batch, nodes = grant.upcoming
-                self._fetching.read_ahead(batch, _addresses(grant, nodes), now)
-            self._last_hint = grant.upcoming[0]
+        wanted: dict[tuple[str, ...], list[int]] = {}
+        for index, span in enumerate(grant.spans):
+            batch_id = span.batch
+            if (grant.bodies and grant.bodies[index]) or batch_id in job.missing:
+                continue
+            if (batch := self._fetching.cache.read(batch_id, span.offset, span.count)) is not None:
+                job.batches[batch_id] = batch
+            elif batch_id not in job.batches:
+                job.missing[batch_id] = None
+                wanted.setdefault(span.nodes, []).append(batch_id)
+        for nodes, batches in wanted.items():
+            self._fetching.fetch(batches, _addresses(grant, nodes), reader, now)
+        if not isinstance(job.call, Look):
+            self._look_ahead(job, grant, now)
         self._deliver_if_whole(job, grant)
+
+    def _look_ahead(self, job: _Job, grant: Granted, now: float) -> None:
+        first, last = grant.spans[0], grant.spans[-1]
+        self._is_alone = self._next_place == (grant.queue, first.position)
+        self._next_place = grant.queue, last.position + last.count
+        self._read_ahead = job.ahead or self._read_ahead - job.call.count
+        for nodes, batches in grant.ahead:
+            self._fetching.read_ahead(batches, _addresses(grant, nodes), now)
 
     def _deliver_if_whole(self, job: _Job, grant: Granted) -> None:
         if not job.missing:
+            lease, queue = grant.lease, grant.queue
             job.call.delivered = [
-                Delivery(grant.lease, grant.queue, span, job.batches[span.batch])
-                for span in grant.spans
+                Delivery(lease, queue, span, job.batches[span.batch])
+                if carried is None
+                else Delivery(lease, queue, replace(span, offset=0), carried)
+                for span, carried in zip(grant.spans, grant.bodies or repeat(None), strict=False)
             ]
             if not isinstance(job.call, Look):
                 self._taken[job.slot] = grant.lease

@@ -1,8 +1,9 @@
 """A client's writes: stored side by side, and committed strictly in the order they were made."""
 
 from collections import deque
+from functools import partial
 
-from blizzard.actors.client.core.batching import OutgoingCommit, take_commit
+from blizzard.actors.client.core.batching import OutgoingCommit, could_grow, take_commit
 from blizzard.actors.client.core.calls import Write
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.reservations import Reservations
@@ -15,11 +16,17 @@ from blizzard.wire.errors import (
     NotEnoughNodes,
     OutcomeUnknown,
     error_from_code,
+    lease_lost,
 )
-from blizzard.wire.messages import Commit, Decided, Reply, StoreAgain
+from blizzard.wire.messages import AckEach, Commit, Decided, InlineCommit, Reply, StoreAgain
+from blizzard.wire.versions import SMALL_MESSAGES
 
 _BYTES_IN_FLIGHT_MAX = 8 * limits.MIB
 _COMMITS_IN_FLIGHT_MAX = limits.COMMITS_IN_FLIGHT_MAX // 2
+# With this many commits just sent, small calls gather and share the next.
+_COMMITS_BEFORE_GATHERING = 3
+_GATHERING_SECONDS_MAX = 0.04
+_NO_INLINE_SECONDS = 1.0
 
 
 class Producer:
@@ -40,7 +47,8 @@ class Producer:
         self._wall_offset = wall_offset
         self._waiting: deque[Write] = deque()
         self._in_flight: deque[OutgoingCommit] = deque()
-        self._bytes_in_flight = self._serial = self._last_sequence = 0
+        self._bytes_in_flight = self._serial = self._last_sequence = self._round = 0
+        self._last_sent = self._inline_from = float("-inf")
 
     @property
     def busy(self) -> bool:
@@ -50,9 +58,10 @@ class Producer:
         self._waiting.append(call)
 
     def advance(self, now: float) -> None:
-        if not self.busy or not self._requests.has_session(now):
+        if not (self._waiting or self._in_flight) or not self._requests.has_session(now):
             return
-        self._launch(now)
+        if self._waiting:
+            self._launch(now)
         in_order = not self._requests.is_silent(now)
         for commit in [commit for commit in self._in_flight if not commit.request]:
             try:
@@ -62,6 +71,8 @@ class Producer:
                     if isinstance(chain.error, NotDone):
                         raise chain.error
                     raise NotDone("the write before this one failed")
+                if not self._requests.supports(SMALL_MESSAGES):
+                    self._leave_short_route(commit, now)
                 for outgoing in commit.batches:
                     self._storing.advance(outgoing, now)
             except BlizzardError as error:
@@ -94,7 +105,7 @@ class Producer:
             commit.sequence = 0
             for outgoing in commit.batches:
                 self._storing.forget(outgoing)
-        self._last_sequence = 0
+        self._last_sequence = self._round = 0
 
     def fail_all(self, error: NotDone) -> None:
         while self._in_flight:
@@ -105,34 +116,55 @@ class Producer:
             self._fail_call(self._waiting.popleft(), type(error)(*error.args))
 
     def _launch(self, now: float) -> None:
-        waiting = self._waiting
-        # While a store is under way, small calls gather and share the next one.
-        gathering = any(not each.request and not each.is_stored for each in self._in_flight)
+        waiting, in_flight = self._waiting, self._in_flight
+        is_supported = self._requests.supports(SMALL_MESSAGES)
+        is_gathering = bool(in_flight) and self._is_worth_gathering(now)
         while (
             waiting
-            and len(self._in_flight) < _COMMITS_IN_FLIGHT_MAX
+            and len(in_flight) < _COMMITS_IN_FLIGHT_MAX
             and self._bytes_in_flight < _BYTES_IN_FLIGHT_MAX
-            and not (gathering and _could_grow(waiting))
+            and not (is_gathering and could_grow(waiting))
         ):
-            wall = now + self._wall_offset
-            commit = take_commit(waiting, self._requests.session, self._serial, wall)
-            self._serial += len(commit.batches)
-            self._in_flight.append(commit)
+            commit = take_commit(waiting, self._serial, is_supported)
+            if commit.drafts:
+                self._serial += len(commit.drafts)
+                if is_supported and now >= self._inline_from and commit.is_small:
+                    commit.go_inline()
+                else:
+                    commit.go_by_nodes(self._requests.session, now + self._wall_offset)
+            in_flight.append(commit)
             self._bytes_in_flight += commit.size
+
+    def _is_worth_gathering(self, now: float) -> bool:
+        return (
+            len(self._in_flight) >= _COMMITS_BEFORE_GATHERING
+            and now - self._last_sent < _GATHERING_SECONDS_MAX
+        ) or any(not each.request and not each.is_stored for each in self._in_flight)
+
+    def _leave_short_route(self, commit: OutgoingCommit, now: float) -> None:
+        """For a commit that was made ready before the client met another, older cluster."""
+        if commit.acks_each:
+            raise lease_lost()
+        if commit.inline:
+            commit.go_by_nodes(self._requests.session, now + self._wall_offset)
+
+    def _build(self, commit: OutgoingCommit, request: int, _now: float) -> Commit:
+        head = request, self._requests.session, commit.sequence, self._in_flight[0].sequence
+        needs, settlements = self._predecessor(commit), commit.settlements
+        if commit.inline:
+            return InlineCommit(*head, needs, (), settlements, None, commit.round, commit.inline)
+        if commit.acks_each:
+            return AckEach(*head, needs, (), settlements)
+        entries = tuple([each.entry for each in commit.batches if each.entry is not None])
+        return Commit(*head, needs, entries, settlements, commit.calls[0].command)
 
     def _send(self, commit: OutgoingCommit, now: float) -> None:
         is_repeat = bool(commit.sequence)
         if not is_repeat:
             self._last_sequence = commit.sequence = self._last_sequence + 1
-        call = commit.calls[0]
-        entries = tuple(outgoing.entry for outgoing in commit.batches if outgoing.entry is not None)
-
-        def build(request: int, _now: float) -> Commit:
-            head = request, self._requests.session, commit.sequence, self._in_flight[0].sequence
-            return Commit(*head, self._predecessor(commit), entries, call.settlements, call.command)
-
+        commit.round, self._last_sent = self._round, now
         commit.request = self._requests.ask(
-            build, lambda reply, now: self._on_reply(commit, reply), now
+            partial(self._build, commit), partial(self._on_reply, commit), now
         )
         if is_repeat:
             # The master could not decide the later commits before this one, so resend them too.
@@ -151,8 +183,10 @@ class Producer:
                     sequence = other.sequence
         return sequence
 
-    def _on_reply(self, commit: OutgoingCommit, reply: Reply) -> None:
-        if isinstance(reply, StoreAgain):
+    def _on_reply(self, commit: OutgoingCommit, reply: Reply, now: float) -> None:
+        if isinstance(reply, StoreAgain) and commit.inline:
+            self._on_inline_refused(commit, now)
+        elif isinstance(reply, StoreAgain):
             self._requests.done(commit.request)
             commit.request = 0
             self._reservations.reset()
@@ -162,11 +196,25 @@ class Producer:
             outcome = reply.outcome
             if not outcome.error:
                 self._remove(commit)
-                for call, ids in zip(commit.calls, commit.results(outcome.ids), strict=True):
-                    call.succeed(self._outbox, ids if call.command is None else outcome.answer)
+                for call, result in zip(commit.calls, commit.results(outcome), strict=True):
+                    if result is None and commit.acks_each:
+                        call.fail(self._outbox, lease_lost())
+                    else:
+                        call.succeed(self._outbox, result)
             # A chain fails from its front, so that its first error tells which prefix committed.
             elif not self._predecessor(commit):
                 self._fail(commit, error_from_code(outcome.error, outcome.text))
+
+    def _on_inline_refused(self, refused: OutgoingCommit, now: float) -> None:
+        """The master has logged that neither it nor the later ones of its round will succeed."""
+        self._round = max(self._round, refused.round + 1)
+        self._inline_from = now + _NO_INLINE_SECONDS
+        for commit in self._in_flight:
+            is_void = commit.sequence >= refused.sequence and commit.round <= refused.round
+            if commit.inline and (is_void or not commit.request):
+                self._requests.done(commit.request)
+                commit.request = 0
+                commit.go_by_nodes(self._requests.session, now + self._wall_offset)
 
     def _why_late(self, commit: OutgoingCommit, now: float) -> BlizzardError:
         if commit.request:
@@ -213,13 +261,3 @@ class Producer:
         self._requests.done(commit.request)
         for outgoing in commit.batches:
             self._storing.forget(outgoing)
-
-
-def _could_grow(waiting: deque[Write]) -> bool:
-    """Whether the first waiting call is an enqueue whose batch is still far from full."""
-    first = waiting[0]
-    if len(first.drafts) != 1 or first.settlements:
-        return False
-    if first.chain is not None:
-        return len(waiting) == 1 and first.drafts[0].size < limits.BATCH_BYTES_TARGET // 8
-    return first.drafts[0].size * len(waiting) < limits.BATCH_BYTES_TARGET // 4

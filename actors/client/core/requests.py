@@ -16,6 +16,7 @@ from blizzard.wire.messages import (
     Request,
     SessionGone,
 )
+from blizzard.wire.versions import FIRST_VERSION, Feature
 
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 2.0
@@ -49,6 +50,15 @@ class Requests:
         self._redialled = self._searched = float("-inf")
         self._met_standby = False
         self.session = 0
+        self._version = FIRST_VERSION
+
+    def supports(self, feature: Feature) -> bool:
+        """Whether the cluster does, as far as this client has heard."""
+        return self._version >= feature.since
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self._unanswered_since is not None
 
     @property
     def next_request(self) -> int:
@@ -126,9 +136,10 @@ class Requests:
                 return False
         elif reply.request in self._pending:
             self._pending[reply.request].on_reply(reply, now)
-        elif isinstance(reply, Pong) and reply.incarnation != self._incarnation:
+        elif isinstance(reply, Pong):
+            self._version = max(self._version, reply.version)
             # A restarted master has forgotten who was waiting.
-            if self._incarnation:
+            if self._incarnation not in (0, reply.incarnation):
                 self._repeat_all(now)
             self._incarnation = reply.incarnation
         return True
@@ -184,4 +195,4 @@ class Requests:
     def _on_opened(self, reply: Reply, now: float) -> None:
         if isinstance(reply, Opened):
             self.done(reply.request)
-            self.session = reply.session
+            self.session, self._version = reply.session, reply.version

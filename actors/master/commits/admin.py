@@ -133,5 +133,6 @@ class Admin:
     def _is_swept(self, command: commands.Sweep, run: Run) -> bool:
         if isinstance(command, commands.Abandon):
             catalog = self._state.catalog
-            return not self._membership.alive(catalog.nodes(catalog.batches[run.batch]))
+            nodes = catalog.nodes(catalog.batches[run.batch])
+            return run.batch not in catalog.landing and not self._membership.alive(nodes)
         return isinstance(command, commands.Purge) or not run.lease

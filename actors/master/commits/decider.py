@@ -1,21 +1,36 @@
 """Reserving batch ids, and deciding each client's commits once and in order."""
 
-from collections.abc import Iterator
-
 from blizzard.actors.master.commits.admin import Admin
-from blizzard.actors.master.commits.validation import check_entries, check_settlements
+from blizzard.actors.master.commits.gathering import Gathering
+from blizzard.actors.master.commits.validation import (
+    check_entries,
+    check_settlements,
+    entries_for,
+    split_held,
+)
 from blizzard.actors.master.commits.waiting import WaitingCommits
+from blizzard.actors.master.replicas.landing import Landing
 from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.sessions.access import check_commit
 from blizzard.actors.master.sessions.allowances import Allowances
 from blizzard.actors.master.state.journal import Journal
-from blizzard.actors.master.state.records import Committed, Declined, IdsReserved
+from blizzard.actors.master.state.records import Committed, Declined, IdsReserved, InlineRefused
 from blizzard.actors.master.state.tables import Session
+from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
-from blizzard.wire.messages import Commit, Decided, Reply, Reserve, Reserved, StoreAgain
+from blizzard.wire.messages import (
+    AckEach,
+    Commit,
+    Decided,
+    InlineCommit,
+    Reserve,
+    Reserved,
+    StoreAgain,
+)
 from blizzard.wire.values import Entry, Outcome
+from blizzard.wire.versions import SMALL_MESSAGES
 
 _ROWS_A_TURN = 500
 _ROWS_OF_A_LIGHT_COMMIT = 16
@@ -23,13 +38,25 @@ _ROWS_OF_A_LIGHT_COMMIT = 16
 
 class Commits:
     def __init__(
-        self, journal: Journal, membership: Membership, placer: Placer, allowances: Allowances
+        self,
+        journal: Journal,
+        membership: Membership,
+        placer: Placer,
+        landing: Landing,
+        gathering: Gathering,
+        allowances: Allowances,
+        outbox: Outbox,
     ) -> None:
         self._journal = journal
         self._state = journal.state
         self._membership = membership
         self._placer = placer
         self._allowances = allowances.of
+        self._landing = landing
+        self._gathering = gathering
+        self._outbox = outbox
+        self._inline: list[InlineCommit] = []
+        """They are decided together, at the end of the turn."""
         self._waiting = WaitingCommits()
         self.postponed = self._waiting.postponed
         self._rows_left = 0
@@ -55,89 +82,181 @@ class Commits:
         if reserved and reserved[0][1] <= keep_from:
             self._journal.record(IdsReserved(session, keep_from))
 
-    def commit(self, commit: Commit) -> Iterator[Reply]:
-        """The answers to this commit and to those that waited for it.
+    def on_commit(self, commit: Commit) -> None:
+        if self._take_up(commit):
+            self._take_up_following(commit.session)
 
-        Commits that arrive out of order are kept, or each gap would cost a round of resends.
-        """
-        session = self._state.root.sessions[commit.session]
-        reply = self._decide(session, commit)
-        if reply is None:
-            if 0 < commit.sequence - session.next_sequence <= limits.COMMITS_IN_FLIGHT_MAX:
-                self._waiting.add_early(commit, self._allowances[commit.session].client)
-            return
-        while reply is not None:
-            yield reply
-            following = self._waiting.take_early(commit.session, session.next_sequence)
-            reply = None if following is None else self._decide(session, following)
-        self._waiting.drop_early(commit.session, session.next_sequence)
-
-    def resume(self) -> Iterator[tuple[int, Reply]]:
-        """Decide some of the postponed commits. Each answer comes with its session."""
+    def end_turn(self, now: float) -> None:
         self._rows_left = _ROWS_A_TURN
         while self.postponed and self._rows_left > 0:
             commit = self._waiting.take_postponed()
             if commit.session in self._state.root.sessions:
-                for reply in self.commit(commit):
-                    yield commit.session, reply
+                self.on_commit(commit)
+        while self._inline:
+            commits, self._inline = self._inline, []
+            for commit in commits:
+                self._gather(commit, now)
+            self._close_gathering(now)
         self._rows_left = 0
 
     def on_tick(self) -> None:
         self._waiting.keep_only(self._state.root.sessions)
 
-    def _decide(self, session: Session, commit: Commit) -> Reply | None:
-        """None means that the commit must wait: it is out of order, or has been postponed."""
-        # Before any other check: the original may have used up the lease that a retry names.
-        outcome = self.earlier_outcome(session, commit)
-        if outcome is not None:
-            return Decided(commit.request, outcome)
-        if not self.is_next(session, commit):
-            return None
-        rows = len(commit.settlements) + sum(len(entry.traits) for entry in commit.entries)
-        if rows > _ROWS_OF_A_LIGHT_COMMIT:
-            if self._rows_left <= 0:
-                self._waiting.postpone(commit, self._allowances[commit.session].client)
-                return None
-            self._rows_left -= rows
-        head = commit.session, commit.sequence, commit.floor
-        try:
-            self._check(session, commit)
-            action, answer = self._admin.resolve(commit.command) if commit.command else (None, None)
-        except NotDone as error:
-            self._journal.record(Declined(*head, type(error).__name__, str(error)))
-        else:
-            if not all(self._is_well_kept(session, entry) for entry in commit.entries):
-                # Void these batch ids for good, so that no late copy of this commit can succeed.
-                highest = max(entry.batch for entry in commit.entries)
-                self._journal.record(IdsReserved(commit.session, highest + 1))
-                return StoreAgain(commit.request)
-            self._journal.record(
-                Committed(*head, commit.entries, commit.settlements, action, answer)
-            )
-        return Decided(commit.request, session.outcomes[commit.sequence])
-
     def earlier_outcome(self, session: Session, commit: Commit) -> Outcome | None:
         return session.outcomes.get(commit.sequence)
 
     def is_next(self, session: Session, commit: Commit) -> bool:
+        expected = self._gathering.next_sequences.get(commit.session, session.next_sequence)
         # The client has given up on whatever is below its floor, so that gap closes.
         return (
-            commit.sequence == max(session.next_sequence, commit.floor)
+            commit.sequence == max(expected, commit.floor)
             and commit.sequence - commit.floor <= limits.COMMITS_IN_FLIGHT_MAX
             and (not commit.needs or commit.needs in session.outcomes)
         )
 
-    def _check(self, session: Session, commit: Commit) -> None:
+    def _take_up(self, commit: Commit) -> bool:
+        """Returns whether it is decided. If not, it waits for its turn or for the turn's end."""
+        if type(commit) is InlineCommit:
+            if self._fits_turn(commit):
+                self._inline.append(commit)
+            return False
+        session = self._state.root.sessions[commit.session]
+        if self._answer_repeat(session, commit):
+            return True
+        if not self.is_next(session, commit):
+            self._keep_for_its_turn(session, commit)
+            return False
+        return self._fits_turn(commit) and self._decide(session, commit)
+
+    def _take_up_following(self, session_id: int) -> None:
+        session, waiting = self._state.root.sessions[session_id], self._waiting
+        if waiting.has_early(session_id):
+            while (early := waiting.take_early(session_id, session.next_sequence)) is not None:
+                if not self._take_up(early):
+                    break
+            waiting.drop_early(session_id, session.next_sequence)
+
+    def _answer_repeat(self, session: Session, commit: Commit) -> bool:
+        """Ask this before any check: the original may have used up the lease that a retry names."""
+        outcome = self.earlier_outcome(session, commit)
+        if outcome is not None:
+            self._answer(commit, outcome)
+        return outcome is not None
+
+    def _keep_for_its_turn(self, session: Session, commit: Commit) -> None:
+        """If such commits were dropped, each gap would cost a round of resends."""
+        if 0 < commit.sequence - session.next_sequence <= limits.COMMITS_IN_FLIGHT_MAX:
+            self._waiting.add_early(commit, self._allowances[commit.session].client)
+
+    def _fits_turn(self, commit: Commit) -> bool:
+        """A heavy commit that does not is postponed."""
+        rows = len(commit.settlements)
+        for entry in commit.entries:
+            rows += len(entry.traits)
+        if type(commit) is InlineCommit:
+            for inline in commit.inline:
+                rows += len(inline.options or ()) or 1
+        if rows > _ROWS_OF_A_LIGHT_COMMIT:
+            if self._rows_left <= 0:
+                self._waiting.postpone(commit, self._allowances[commit.session].client)
+                return False
+            self._rows_left -= rows
+        return True
+
+    def _decide(self, session: Session, commit: Commit) -> bool:
+        settlements, action, answer = commit.settlements, None, None
+        try:
+            self._check(session, commit, commit.entries, {})
+            if type(commit) is AckEach:
+                settlements, answer = split_held(self._state, settlements)
+            elif commit.command is not None:
+                action, answer = self._admin.resolve(commit.command)
+        except NotDone as error:
+            self._decline(session, commit, error)
+            return True
+        if commit.entries and not all(self._is_well_kept(session, each) for each in commit.entries):
+            # Void these batch ids for good, so that no late copy of this commit can succeed.
+            highest = max(entry.batch for entry in commit.entries)
+            self._journal.record(IdsReserved(commit.session, highest + 1))
+            self._outbox.send(session.peer, StoreAgain(commit.request))
+            return False
+        head = commit.session, commit.sequence, commit.floor
+        self._journal.record(Committed(*head, commit.entries, settlements, action, answer))
+        self._answer(commit, session.outcomes[commit.sequence])
+        return True
+
+    def _gather(self, commit: InlineCommit, now: float) -> None:
+        session, gathering = self._state.root.sessions.get(commit.session), self._gathering
+        if session is None or self._answer_repeat(session, commit):
+            return
+        if commit.round < session.inline_round:
+            self._outbox.send(session.peer, StoreAgain(commit.request))
+            return
+        is_next, refusal = self.is_next(session, commit), None
+        if is_next and not (commit.settlements and gathering.touches_settled(commit)):
+            try:
+                entries = entries_for(commit.inline)
+                self._check(session, commit, entries, gathering.added_bytes)
+            except NotDone as error:
+                refusal = error
+            else:
+                if gathering.add(commit, entries):
+                    return
+        if gathering.commits and (is_next or commit.session in gathering.next_sequences):
+            # Its fate may depend on those gathered so far, and is logged after theirs.
+            self._close_gathering(now)
+            self._gather(commit, now)
+            return
+        if not is_next:
+            self._keep_for_its_turn(session, commit)
+            return
+        gathering.added_bytes.clear()
+        if refusal is None:
+            # Logged, so that the client can be sure that no late copy of the commit succeeds.
+            self._journal.record(InlineRefused(commit.session, commit.round + 1))
+            self._outbox.send(session.peer, StoreAgain(commit.request))
+        else:
+            self._decline(session, commit, refusal)
+            self._take_up_following(commit.session)
+
+    def _close_gathering(self, now: float) -> None:
+        if self._gathering.commits:
+            sessions, commits = self._state.root.sessions, self._gathering.close(now)
+            for commit in commits:
+                # A later commit of the session has dropped it, if the client gave up on this one.
+                self._answer_repeat(sessions[commit.session], commit)
+            for commit in commits:
+                self._take_up_following(commit.session)
+
+    def _decline(self, session: Session, commit: Commit, error: NotDone) -> None:
+        head = commit.session, commit.sequence, commit.floor
+        self._journal.record(Declined(*head, type(error).__name__, str(error)))
+        self._answer(commit, session.outcomes[commit.sequence])
+
+    def _answer(self, commit: Commit, outcome: Outcome) -> None:
+        reply = Decided(commit.request, outcome)
+        self._landing.answer(commit.session, reply, self._state.root.index)
+
+    def _check(
+        self, session: Session, commit: Commit, entries: tuple[Entry, ...], added: dict[str, int]
+    ) -> None:
         if commit.needs and session.outcomes[commit.needs].error:
             raise NotDone("the write before this one failed")
         if (permit := self._allowances[commit.session].permit) is not None:
-            check_commit(self._state, permit, commit)
-        if commit.command is not None and (commit.entries or commit.settlements):
+            check_commit(self._state, permit, commit, entries)
+        if commit.command is not None and (entries or commit.settlements):
             raise InvalidArgument("a command must be alone in its commit")
-        if commit.entries and self._journal.storage.is_full:
+        if type(commit) is not Commit:
+            if self._state.root.version < SMALL_MESSAGES.since:
+                raise SMALL_MESSAGES.unavailable()
+            if commit.entries or commit.command is not None:
+                raise InvalidArgument("only a plain Commit names stored batches or a command")
+        if entries and self._journal.storage.is_full:
             raise QueueFull("the master's disk is full; free some space, or drain some queues")
-        check_settlements(self._state, commit.settlements)
-        check_entries(self._state, commit.entries)
+        if commit.settlements and type(commit) is not AckEach:
+            check_settlements(self._state, commit.settlements)
+        if entries:
+            check_entries(self._state, entries, added)
 
     def _is_well_kept(self, session: Session, entry: Entry) -> bool:
         copies = self._state.named[entry.queue].row.settings.copies

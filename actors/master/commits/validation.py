@@ -1,23 +1,58 @@
 """Whether a commit's enqueues and settlements may be made. Each check raises a `NotDone`."""
 
-from collections import Counter
 from itertools import pairwise
 
 from blizzard.actors.master.state.tables import State
-from blizzard.wire.errors import InvalidArgument, QueueFull
+from blizzard.wire import limits
+from blizzard.wire.batch import Inline, traits_of
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge, QueueFull
 from blizzard.wire.values import Entry, Settlement, Verdict
 
 
-def check_entries(state: State, entries: tuple[Entry, ...]) -> None:
-    if len({entry.batch for entry in entries}) < len(entries):
+def entries_for(parts: tuple[Inline, ...]) -> tuple[Entry, ...]:
+    """What an inline commit adds, as entries that have no batch or nodes yet."""
+    entries, count, size = [], 0, 0
+    for number, inline in enumerate(parts):
+        payload = sum(map(len, inline.bodies))
+        if inline.options is not None:
+            if len(inline.options) != len(inline.bodies):
+                raise InvalidArgument("the commit's options are not one for each body")
+            payload += sum(
+                _size_of(each.headers) for each in inline.options if each and each.headers
+            )
+        count, size = count + len(inline.bodies), size + payload
+        traits = traits_of(inline.options)
+        entries.append(Entry(inline.queue, number, len(inline.bodies), 0, (), payload, traits))
+    if not entries:
+        raise InvalidArgument("an inline commit needs at least one message")
+    if count > limits.INLINE_MESSAGES_MAX or size > limits.INLINE_BYTES_MAX:
+        raise MessageTooLarge(
+            f"an inline commit carries at most {limits.INLINE_MESSAGES_MAX} messages and "
+            f"{limits.INLINE_BYTES_MAX} bytes; store them on nodes first"
+        )
+    return tuple(entries)
+
+
+def _size_of(headers: dict[str, object]) -> int:
+    size = 0
+    for name, value in headers.items():
+        data = value.encode() if isinstance(value, str) else value
+        if not name or not isinstance(data, bytes):
+            raise InvalidArgument("a header has a name, and a value that is text or bytes")
+        size += len(name.encode()) + len(data)
+    return size
+
+
+def check_entries(state: State, entries: tuple[Entry, ...], added: dict[str, int]) -> None:
+    """`added` has the bytes that other commits are about to add to each queue, and gets these."""
+    if len(entries) > 1 and len({entry.batch for entry in entries}) < len(entries):
         raise InvalidArgument("the commit names a batch twice")
-    added: Counter[str] = Counter()
     for entry in entries:
         queue = state.queue_named(entry.queue)
         queue_row, traits = queue.row, entry.traits
         if traits and sum(each.count for each in traits) != entry.count:
             raise InvalidArgument("the commit's traits do not cover its batch exactly")
-        if any(each.dedup_id and each.count > 1 for each in traits):
+        if traits and any(each.dedup_id and each.count > 1 for each in traits):
             raise InvalidArgument("a dedup id belongs to one message")
         if queue_row.source and any(each.ttl for each in traits):
             raise InvalidArgument(
@@ -31,7 +66,7 @@ def check_entries(state: State, entries: tuple[Entry, ...]) -> None:
                 queue.duplicate_of(each.dedup_id, state.root.time_ms) is not None for each in traits
             )
         ):
-            added[entry.queue] += entry.payload
+            added[entry.queue] = added.get(entry.queue, 0) + entry.payload
             if queue_row.size + added[entry.queue] > limit:
                 raise QueueFull(
                     f"the queue {entry.queue!r} holds {queue_row.size} bytes, and "
@@ -61,3 +96,25 @@ def check_settlements(state: State, settlements: tuple[Settlement, ...]) -> None
         for one, other in pairwise(ordered):
             if one.lease == other.lease and one.position + one.count > other.position:
                 raise InvalidArgument("the call names a message twice; name each once")
+
+
+def split_held(
+    state: State, settlements: tuple[Settlement, ...]
+) -> tuple[tuple[Settlement, ...], list[tuple[int, int, int]]]:
+    """The acks that can be made, and the ranges of messages that are no longer held."""
+    kept, lost = [], []
+    for each in settlements:
+        if each.verdict != Verdict.ACK:
+            raise InvalidArgument("AckEach only acknowledges; send other verdicts in a Commit")
+        position, end = each.position, each.position + each.count
+        lease_row = state.leases.get(each.lease)
+        if lease_row is not None and not (queue := state.queues[lease_row.queue]).row.deleted:
+            kept.append(each)
+            for start, run in queue.overlapping(position, end):
+                if run.lease == each.lease:
+                    if start > position:
+                        lost.append((each.lease, position, start - position))
+                    position = start + run.count
+        if position < end:
+            lost.append((each.lease, position, end - position))
+    return tuple(kept), lost

@@ -36,6 +36,9 @@ class WaitingCommits:
         if held := _hold(commit, client, self._early_quota):
             self._early.setdefault(commit.session, {})[commit.sequence] = held
 
+    def has_early(self, session: int) -> bool:
+        return bool(self._early.get(session))
+
     def take_early(self, session: int, sequence: int) -> Commit | None:
         early = self._early.get(session)
         if not early or (held := early.pop(sequence, None)) is None:

@@ -29,7 +29,7 @@ from blizzard.actors.runtime.contract import (
     Rejected,
     Tick,
 )
-from blizzard.actors.runtime.storage.directory import save_identity
+from blizzard.actors.runtime.storage.directory import read_identity, save_identity
 from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.group import Canvass, MasterInstance, Shipment, SnapshotPart
@@ -156,7 +156,9 @@ class GroupMaster:
             )
         joined = msgspec.structs.replace(identity, cluster=group_record.cluster, group=self._group)
         if joined != identity:
-            save_identity(self._volume.disk, joined)
+            # The journal may have raised the format since the identity was read.
+            stored = read_identity(self._volume.disk, self._volume.where, "master")
+            save_identity(self._volume.disk, msgspec.structs.replace(joined, format=stored.format))
             self._volume = replace(self._volume, identity=joined)
 
     def _lead(self, view: View, group_record: GroupRecord, now: float) -> None:

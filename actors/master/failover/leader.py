@@ -65,6 +65,8 @@ class Leader:
         self.confirmed = self._synced = self._root.index - 1
         self._last_turn = now
         master.journal.flush()
+        master.journal.on_standbys = self.confirmed
+        master.upgrade.standby_versions = self._standby_versions
         master.status.group = self._describe
 
     def handle(self, event: Event, now: float) -> None:
@@ -127,7 +129,8 @@ class Leader:
             self._journal.storage.on_finished(event, now)
         elif not self._is_stalled(now):
             for effect in self.master.handle(event, now):
-                if type(effect) is Send:
+                # What the master sends early rests only on records that are confirmed.
+                if type(effect) is Send and not effect.early:
                     self._replies.append(effect)
                 else:
                     self._outbox.add(effect)
@@ -167,6 +170,7 @@ class Leader:
         followers = self._shipping.followers
         reached = (followers[instance].synced for instance in self._awaited(now))
         self.confirmed = max(self.confirmed, min(reached, default=self._root.index))
+        self._journal.on_standbys = self.confirmed
         while self._held and self._held[0][0] <= self.confirmed:
             index, _, replies = self._held.popleft()
             for reply in replies:
@@ -198,6 +202,16 @@ class Leader:
         return msgspec.structs.replace(
             self._group_record, serial=self._group_record.serial + 1, in_sync=in_sync
         )
+
+    def _standby_versions(self) -> dict[str, int]:
+        """Of those that count, or are catching up. Any other is refused later if it is too old."""
+        now, versions = self._last_turn, dict[str, int]()
+        awaited = self._awaited(now)
+        for instance, follower in self._shipping.followers.items():
+            if instance in awaited or now - follower.heard < _STALLED_SECONDS:
+                earlier = versions.get(instance.address, follower.version)
+                versions[instance.address] = min(earlier, follower.version)
+        return versions
 
     def _describe(self) -> tuple[list[dict[str, Any]], list[str]]:
         # A restarted standby has had several instances at one address, of which the last counts.

@@ -12,6 +12,8 @@ from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.runtime.contract import Outbox, Peer, Publish, Send
 from blizzard.wire.group import Follow, MasterInstance, Shipment
 from blizzard.wire.limits import MIB
+from blizzard.wire.messages import Denied
+from blizzard.wire.versions import too_old
 
 LAG_SECONDS_MAX = 1.5
 _SHIPMENT_BYTES = MIB
@@ -39,6 +41,7 @@ class Follower:
     sent: float = float("-inf")
     snapshot: Snapshot | None = None
     part_sent: int = -1
+    version: int = 0
 
     def keeps_up(self, now: float) -> bool:
         return now - self.level_at <= LAG_SECONDS_MAX
@@ -64,11 +67,14 @@ class Shipping:
         root, position = self._state.root, follow.position
         if follow.epoch != root.epoch:
             return
+        if follow.version < root.version:
+            self._outbox.send(peer, Denied(too_old("master", follow.version, root.version)))
+            return
         follower = self.followers.get(follow.instance)
         if follower is None:
             follower = Follower(now, float("-inf"), (root.index, now))
             self.followers[follow.instance] = follower
-        follower.heard = now
+        follower.heard, follower.version = now, follow.version
         if position and position.index > follower.synced and self._is_ours(follow):
             follower.synced, follower.moved = position.index, now
             while follower.in_flight and follower.in_flight[0] <= position.index:
@@ -84,6 +90,8 @@ class Shipping:
     def ship(self, now: float) -> None:
         end = self._tail.end
         for instance, follower in self.followers.items():
+            if follower.version < self._state.root.version:
+                continue  # It would append records that it cannot read.
             in_flight = follower.in_flight
             start = in_flight[-1] if in_flight else follower.synced
             if follower.synced and start < end and len(in_flight) < _SHIPMENTS_IN_FLIGHT_MAX:
@@ -125,7 +133,8 @@ class Shipping:
         self, instance: MasterInstance, follower: Follower, payload: bytes, now: float
     ) -> None:
         follower.sent = now
-        shipment = Shipment(self._state.root.epoch, self._state.root.time_ms)
+        root = self._state.root
+        shipment = Shipment(root.epoch, root.time_ms, root.version)
         self._outbox.add(Publish(instance.topic, shipment, payload))
 
     def _send_part(self, peer: Peer, follower: Follower, follow: Follow, now: float) -> None:

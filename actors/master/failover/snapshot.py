@@ -20,7 +20,7 @@ class Snapshot:
         journal.flush()
         state = journal.state
         self.position = state.stamp
-        self._epoch = state.root.epoch
+        self._epoch, self._version = state.root.epoch, state.root.version
         self._parts: list[list[tuple[str, bytes]]] = [[(_SUMMARY, state.summarize())]]
         size = 0
         for page in state.pool.pack_all():
@@ -35,7 +35,7 @@ class Snapshot:
         return len(self._parts)
 
     def part(self, number: int) -> tuple[SnapshotPart, bytes]:
-        message = SnapshotPart(self._epoch, self.position, number, self.count)
+        message = SnapshotPart(self._epoch, self.position, number, self.count, self._version)
         return message, msgspec.msgpack.encode(self._parts[number])
 
 

@@ -12,6 +12,7 @@ from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.group import Follow, MasterInstance, Shipment, SnapshotPart
 from blizzard.wire.values import Stamp
+from blizzard.wire.versions import VERSION
 
 _REPORT_SECONDS = 0.1
 _SILENT_SECONDS = 0.25
@@ -79,6 +80,7 @@ class Standby:
             self._hear(now)
             if payload:
                 self._has_news, self._download = True, None
+                self._journal.allow_version(shipment.version)
                 for content in _decode(payload):
                     self._journal.follow(content)
 
@@ -92,6 +94,7 @@ class Standby:
         if download is None or part.position.index > download.position.index:
             download = self._download = Download(part.position, part.count)
         if (part.position, part.number) == (download.position, download.parts):
+            self._journal.allow_version(part.version)
             download.add(payload)
             self._has_news = True
             self._hear(now)
@@ -118,7 +121,7 @@ class Standby:
             position = Stamp(history[-1].incarnation, self._journal.end) if history else None
             progress = (download.position.index, download.parts) if download else (0, 0)
             self._outbox.send(
-                self._leader, Follow(self._instance, self._epoch, position, *progress)
+                self._leader, Follow(self._instance, self._epoch, position, *progress, VERSION)
             )
 
     def _hear(self, now: float) -> None:

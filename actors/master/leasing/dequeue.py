@@ -1,5 +1,7 @@
 """Lease requests wait in line, and at the end of each turn those that can be are served."""
 
+from functools import partial
+
 from blizzard.actors.master.leasing.grants import Grants
 from blizzard.actors.master.leasing.picker import Budget, Picker
 from blizzard.actors.master.leasing.waiters import Waiter, Waiters
@@ -8,9 +10,11 @@ from blizzard.actors.master.state.records import Cause, Leased, LeaseEnded
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.errors import InvalidArgument, NotDone, NotEnoughNodes, QueueNotFound
 from blizzard.wire.messages import Granted, Lease, Message, Refused
+from blizzard.wire.permits import Permit
 
 _STEPS_A_TURN = 1200
 _BOUNCE_MS = 100
+_LANDING_MS_MAX = 1000
 
 
 class Dequeue:
@@ -23,6 +27,8 @@ class Dequeue:
         self._budget = Budget()
         self._pickers: dict[int, Picker] = {}
         self._to_serve: dict[int, None] = {}
+        self._awaiting_landing: dict[int, None] = {}
+        """Queues whose first waiter cannot be given a body, and so needs the batch on nodes."""
         self._overdue: dict[Waiter, None] = {}
         self._just_granted: dict[int, int] = {}
         """For each lease whose grant was sent just now, and only once: when it was sent."""
@@ -32,11 +38,19 @@ class Dequeue:
         """A scan ran out of budget, and goes on in the next turn."""
         return bool(self._to_serve)
 
-    def on_lease(self, lease: Lease, now: float) -> None:
+    @property
+    def awaits_landing(self) -> bool:
+        return bool(self._awaiting_landing)
+
+    def look_again_for_landings(self) -> None:
+        self._to_serve |= self._awaiting_landing
+        self._awaiting_landing.clear()
+
+    def on_lease(self, lease: Lease, permit: Permit | None, now: float) -> None:
         granted, number = self._state.root.sessions[lease.session].grants.get(lease.slot, (-1, 0))
         if lease.request == granted:
             self.note_seen(number)
-            self._reply(lease, self._grants.of_lease(lease.request, number))
+            self._reply(lease, self._grants.of_lease(lease, number, permit))
         elif lease.request < granted or self._waiters.is_stale(lease):
             # Its wait ended with nothing, and that answer may have been lost.
             self._reply(lease, Granted(lease.request))
@@ -45,7 +59,7 @@ class Dequeue:
             if self._waiters.in_slot(lease.session, lease.slot) is None:
                 names = dict.fromkeys(lease.queues)
                 queues = [self._queue_for(name, lease.term) for name in names]
-                waiter = Waiter(lease, queues, now + lease.wait)
+                waiter = Waiter(lease, permit, queues, now + lease.wait)
                 self._waiters.add(waiter)
                 self._to_serve.update(dict.fromkeys(queues))
                 if not lease.wait:
@@ -68,6 +82,7 @@ class Dequeue:
             self._journal.record(LeaseEnded(grant.lease, Cause.UNSEEN))
 
     def on_tick(self, now: float) -> None:
+        self.look_again_for_landings()
         since_ms = self._state.root.time_ms - _BOUNCE_MS
         self._just_granted = {
             lease: at for lease, at in self._just_granted.items() if at > since_ms
@@ -85,6 +100,8 @@ class Dequeue:
                 self._to_serve[queue] = None
 
     def dispatch(self) -> None:
+        if not (self._to_serve or self._overdue):
+            return
         self._budget.steps = _STEPS_A_TURN
         for queue in list(self._to_serve):
             while (waiter := self._waiters.first(queue)) is not None and self._serve(waiter):
@@ -100,7 +117,10 @@ class Dequeue:
         for waiter in list(self._overdue):
             lease = waiter.lease
             if self._waiters.in_slot(lease.session, lease.slot) is waiter:
-                if any(queue in self._to_serve for queue in waiter.queues):
+                if any(
+                    each in self._to_serve or each in self._awaiting_landing
+                    for each in waiter.queues
+                ):
                     continue
                 self._waiters.retire_below(lease.session, lease.slot, lease.request + 1)
                 self._reply(lease, Granted(lease.request))
@@ -118,6 +138,7 @@ class Dequeue:
     def _dismiss(self, queue: int) -> None:
         self._pickers.pop(queue, None)
         self._to_serve.pop(queue, None)
+        self._awaiting_landing.pop(queue, None)
         while (waiter := self._waiters.first(queue)) is not None:
             self._waiters.remove(waiter)
             self._refuse(
@@ -127,21 +148,26 @@ class Dequeue:
     def _serve(self, waiter: Waiter) -> bool:
         """Returns whether the waiter got an answer."""
         lease, root, stalled = waiter.lease, self._state.root, None
+        readable = partial(self._grants.can_deliver, lease, waiter.permit)
         for queue in waiter.queues:
             picker = self.picker(queue)
-            readable = self._grants.is_readable
             ranges = tuple(picker.pick(lease.count, root.time_ms, readable, lease.key_runs))
             if ranges:
                 number = root.next_lease
                 self._just_granted[number] = root.time_ms
                 head = lease.session, lease.slot, lease.request, queue
                 self._journal.record(Leased(*head, ranges, lease.term, lease.key_runs, lease.token))
-                self._budget.steps -= len(ranges)
-                self._reply(lease, self._grants.of_lease(lease.request, number, picker.upcoming()))
+                self._reply(
+                    lease, self._grants.of_lease(lease, number, waiter.permit, picker.cursor)
+                )
                 return True
             if self._budget.steps <= 0:
                 return False
-            if picker.stalled:
+            if (run := picker.stalled) is not None:
+                is_young = root.time_ms - run.enqueued_ms < _LANDING_MS_MAX
+                if is_young and run.batch in self._state.catalog.landing:
+                    self._awaiting_landing[queue] = None
+                    return False
                 stalled = root.queue_rows[queue].name
         if stalled is not None:
             text = (

@@ -31,44 +31,49 @@ class Picker:
         self._catalog = state.catalog
         self._leases = state.leases
         self._budget = budget
-        self._cursor = 0
+        self.cursor = 0
         self._offers: list[tuple[int, int]] = []
         self.lines = KeyLines(queue)
-        self.stalled = False
-        """The last pick stopped at a message that no living node holds."""
+        self.stalled: Run | None = None
+        """Where the last pick stopped, if that was at messages that could not be read."""
 
     def offer(self, start: int, end: int, freed_key: str) -> None:
-        if start < min(end, self._cursor):
-            heappush(self._offers, (start, min(end, self._cursor)))
+        if start < min(end, self.cursor):
+            heappush(self._offers, (start, min(end, self.cursor)))
         if freed_key and (front := self.lines.front(freed_key)) is not None:
             heappush(self._offers, (front, front + 1))
 
     def pick(
-        self, count: int, now_ms: int, readable: Callable[[BatchRow], bool], key_runs: bool
+        self, count: int, now_ms: int, readable: Callable[[int, BatchRow], bool], key_runs: bool
     ) -> list[tuple[int, int]]:
         """Up to `count` messages, as ranges in queue order. The caller must lease them at once."""
         ranges: list[tuple[int, int]] = []
-        size = taken_until = last_batch = 0
+        size = taken_until = last_batch = spans = 0
         window_end = self.window_end()
         started: dict[str, int] = {}
-        self.stalled = False
-        while count and len(ranges) < limits.LEASE_SPANS_MAX and not self._queue.row.paused:
+        self.stalled = None
+        while count and spans < limits.LEASE_SPANS_MAX and not self._queue.row.paused:
             found = self._oldest_free(taken_until, window_end, now_ms, started)
             if found is None or (found[1].alone and ranges):
                 break
             position, run = found
             if run.batch != last_batch:
                 batch_row = self._catalog.batches[run.batch]
-                self.stalled = not readable(batch_row)
+                if not readable(run.batch, batch_row):
+                    self.stalled = run
+                    break
                 size += batch_row.size
-                if self.stalled or (ranges and size > limits.LEASE_BYTES_MAX):
+                if ranges and size > limits.LEASE_BYTES_MAX:
                     break
             one_of_key = bool(run.key) and not key_runs
             taken = 1 if one_of_key or run.alone else min(count, run.count, window_end - position)
-            ranges.append((position, taken))
-            count -= taken
+            if ranges and position == taken_until:
+                ranges[-1] = ranges[-1][0], ranges[-1][1] + taken
+            else:
+                ranges.append((position, taken))
+            count, spans = count - taken, spans + 1
             taken_until, last_batch = position + taken, run.batch
-            self._cursor = max(self._cursor, taken_until)
+            self.cursor = max(self.cursor, taken_until)
             if run.key and key_runs:
                 started[run.key] = taken_until
                 if (following := self.lines.next_from(run.key, taken_until)) is not None:
@@ -76,6 +81,7 @@ class Picker:
             # The rest of a run is not a run of its own until the lease is recorded.
             if run.alone or (taken < run.count and not one_of_key):
                 break
+        self._budget.steps -= spans
         return ranges
 
     def window_end(self) -> int:
@@ -89,17 +95,13 @@ class Picker:
             left -= run.count
         return NUMBER_MAX
 
-    def upcoming(self) -> Run | None:
-        found = self._queue.runs.ceiling(self._cursor)
-        return None if found is None else found[1]
-
     def _oldest_free(
         self, lowest: int, window_end: int, now_ms: int, started: dict[str, int]
     ) -> tuple[int, Run] | None:
         """`started` has the keys whose runs this pick is taking, each with how far it has got."""
         runs, offers = self._queue.runs, self._offers
         while self._budget.steps > 0:
-            start, end = offers[0] if offers else (self._cursor, None)
+            start, end = offers[0] if offers else (self.cursor, None)
             found = runs.ceiling(max(start, lowest))
             if end is not None and (found is None or found[0] >= end):
                 heappop(offers)
@@ -111,13 +113,13 @@ class Picker:
             else:
                 position, run = found
                 if end is None and run.key:
-                    self._cursor = position + run.count
-                    if self.lines.join(run.key, position, self._cursor) or run.key in started:
+                    self.cursor = position + run.count
+                    if self.lines.join(run.key, position, self.cursor) or run.key in started:
                         heappush(offers, (position, position + 1))
                 elif run.is_free(now_ms) and (not run.key or self._is_next(position, run, started)):
                     return found
                 elif end is None:
-                    self._cursor = position + run.count
+                    self.cursor = position + run.count
                 else:
                     heapreplace(offers, (position + run.count, end))
             self._budget.steps -= 1
@@ -133,7 +135,7 @@ class Picker:
         lease_row = self._leases.get(run.last_lease) if run.last_lease else None
         if lease_row is None or not lease_row.key_runs:
             return False
-        self._budget.steps -= len(lease_row.ranges)
+        self._budget.steps -= min(lease_row.held, limits.LEASE_SPANS_MAX)
         return any(
             other.key == run.key and other.lease == run.last_lease
             for start, count in lease_row.ranges

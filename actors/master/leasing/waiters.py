@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from blizzard.wire.messages import Lease
+from blizzard.wire.permits import Permit
 
 
 @dataclass(slots=True, eq=False)
 class Waiter:
     lease: Lease
+    permit: Permit | None
     queues: list[int]
     deadline: float
 

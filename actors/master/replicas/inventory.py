@@ -13,7 +13,7 @@ import structlog
 
 from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.membership import Health, Membership
-from blizzard.actors.master.state.catalog import BatchRow
+from blizzard.actors.master.state.catalog import LANDING, BatchRow
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.limits import INVENTORY_BATCHES_MAX
 from blizzard.wire.messages import Holdings, ListHoldings
@@ -126,6 +126,8 @@ class Inventory:
 
     def _judge_copy(self, node: str, batch: int, batch_row: BatchRow, now: float) -> bool:
         """Returns False if the copy must be looked at again soon."""
+        if batch_row.placement_group == LANDING:
+            return True
         placement_group = self._catalog.placement_groups[batch_row.placement_group]
         if node in placement_group.nodes:
             return True

@@ -7,10 +7,11 @@ import structlog
 
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import NodeForgotten, NodeSeen
-from blizzard.actors.runtime.contract import Outbox, Peer
+from blizzard.actors.runtime.contract import Outbox, Peer, Send
 from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.errors import CannotStart
-from blizzard.wire.messages import Dismiss, Heartbeat, Order, Welcome
+from blizzard.wire.messages import Denied, Dismiss, Heartbeat, Order, Welcome
+from blizzard.wire.versions import too_old
 
 _DEAD_LISTED_SECONDS = 3600.0
 
@@ -75,10 +76,10 @@ class Membership:
     def address(self, node: str) -> str:
         return self._nodes[node].address
 
-    def order(self, order: Order) -> None:
+    def order(self, order: Order, early: bool = False) -> None:
         node_state = self.states.get(order.node)
         if node_state is not None and node_state.peer:
-            self._outbox.send(node_state.peer, order)
+            self._outbox.add(Send(node_state.peer, order, b"", early))
 
     @property
     def cluster(self) -> str:
@@ -87,6 +88,9 @@ class Membership:
     def on_heartbeat(self, peer: Peer, beat: Heartbeat, now: float) -> None:
         if beat.cluster not in ("", self.cluster):
             self._outbox.send(peer, self._welcome(beat))
+            return
+        if beat.version < (version := self._state.root.version):
+            self._outbox.send(peer, Denied(too_old("node", beat.version, version)))
             return
         self._check_history(beat)
         if beat.node in self._state.root.retired:

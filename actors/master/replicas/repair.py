@@ -6,7 +6,7 @@ from blizzard.actors.master.replicas.balance import Balance
 from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.replicas.placement import Placer
-from blizzard.actors.master.state.catalog import BatchRow, PlacementGroup
+from blizzard.actors.master.state.catalog import LANDING, BatchRow, PlacementGroup
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.storage.volume import Tuning
 
@@ -136,6 +136,8 @@ class Repair:
         self, batch: int, batch_row: BatchRow, trimmed: dict[tuple[str, ...], list[int]], now: float
     ) -> bool:
         """Returns whether it ordered a copy."""
+        if batch_row.placement_group == LANDING:
+            return False
         placement_group = self._catalog.placement_groups[batch_row.placement_group]
         urgency = self._urgency(placement_group)
         if urgency is None and self._level == _UNEVEN:

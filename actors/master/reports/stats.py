@@ -64,7 +64,10 @@ class Stats:
         if not runs:
             return None
         head, window = runs[0][1], queue.row.settings.window
-        if not self._grants.is_readable(self._state.catalog.batches[head.batch]):
+        catalog = self._state.catalog
+        if not (
+            head.batch in catalog.landing or self._grants.is_readable(catalog.batches[head.batch])
+        ):
             return runs[0]
         if window is not None and queue.row.unfinished > window and (head.lease or head.due_ms):
             return runs[0]

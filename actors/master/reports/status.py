@@ -7,6 +7,7 @@ from typing import Any
 from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.inventory import Inventory
 from blizzard.actors.master.replicas.membership import Health, Membership
+from blizzard.actors.master.replicas.upgrade import Upgrade
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.limits import BATCH_BYTES_TARGET
@@ -20,6 +21,7 @@ class Status:
         stats: Stats,
         copying: Copying,
         inventory: Inventory,
+        upgrade: Upgrade,
         master: dict[str, str],
     ) -> None:
         self._journal = journal
@@ -28,6 +30,7 @@ class Status:
         self._stats = stats
         self._copying = copying
         self._inventory = inventory
+        self._upgrade = upgrade
         self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
         self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
         """Gives the standbys, and the warnings about them."""
@@ -112,4 +115,4 @@ class Status:
                 warnings.append(f"node {node} has not been heard from since the master started")
             if unknown := self._inventory.unknown.get(node):
                 warnings.append(f"node {node} has {unknown} batches that the master never knew")
-        return warnings
+        return warnings + self._upgrade.warnings()

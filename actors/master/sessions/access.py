@@ -8,7 +8,7 @@ from blizzard.actors.master.state.tables import State
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import NotAllowed
 from blizzard.wire.permits import Permit, Role
-from blizzard.wire.values import Place
+from blizzard.wire.values import Entry, Place
 
 Queue = str | int
 """A name that the sender gave, or the id of a queue that it reached some other way."""
@@ -43,7 +43,9 @@ def _of_tracked(state: State, track: messages.Track) -> Iterator[Queue]:
 
 
 def _of_batch(state: State, locate: messages.Locate) -> Iterator[Queue]:
-    if (batch_row := state.catalog.batches.get(locate.batch)) is not None:
+    if (landing := state.catalog.landing.get(locate.batch)) is not None:
+        yield landing.queues[0]
+    elif (batch_row := state.catalog.batches.get(locate.batch)) is not None:
         yield state.catalog.placement_groups[batch_row.placement_group].queue
 
 
@@ -59,6 +61,8 @@ RULES: dict[type, Rule] = {
     messages.Ping: _nothing,
     # `check_commit` judges its content later, in sequence, so a refusal is logged like any outcome.
     messages.Commit: _nothing,
+    messages.InlineCommit: _nothing,
+    messages.AckEach: _nothing,
     messages.Reserve: _named,
     messages.Replay: _named,
     messages.Peek: _named,
@@ -97,12 +101,14 @@ def check(state: State, permit: Permit, asked: messages.Request | commands.Comma
     _require(state, permit, rule(state, asked))
 
 
-def check_commit(state: State, permit: Permit, commit: messages.Commit) -> None:
+def check_commit(
+    state: State, permit: Permit, commit: messages.Commit, entries: tuple[Entry, ...]
+) -> None:
     if permit.role is not Role.CLIENT:
         return
     if commit.command is not None:
         check(state, permit, commit.command)
-    _require(state, permit, (entry.queue for entry in commit.entries))
+    _require(state, permit, (entry.queue for entry in entries))
     for lease in dict.fromkeys(each.lease for each in commit.settlements):
         _require(state, permit, _of_lease(state, lease))
 

@@ -67,7 +67,7 @@ class Sessions:
         self._journal.record(SessionOpened(session, hello.name, peer))
         self._presence[session] = _Presence(now)
         self._link(session)
-        self._outbox.send(peer, Opened(hello.request, session))
+        self._outbox.send(peer, Opened(hello.request, session, self._state.root.version))
 
     def hear(self, peer: bytes, permit: Permit | None, session: int, now: float) -> bool:
         """Note a sign of life. Returns False if there is no such session."""

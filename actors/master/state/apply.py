@@ -7,9 +7,11 @@ from blizzard.actors.master.state.history import Ending
 from blizzard.actors.master.state.lifecycle import Lifecycle
 from blizzard.actors.master.state.tables import NodeRow, Session, State
 from blizzard.wire.settings import DEAD_SUFFIX
-from blizzard.wire.values import Outcome, Stamp
+from blizzard.wire.values import IdRange, Outcome, Stamp
 
 _MOVES_KEPT = 10
+
+_Decision = records.Committed | records.Declined | records.GatheredCommit
 
 
 def apply(state: State, record: records.Record) -> Consequences:
@@ -18,6 +20,10 @@ def apply(state: State, record: records.Record) -> Consequences:
     match record:
         case records.Committed():
             _commit(lifecycle, record)
+        case records.Gathered():
+            _commit_gathered(lifecycle, record)
+        case records.Landed():
+            lifecycle.land(record)
         case records.Leased():
             lifecycle.lease(record)
         case records.LeaseEnded():
@@ -58,6 +64,15 @@ def apply(state: State, record: records.Record) -> Consequences:
         case records.Salvaged():
             for entry in record.entries:
                 lifecycle.enqueue(entry)
+        case records.SalvagedParts():
+            for entry, offset in record.parts:
+                lifecycle.enqueue_part(entry, offset)
+        case records.InlineIdsReserved():
+            root.next_batch += record.count
+        case records.InlineRefused():
+            root.sessions[record.session].inline_round = record.round
+        case records.Upgraded():
+            root.version = record.version
         case records.Started():
             if not root.history:
                 # So that a lease from another cluster is never mistaken for one of ours.
@@ -112,7 +127,7 @@ def _reserve(state: State, record: records.IdsReserved) -> None:
         root.next_batch += record.count
 
 
-def _decide(state: State, record: records.Committed | records.Declined, outcome: Outcome) -> None:
+def _decide(state: State, record: _Decision, outcome: Outcome) -> None:
     session = state.root.sessions[record.session]
     outcomes = session.outcomes
     outcomes[record.sequence] = outcome
@@ -122,12 +137,43 @@ def _decide(state: State, record: records.Committed | records.Declined, outcome:
 
 
 def _commit(lifecycle: Lifecycle, record: records.Committed) -> None:
+    # Through a repeated dedup id, even a stored batch's successor can be one that is landing.
+    may_wait = record.entries and lifecycle.state.catalog.landing
+    sources = lifecycle.pin_sources(record.settlements) if may_wait else []
     for settlement in record.settlements:
         lifecycle.settle(settlement)
-    ids = tuple(each for entry in record.entries for each in lifecycle.enqueue(entry))
+    ids = tuple([each for entry in record.entries for each in lifecycle.enqueue(entry)])
+    if sources:
+        lifecycle.pass_pins(sources, ids)
     if record.action is not None:
         _act(lifecycle, record.action)
     _decide(lifecycle.state, record, Outcome(ids, answer=record.answer))
+
+
+def _commit_gathered(lifecycle: Lifecycle, record: records.Gathered) -> None:
+    ids_by_batch = [lifecycle.enqueue_gathered(batch) for batch in record.batches]
+    for commit in record.commits:
+        ids: tuple[IdRange, ...] = ()
+        for index, offset, count in commit.parts:
+            ids += _some_of(ids_by_batch[index], offset, count)
+        if commit.settlements:
+            sources = lifecycle.pin_sources(commit.settlements)
+            for settlement in commit.settlements:
+                lifecycle.settle(settlement)
+            lifecycle.pass_pins(sources, ids)
+        _decide(lifecycle.state, commit, Outcome(ids))
+
+
+def _some_of(ids: list[IdRange], skipped: int, wanted: int) -> tuple[IdRange, ...]:
+    found: tuple[IdRange, ...] = ()
+    for queue, position, count in ids:
+        if skipped < count:
+            taken = min(wanted, count - skipped)
+            found += ((queue, position + skipped, taken),)
+            if not (wanted := wanted - taken):
+                break
+        skipped = max(0, skipped - count)
+    return found
 
 
 def _create(state: State, action: records.Created) -> None:
@@ -157,13 +203,10 @@ def _configure(state: State, action: records.Configured) -> None:
 
 
 def _review_copies(state: State, changed: QueueRow) -> None:
-    """A batch keeps as many copies as the most demanding of its queues wants."""
-    pair = changed.id, changed.dead
     for placement_group in state.catalog.placement_groups.values():
-        if placement_group.queue in pair or changed.id in placement_group.sharers:
-            placement_group.copies_wanted = max(
-                queue_row.settings.copies for queue_row in state.owners(placement_group)
-            )
+        queues = placement_group.queue, *placement_group.sharers
+        if changed.id in queues or changed.dead == placement_group.queue:
+            placement_group.copies_wanted = state.copies_wanted(queues)
 
 
 def _prune(state: State, record: records.Pruned) -> None:

@@ -6,7 +6,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
-from blizzard.wire.values import Entry, Value
+from blizzard.wire.values import Entry, IdRange, Value
+
+LANDING = 0
+"""In place of a placement group, for a batch that is still on its way to its nodes."""
 
 
 class PlacementGroup(Struct):
@@ -26,7 +29,7 @@ class PlacementGroup(Struct):
 
 
 class BatchRow(Value, frozen=True):
-    """`live` counts the batch's unfinished messages, in whichever queues they now are."""
+    """`live` counts the batch's unfinished messages, in whichever queues, and the pins on it."""
 
     placement_group: int
     size: int
@@ -41,8 +44,27 @@ class BatchRow(Value, frozen=True):
         return self.payload * (offset + count) // self.count - self.payload * offset // self.count
 
 
+class LandingBatch(Struct):
+    """A batch that the master gathered, and keeps until enough nodes have synced it."""
+
+    block: bytes
+    queues: list[int]
+    """The one that it was written for, then any that its messages have moved to."""
+    start: int
+    end: int
+    """The positions that its messages got."""
+    pins: list[int]
+    """Batches that are kept until it lands: itself, and those whose acks enqueued its messages."""
+
+
 class Catalog:
-    def __init__(self, pool: PagePool, placement_groups: dict[int, PlacementGroup]) -> None:
+    def __init__(
+        self,
+        pool: PagePool,
+        placement_groups: dict[int, PlacementGroup],
+        landing: dict[int, LandingBatch],
+    ) -> None:
+        self.landing = landing
         self.batches = PagedMap(pool, "batches", int, BatchRow)
         self.placement_groups = placement_groups
         self._numbers = {
@@ -51,6 +73,8 @@ class Catalog:
         self._last_number = max(placement_groups, default=0)
 
     def nodes(self, batch_row: BatchRow) -> tuple[str, ...]:
+        if batch_row.placement_group == LANDING:
+            return ()
         return self.placement_groups[batch_row.placement_group].nodes
 
     def bytes_by_node(self) -> Counter[str]:
@@ -67,6 +91,37 @@ class Catalog:
             BatchRow(number, entry.size, entry.payload, entry.count, entry.count, index),
         )
 
+    def add_landing(self, batch: int, landing: LandingBatch, count: int, payload: int) -> None:
+        self.landing[batch] = landing
+        # One more than its messages, for its pin on itself.
+        self.batches.put(batch, BatchRow(LANDING, len(landing.block), payload, count, count + 1, 0))
+
+    def land(self, batch: int, nodes: tuple[str, ...], copies_wanted: int, index: int) -> list[int]:
+        """Returns the batches that it pinned, each of which must now be released."""
+        landing, row = self.landing.pop(batch), self.batches[batch]
+        queue, *sharers = landing.queues
+        number = self._enter(
+            queue, tuple(sorted(sharers)), nodes, copies_wanted, row.live, row.size
+        )
+        self.batches.put(batch, replace(row, placement_group=number, placed_at=index))
+        return landing.pins
+
+    def landing_with(self, ids: tuple[IdRange, ...]) -> list[int]:
+        """The batches that hold any of these messages, and have not yet landed."""
+        return [
+            batch
+            for batch, landing in self.landing.items()
+            for queue, start, count in ids
+            if start < landing.end and start + count > landing.start and queue == landing.queues[0]
+        ]
+
+    def retain(self, batch: int, count: int) -> None:
+        """The batch stays until `finish` has been told of that many more messages."""
+        batch_row = self.batches[batch]
+        self.batches.put(batch, replace(batch_row, live=batch_row.live + count))
+        if batch_row.placement_group != LANDING:
+            self.placement_groups[batch_row.placement_group].messages += count
+
     def move(self, batch: int, nodes: tuple[str, ...], index: int) -> tuple[str, ...]:
         """Returns the nodes that the batch has left."""
         batch_row = self.batches[batch]
@@ -80,6 +135,10 @@ class Catalog:
 
     def share_with(self, batch: int, queue: int, copies_wanted: int) -> None:
         """From now on the batch is kept well enough for that queue too."""
+        if (landing := self.landing.get(batch)) is not None:
+            if queue not in landing.queues:
+                landing.queues.append(queue)
+            return
         batch_row = self.batches[batch]
         old = self.placement_groups[batch_row.placement_group]
         if queue != old.queue and queue not in old.sharers:
@@ -130,6 +189,8 @@ class Catalog:
         return number
 
     def _leave(self, number: int, messages: int, size: int) -> None:
+        if number == LANDING:
+            return
         placement_group = self.placement_groups[number]
         placement_group.messages -= messages
         placement_group.size -= size

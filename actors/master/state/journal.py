@@ -10,9 +10,11 @@ from blizzard.actors.master.state.records import Decisions, Record
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.actors.runtime.storage.checkpoints import StoreDamaged
+from blizzard.actors.runtime.storage.directory import raise_format
 from blizzard.actors.runtime.storage.log import Damage
 from blizzard.actors.runtime.storage.volume import Storage, Volume
 from blizzard.wire.errors import CannotStart
+from blizzard.wire.values import NUMBER_MAX
 
 _UNAPPLIED_RECORDS_MAX = 64
 
@@ -49,6 +51,21 @@ class Journal:
                 raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
             self._replay(found[1])
         self.start_clock(wall, now)
+        self._format = volume.identity.format
+        self._synced = 0
+        self.on_standbys = NUMBER_MAX
+        """In a group, the leader keeps here the index that every standby that counts has."""
+
+    @property
+    def confirmed(self) -> int:
+        """The index up to which no restart or failover can take the log back."""
+        return min(self._synced, self.on_standbys)
+
+    def allow_version(self, version: int) -> None:
+        """Call it before the log or the checkpoint gets anything of that version."""
+        if version > self._format:
+            raise_format(self._volume.disk, self._volume.where, "master", version)
+            self._format = version
 
     @property
     def end(self) -> int:
@@ -78,6 +95,7 @@ class Journal:
     def sync(self) -> None:
         self.flush()
         self.storage.log.sync()
+        self._synced = self.state.root.index
 
     def tend(self, now: float, outbox: Outbox) -> None:
         self.flush()

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.catalog import LandingBatch
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.history import DedupRow, Ending, HistoryRow
 from blizzard.actors.master.state.tables import LeaseRow, State
@@ -21,21 +22,76 @@ class Lifecycle:
 
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
-        queue, now_ms = self.state.named[entry.queue], self.state.root.time_ms
-        queue_row = queue.row
+        queue = self.state.named[entry.queue]
         self.state.catalog.add(
-            entry, queue_row.id, queue_row.settings.copies, self.state.root.index
+            entry, queue.row.id, queue.row.settings.copies, self.state.root.index
         )
-        batch_row = self.state.catalog.batches[entry.batch]
+        return self._add_runs(queue, entry.batch, 0, entry.traits or (Traits(entry.count),))
+
+    def enqueue_gathered(self, gathered: records.GatheredBatch) -> list[IdRange]:
+        queue, batch, count = self.state.named[gathered.queue], gathered.batch, gathered.count
+        start = queue.row.next_position
+        landing = LandingBatch(gathered.block, [queue.row.id], start, start, [batch])
+        self.state.catalog.add_landing(batch, landing, count, gathered.payload)
+        ids = self._add_runs(queue, batch, 0, gathered.traits or (Traits(count),))
+        landing.end = queue.row.next_position
+        return ids
+
+    def enqueue_part(self, entry: Entry, offset: int) -> None:
+        catalog, queue = self.state.catalog, self.state.named[entry.queue]
+        count = sum(each.count for each in entry.traits)
+        if catalog.batches.get(entry.batch) is None:
+            catalog.add(entry, queue.row.id, queue.row.settings.copies, self.state.root.index)
+            count -= entry.count
+        catalog.retain(entry.batch, count)
+        self._add_runs(queue, entry.batch, offset, entry.traits)
+
+    def land(self, record: records.Landed) -> None:
+        state = self.state
+        copies = state.copies_wanted(state.catalog.landing[record.batch].queues)
+        self.unpin(state.catalog.land(record.batch, record.nodes, copies, state.root.index))
+
+    def pin_sources(self, settlements: tuple[Settlement, ...]) -> list[int]:
+        """Keep the batches of these held messages until `unpin`, even if they are acknowledged."""
+        state = self.state
+        batches = {
+            run.batch: None
+            for each in settlements
+            if (lease_row := state.leases.get(each.lease)) is not None
+            for _, run in state.queues[lease_row.queue].overlapping(
+                each.position, each.position + each.count
+            )
+        }
+        for batch in batches:
+            state.catalog.retain(batch, 1)
+        return list(batches)
+
+    def pass_pins(self, sources: list[int], successors: tuple[IdRange, ...]) -> None:
+        """If the master's disk were lost now, `recover` must find a message or its successors."""
+        catalog = self.state.catalog
+        for successor in catalog.landing_with(successors):
+            catalog.landing[successor].pins += sources
+            for batch in sources:
+                catalog.retain(batch, 1)
+        self.unpin(sources)
+
+    def unpin(self, batches: list[int]) -> None:
+        for batch in batches:
+            self._finish_in_batch(batch, 0, 1)
+
+    def _add_runs(
+        self, queue: Backlog, batch: int, offset: int, runs: tuple[Traits, ...]
+    ) -> list[IdRange]:
+        queue_row, now_ms = queue.row, self.state.root.time_ms
+        batch_row = self.state.catalog.batches[batch]
         ids: list[IdRange] = []
-        offset = 0
-        for traits in entry.traits or (Traits(entry.count),):
+        for traits in runs:
             position = queue.duplicate_of(traits.dedup_id, now_ms) if traits.dedup_id else None
             if position is not None:
-                self._finish_in_batch(entry.batch, offset, traits.count)
+                self._finish_in_batch(batch, offset, traits.count)
             else:
                 position = queue_row.next_position
-                run = Run(entry.batch, offset, traits.count, now_ms, key=traits.key)
+                run = Run(batch, offset, traits.count, now_ms, key=traits.key)
                 if traits.delay or traits.ttl:
                     run = replace(
                         run, due_ms=self._after(traits.delay), expires_ms=self._after(traits.ttl)

@@ -5,7 +5,7 @@ from typing import Any
 
 from blizzard.actors.master.state.backlog import Move
 from blizzard.wire.settings import Settings
-from blizzard.wire.values import Entry, Settlement, Value
+from blizzard.wire.values import Entry, Settlement, Traits, Value
 
 Ranges = tuple[tuple[int, int], ...]
 """Each is a position and a count."""
@@ -220,6 +220,63 @@ class LeaseEnded(_Record, frozen=True, tag="LeaseEnded"):
     """The dead holder had several messages, so none of them can be blamed yet."""
 
 
+class Upgraded(_Record, frozen=True, tag="Upgraded"):
+    """Every master and node supports this version, and from now on no other is admitted."""
+
+    version: int
+
+
+class InlineIdsReserved(_Record, frozen=True, tag="InlineIdsReserved"):
+    """The master takes batch ids for itself. Only the incarnation that took them uses them."""
+
+    count: int
+
+
+class InlineRefused(_Record, frozen=True, tag="InlineRefused"):
+    """None of the session's inline commits from before this round may succeed."""
+
+    session: int
+    round: int
+
+
+class GatheredBatch(Value, frozen=True):
+    queue: str
+    batch: int
+    count: int
+    payload: int
+    traits: tuple[Traits, ...]
+    block: bytes
+
+
+class GatheredCommit(Value, frozen=True):
+    session: int
+    sequence: int
+    floor: int
+    settlements: tuple[Settlement, ...]
+    parts: tuple[tuple[int, int, int], ...]
+    """Where its messages are: each an index among the record's batches, an offset and a count."""
+
+
+class Gathered(_Record, frozen=True, tag="Gathered"):
+    """Inline commits that succeed together, and the batches that they share."""
+
+    batches: tuple[GatheredBatch, ...]
+    commits: tuple[GatheredCommit, ...]
+
+
+class Landed(_Record, frozen=True, tag="Landed"):
+    """A gathered batch is synced on these nodes, so the master lets go of its own copy."""
+
+    batch: int
+    nodes: tuple[str, ...]
+
+
+class SalvagedParts(_Record, frozen=True, tag="SalvagedParts"):
+    """Each is a whole batch's entry, with the traits of only the messages from an offset on."""
+
+    parts: tuple[tuple[Entry, int], ...]
+
+
 Record = (
     Started
     | NodeSeen
@@ -240,6 +297,12 @@ Record = (
     | Declined
     | Leased
     | LeaseEnded
+    | Upgraded
+    | InlineIdsReserved
+    | InlineRefused
+    | Gathered
+    | Landed
+    | SalvagedParts
 )
 
 

@@ -1,14 +1,17 @@
 """Everything that the master keeps across a restart. Only `apply` changes it."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec import Struct, field
 
 from blizzard.actors.master.state.backlog import Backlog, QueueRow
-from blizzard.actors.master.state.catalog import Catalog, PlacementGroup
+from blizzard.actors.master.state.catalog import Catalog, LandingBatch, PlacementGroup
 from blizzard.actors.master.state.history import History
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
-from blizzard.wire.errors import LeaseLost, QueueNotFound
+from blizzard.wire.errors import QueueNotFound, lease_lost
 from blizzard.wire.values import Outcome, Stamp, Value
+from blizzard.wire.versions import FIRST_VERSION
 
 
 class Session(Struct):
@@ -20,6 +23,8 @@ class Session(Struct):
     """Ranges of batch ids that it may still commit."""
     grants: dict[int, tuple[int, int]] = field(default_factory=dict)
     """For each lease slot, the last request that was granted, and its lease."""
+    inline_round: int = 0
+    """Inline commits of earlier rounds have been refused."""
 
     def may_commit(self, batch: int) -> bool:
         return any(first <= batch < end for first, end in self.reserved)
@@ -71,13 +76,15 @@ class Root(Struct):
     placement_groups: dict[int, PlacementGroup] = field(default_factory=dict, name="shards")
     dropped: list[int] = field(default_factory=list)
     """Queues that are gone, but whose history may still point to messages in others."""
+    version: int = FIRST_VERSION
+    landing: dict[int, LandingBatch] = field(default_factory=dict)
 
 
 class State:
     def __init__(self, pool: PagePool, summary: bytes) -> None:
         self.pool = pool
         self.root = root = msgspec.msgpack.decode(summary, type=Root) if summary else Root()
-        self.catalog = Catalog(pool, root.placement_groups)
+        self.catalog = Catalog(pool, root.placement_groups, root.landing)
         self.queues = {
             number: Backlog(pool, queue_row) for number, queue_row in root.queue_rows.items()
         }
@@ -134,14 +141,16 @@ class State:
             if queue in queue_rows
         ]
 
+    def copies_wanted(self, queues: Iterable[int]) -> int:
+        """A batch keeps as many copies as the most demanding of its queues wants."""
+        rows = self.root.queue_rows
+        return max([rows[queue].settings.copies for queue in queues if queue in rows], default=1)
+
     def require_held(self, lease: int, position: int, count: int) -> Backlog:
         lease_row = self.leases.get(lease)
         queue = None if lease_row is None else self.queues[lease_row.queue]
         if queue is None or queue.row.deleted or not queue.is_held(lease, position, count):
-            raise LeaseLost(
-                "the message is no longer held under this lease: it was settled, taken back or "
-                "removed; `track` says where it is now"
-            )
+            raise lease_lost()
         return queue
 
     def summarize(self) -> bytes:

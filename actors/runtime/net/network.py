@@ -1,13 +1,14 @@
 """An actor's sockets: frames in become events, and effects become frames out."""
 
-import select
+import selectors
+import socket as sockets
+import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import structlog
 import zmq
-from tornado.ioloop import IOLoop
-from tornado.platform.asyncio import BaseAsyncIOLoop
 
 from blizzard.actors.runtime.contract import (
     Event,
@@ -38,9 +39,14 @@ logger = structlog.get_logger()
 
 
 class Network:
-    def __init__(self, loop: BaseAsyncIOLoop, on_input: Callable[[], None]) -> None:
-        self._loop = loop
-        self._on_input = on_input
+    """Any thread may call `wake`. The rest is for one thread at a time."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._woken, self._waker = sockets.socketpair()
+        self._woken.setblocking(False)
+        self._waker.setblocking(False)
+        self._on_readable(self._woken.fileno(), partial(self._woken.recv, 4096))
         self._factory = SocketFactory()
         self._guard: Guard | None = None
         self._zap: Socket | None = None
@@ -52,9 +58,35 @@ class Network:
         # A descriptor signals only on an edge, which any use of its socket can swallow. These
         # channels were signalled or used, and must be asked whether they have input.
         self._unchecked: dict[Channel, None] = {}
-        self._watched: dict[int, Channel] = {}
-        self._poller = select.poll()
         self._bounced: list[Event] = []
+        self._has_handshakes = False
+        self._next_review = float("-inf")
+        self._refused: dict[str, float] = {}
+        """Publishers that refused this subscriber, and when to try each again."""
+
+    def fileno(self) -> int:
+        """Readable whenever `wait` would return at once, provided that `has_input` was false."""
+        descriptor: int = self._selector.fileno()  # type: ignore[attr-defined,unused-ignore]
+        return descriptor
+
+    def wake(self) -> None:
+        # It fails if it is full, and so awake already, or closed.
+        with suppress(OSError):
+            self._waker.send(b"!")
+
+    def wait(self, timeout: float) -> None:
+        """Until some socket signals, or `wake` is called. Ask `has_input` first."""
+        for key, _ in self._selector.select(timeout):
+            key.data()
+
+    def tend(self, now: float) -> None:
+        if self._guard is not None and now >= self._next_review:
+            self._next_review = now + 0.9 * REVIEW_SECONDS
+            self._guard.review()
+        for address in [address for address, due in self._refused.items() if now >= due]:
+            del self._refused[address]
+            if address in self._topics and address not in self._dialled:
+                self.subscribe(address, self._topics[address])
 
     def dial_with(self, key: Key | None) -> None:
         self._factory.key = key
@@ -62,20 +94,9 @@ class Network:
     def guard_with(self, guard: Guard) -> None:
         """From here on, every socket uses the guard's key, and listeners admit whom it says."""
         self._guard, self._factory.key = guard, guard.key
-        self._zap = zap = self._factory.zap_handler()
-        timers = self._loop.asyncio_loop
-
-        def answer(*_: object) -> None:
-            if guard.answer_handshakes(zap):
-                timers.call_soon(answer)
-
-        def review() -> None:
-            timers.call_later(REVIEW_SECONDS, review)
-            guard.review()
-
-        self._loop.add_handler(zap.fileno(), answer, IOLoop.READ)
-        timers.call_soon(answer)
-        timers.call_soon(review)
+        self._zap = self._factory.zap_handler()
+        self._on_readable(self._zap.fileno(), self._answer_handshakes)
+        self._has_handshakes = True
 
     def listen(self, address: str, probing: bool = False) -> str:
         socket, bound = self._factory.router(address, probing)
@@ -101,9 +122,7 @@ class Network:
         channel = self._dialled.pop(address, None)
         if channel is not None:
             self._ignore_handshakes(channel)
-            self._loop.remove_handler(channel.descriptor)
-            self._poller.unregister(channel.descriptor)
-            del self._watched[channel.descriptor]
+            self._selector.unregister(channel.descriptor)
             self._unchecked.pop(channel, None)
             channel.is_open = False
             channel.socket.close()
@@ -135,15 +154,13 @@ class Network:
             if channel.readable():
                 return True
         self._unchecked.clear()
-        return bool(self._bounced)
+        return bool(self._bounced) or self._has_handshakes
 
     def receive(self) -> list[Event]:
         """A bounded amount from each socket, so that none can starve another."""
         events, self._bounced = self._bounced, []
-        if len(self._watched) > 1:
-            # The loop tells of one socket at a time, but all that have input should share a sync.
-            for descriptor, _ in self._poller.poll(0):
-                self._unchecked[self._watched[descriptor]] = None
+        if self._has_handshakes:
+            self._answer_handshakes()
         for channel in list(self._unchecked):
             size, guard = 0, self._guard if channel is self._router else None
             for _ in range(_TURN_MESSAGES_MAX):
@@ -170,14 +187,14 @@ class Network:
         for address in list(self._dialled):
             self.hang_up(address)
         if self._router is not None:
-            self._loop.remove_handler(self._router.descriptor)
             self._router.socket.close()
         if self._publisher is not None:
             self._publisher.close()
-        # Only now: a listener with no handler may admit anyone.
-        if self._zap is not None:
-            self._loop.remove_handler(self._zap.fileno())
+        # The ZAP handler goes last: a listener without one may admit anyone.
         self._factory.close()
+        self._selector.close()
+        self._woken.close()
+        self._waker.close()
 
     def _admit(self, guard: Guard, event: Received, channel: Channel, peer: bytes) -> bool:
         assert channel.last_frame is not None
@@ -197,12 +214,12 @@ class Network:
         channel = self._dialled[address] = self._watch(Channel(socket, address, prefixed))
         channel.handshakes = Handshakes(socket, address, self._factory.key)
         on_signal = partial(self._on_handshake, channel, address)
-        self._loop.add_handler(channel.handshakes.descriptor, on_signal, IOLoop.READ)
+        self._on_readable(channel.handshakes.descriptor, on_signal)
         on_signal()  # The descriptor signals nothing until its socket has been found empty.
         socket.connect(address)
         return channel
 
-    def _on_handshake(self, channel: Channel, address: str, *_: object) -> None:
+    def _on_handshake(self, channel: Channel, address: str) -> None:
         if channel.handshakes is None:
             return
         reason = channel.handshakes.refusal()
@@ -212,32 +229,30 @@ class Network:
             self.hang_up(address)
             if topic is not None:
                 self._topics[address] = topic
-                self._loop.asyncio_loop.call_later(_RESUBSCRIBE_SECONDS, self._resubscribe, address)
+                self._refused[address] = time.monotonic() + _RESUBSCRIBE_SECONDS
             self._bounced.append(Rejected(address, reason))
-            self._on_input()
         elif channel.handshakes.has_succeeded and self._factory.key is None:
             # With no key there is nothing to revoke, and watching costs two descriptors.
             self._ignore_handshakes(channel)
 
-    def _resubscribe(self, address: str) -> None:
-        if address in self._topics and address not in self._dialled:
-            self.subscribe(address, self._topics[address])
-            self._on_input()
+    def _answer_handshakes(self) -> None:
+        assert self._guard is not None and self._zap is not None
+        self._has_handshakes = self._guard.answer_handshakes(self._zap)
 
     def _ignore_handshakes(self, channel: Channel) -> None:
         if channel.handshakes is not None:
-            self._loop.remove_handler(channel.handshakes.descriptor)
+            self._selector.unregister(channel.handshakes.descriptor)
             channel.handshakes.close()
             channel.handshakes = None
 
     def _watch(self, channel: Channel) -> Channel:
-        def on_signal(_descriptor: int, _events: int) -> None:
-            if channel.is_open:
-                self._unchecked[channel] = None
-                self._on_input()
-
-        self._loop.add_handler(channel.descriptor, on_signal, IOLoop.READ)
-        self._poller.register(channel.descriptor, select.POLLIN)
-        self._watched[channel.descriptor] = channel
+        self._on_readable(channel.descriptor, partial(self._on_signal, channel))
         self._unchecked[channel] = None
         return channel
+
+    def _on_signal(self, channel: Channel) -> None:
+        if channel.is_open:
+            self._unchecked[channel] = None
+
+    def _on_readable(self, descriptor: int, callback: Callable[[], object]) -> None:
+        self._selector.register(descriptor, selectors.EVENT_READ, callback)

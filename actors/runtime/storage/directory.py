@@ -12,8 +12,8 @@ import xxhash
 
 from blizzard.actors.runtime.storage.disk import Disk
 from blizzard.wire.errors import CannotStart
+from blizzard.wire.versions import FIRST_VERSION, VERSION
 
-FORMAT_VERSION = 1
 IDENTITY_FILE = "identity.json"
 RETIRED_FILE = "retired"
 _ADDRESS_FILE = "address"
@@ -85,7 +85,7 @@ def open_identity(disk: Disk, where: str, role: str, random: Random) -> Identity
             "use an empty directory"
         )
     cluster = random.randbytes(8).hex() if role == "master" else ""
-    identity = Identity(FORMAT_VERSION, role, random.randbytes(5).hex(), cluster)
+    identity = Identity(FIRST_VERSION, role, random.randbytes(5).hex(), cluster)
     save_identity(disk, identity)
     return identity
 
@@ -94,9 +94,9 @@ def read_identity(disk: Disk, where: str, role: str) -> Identity:
     text = disk.read(IDENTITY_FILE, 0, 4096)
     try:
         version = msgspec.json.decode(text, type=_Versioned).format
-        if version != FORMAT_VERSION:
+        if not FIRST_VERSION <= version <= VERSION:
             raise CannotStart(
-                f"{where} has format version {version} and this Blizzard reads {FORMAT_VERSION}; "
+                f"{where} has format version {version} and this Blizzard reads up to {VERSION}; "
                 "upgrade Blizzard"
             )
         identity = msgspec.json.decode(text, type=Identity)
@@ -121,6 +121,13 @@ def save_identity(disk: Disk, identity: Identity) -> None:
     disk.sync(unfinished)
     disk.rename(unfinished, IDENTITY_FILE)
     disk.sync_names()
+
+
+def raise_format(disk: Disk, where: str, role: str, version: int) -> None:
+    """Do this before writing anything of that version, so that older code refuses the directory."""
+    identity = read_identity(disk, where, role)
+    if identity.format < version:
+        save_identity(disk, msgspec.structs.replace(identity, format=version))
 
 
 def announce_address(path: Path, address: str) -> None:

@@ -7,10 +7,10 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-from blizzard.actors.client.core import reservations
+from blizzard.actors.client.core import batching, reservations
 from blizzard.actors.master.failover import shipping, snapshot, tail
-from blizzard.actors.master.leasing import dequeue
-from blizzard.actors.master.replicas import inventory
+from blizzard.actors.master.leasing import dequeue, recent
+from blizzard.actors.master.replicas import inventory, landing
 from blizzard.actors.master.sessions import presence
 from blizzard.actors.master.timers import alarms
 from blizzard.actors.node import upkeep
@@ -54,6 +54,9 @@ class Plan:
     session_seconds: float
     scan_steps: int
     block_ids: int
+    inline_bytes: int = -1
+    """The largest write that goes inline. By default none does."""
+    recent_bytes: int = 1 << 20
     block_seconds: float = 2.0
     audit_seconds: float = 2.0
     lease_grace_ms: int = 3000
@@ -160,6 +163,8 @@ def _draw_plain_plan(random: Random) -> Plan:
         session_seconds=300.0 if calm else choice([1.5, 300.0, 300.0]),
         scan_steps=choice([3, 2000]),
         block_ids=choice([8, 1024]),
+        inline_bytes=choice([-1, 30, 30, 150, 150, 10_000]),
+        recent_bytes=choice([0, 2000, 1 << 20]),
     )
 
 
@@ -176,6 +181,9 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (reservations, "_IDS_LOW", plan.block_ids // 4),
             (reservations, "_BLOCK_SECONDS", plan.block_seconds),
             (inventory, "_DEAD_AFTERS_A_PERIOD", plan.audit_seconds / plan.dead_after),
+            (batching, "_INLINE_BYTES_MAX", plan.inline_bytes),
+            (landing, "_IDS_A_BLOCK", plan.block_ids),
+            (recent, "_BYTES_MAX", plan.recent_bytes),
             (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
             (pages, "_OPEN_PAGES_MAX", 4),
             (log, "_SMALL_SYNCS_A_SEGMENT", 8),

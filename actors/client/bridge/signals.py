@@ -1,0 +1,78 @@
+"""Keeping Python's signal handlers out of the client's logic while the main thread runs that.
+
+A handler runs between any two bytecodes. It may raise, as Ctrl-C does, which would leave the logic
+half way through a step, or it may call the client. So it is put off until the thread has let go.
+"""
+
+# The functions in `signal` wrap these in enums, which costs more than a whole call to the client.
+import _signal  # type: ignore[import-not-found,unused-ignore]
+import os
+import threading
+from collections.abc import Callable
+from types import FrameType
+
+Handler = Callable[[int, FrameType | None], object]
+
+_NUMBERS = sorted(_signal.valid_signals())
+
+
+class _HeldSignals:
+    def __init__(self) -> None:
+        self.main_thread = threading.main_thread().ident
+        self.pending: dict[int, FrameType | None] = {}
+        self._on_pending: Callable[[], None] | None = None
+        self._seen: list[object] = []
+        self._handlers: dict[int, Handler] = {}
+        self._stand_in = self._on_signal
+
+    def hold(self, on_pending: Callable[[], None]) -> bool:
+        """Returns whether the caller must `release`: only the main thread runs handlers."""
+        if threading.get_ident() != self.main_thread or self._on_pending is not None:
+            return False
+        seen = list(map(_signal.getsignal, _NUMBERS))
+        if seen != self._seen:
+            # A handler that raised in the middle of `hold` or `release` leaves stand-ins in place.
+            self._handlers = {
+                number: self._handlers[number] if handler is self._stand_in else handler
+                for number, handler in zip(_NUMBERS, seen, strict=True)
+                if callable(handler)
+            }
+            self._seen = seen
+        for number in self._handlers:
+            _signal.signal(number, self._stand_in)
+        self._on_pending = on_pending
+        return True
+
+    def release(self) -> None:
+        """Runs the handlers that were put off, any of which may raise."""
+        self._on_pending = None
+        try:
+            for number, handler in self._handlers.items():
+                _signal.signal(number, handler)
+        finally:
+            self._run_pending()
+
+    def reset_in_child(self) -> None:
+        self.main_thread = threading.get_ident()
+        self.pending.clear()
+        if self._on_pending is not None:
+            self.release()
+
+    def _run_pending(self) -> None:
+        if self.pending:
+            number, frame = self.pending.popitem()
+            try:
+                self._handlers[number](number, frame)
+            finally:
+                self._run_pending()
+
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._on_pending is None:
+            self._handlers[number](number, frame)
+        else:
+            self.pending[number] = frame
+            self._on_pending()
+
+
+held_signals = _HeldSignals()
+os.register_at_fork(after_in_child=held_signals.reset_in_child)

@@ -1,0 +1,41 @@
+"""Batches that a client has fetched and is likely to be given more messages of."""
+
+from collections import OrderedDict
+
+from blizzard.wire.batch import Batch
+from blizzard.wire.limits import BATCH_BYTES_TARGET, KIB, MIB
+
+_BYTES_MAX = 16 * MIB
+_BATCH_BYTES_MAX = BATCH_BYTES_TARGET + MIB
+# Added to each batch's size, so that tiny ones are bounded in number.
+_OVERHEAD_BYTES = 4 * KIB
+
+
+class BatchCache:
+    def __init__(self) -> None:
+        self._batches: OrderedDict[int, tuple[Batch, int]] = OrderedDict()
+        self._size = 0
+
+    def __contains__(self, batch_id: int) -> bool:
+        return batch_id in self._batches
+
+    def add(self, batch_id: int, batch: Batch, size: int) -> None:
+        if size < _BATCH_BYTES_MAX and batch_id not in self._batches:
+            self._batches[batch_id] = batch, size + _OVERHEAD_BYTES
+            self._size += size + _OVERHEAD_BYTES
+            while self._size > _BYTES_MAX:
+                self._size -= self._batches.popitem(last=False)[1][1]
+
+    def read(self, batch_id: int, offset: int, count: int) -> Batch | None:
+        """The batch, which is forgotten if these messages are its last."""
+        found = self._batches.get(batch_id)
+        if found is None:
+            return None
+        if offset + count == len(found[0].bodies):
+            del self._batches[batch_id]
+            self._size -= found[1]
+        return found[0]
+
+    def clear(self) -> None:
+        self._batches.clear()
+        self._size = 0

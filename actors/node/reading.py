@@ -1,0 +1,46 @@
+"""Answering fetches, within a bound on what one turn reads."""
+
+from blizzard.actors.node.access import Access
+from blizzard.actors.node.batch_store import BatchStore
+from blizzard.actors.node.deferred import Deferred
+from blizzard.actors.runtime.contract import Outbox, Received
+from blizzard.wire.limits import KIB, MIB
+from blizzard.wire.messages import Fetch, Fetched, FetchedMany, FetchMany
+
+_BYTES_A_TURN = 16 * MIB
+# What reading costs apart from the bytes, so that small batches are bounded in number.
+_OVERHEAD_BYTES = 4 * KIB
+# A larger batch goes in a frame of its own, which saves copying it.
+_SMALL_BYTES_MAX = 16 * KIB
+
+
+class Reading:
+    def __init__(self, node: str, batch_store: BatchStore, access: Access, outbox: Outbox) -> None:
+        self._node = node
+        self._batch_store = batch_store
+        self._access = access
+        self._outbox = outbox
+        self._bytes_read = 0
+        self.deferred = Deferred()
+
+    def end_turn(self) -> None:
+        self._bytes_read = 0
+
+    def on_fetch(self, event: Received, fetch: Fetch | FetchMany, since: float) -> None:
+        batches = fetch.batches if isinstance(fetch, FetchMany) else (fetch.batch,)
+        small = []
+        for done, batch in enumerate(batches):
+            if self._bytes_read >= _BYTES_A_TURN:
+                rest = FetchMany(batches[done:], fetch.node) if done else fetch
+                self.deferred.add(Received(event.peer, rest, b"", event.permit), since)
+                break
+            block = (self._batch_store.get(batch) if fetch.node == self._node else None) or b""
+            self._bytes_read += len(block) + _OVERHEAD_BYTES
+            if block and not self._access.allows(event, batch, block):
+                continue
+            if isinstance(fetch, FetchMany) and len(block) <= _SMALL_BYTES_MAX:
+                small.append((batch, block))
+            else:
+                self._outbox.send(event.peer, Fetched(batch), block)
+        if small:
+            self._outbox.send(event.peer, FetchedMany(tuple(small)))

@@ -1,0 +1,31 @@
+"""What a cluster may use. It moves to a version once every master and node supports that."""
+
+from typing import NamedTuple
+
+from blizzard.wire.errors import NotDone
+
+FIRST_VERSION = 1
+VERSION = 2
+"""The newest that this code supports."""
+
+
+class Feature(NamedTuple):
+    name: str
+    since: int
+
+    def unavailable(self) -> NotDone:
+        return NotDone(
+            f"the cluster cannot use {self.name} yet; upgrade Blizzard on every master and node. "
+            "`blizzard status` names those that are behind"
+        )
+
+
+SMALL_MESSAGES = Feature("the short route for small messages", 2)
+FEATURES = (SMALL_MESSAGES,)
+
+
+def too_old(role: str, supported: int, current: int) -> str:
+    return (
+        f"the cluster uses version {current} of Blizzard's formats, and this {role} supports only "
+        f"{supported}; upgrade Blizzard here. Its data is untouched"
+    )
