@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+PRELOAD_DEPTH = 100
+WORKER_PATIENCE_SECONDS = 30
+Handler = Callable[[bytes], bool]
+"""Is given a message's body, and returns whether the worker should go on."""
+
 
 class BenchError(Exception):
     """A system would not start, or did not deliver what it was given."""
@@ -26,11 +31,20 @@ class Connection(Protocol):
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
         """Enqueue each body by itself, with up to `width` unconfirmed at a time."""
 
+    def preload(self, batches: Iterable[Sequence[bytes]]) -> None:
+        """Leave the backlog that a call for each batch would, made one after another."""
+
     def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         """Dequeue and acknowledge until the queue is empty, asking for `depth` batches ahead."""
 
+    def work(self, prefetch: int, ready: Callable[[], object], handle: Handler) -> None:
+        """Handle and acknowledge one message at a time, not waiting for the acks until the end.
+
+        Calls `ready` once connected, before it asks for a message.
+        """
+
     def unfinished(self) -> int:
-        """After `drain`, how many messages the server does not count as acknowledged."""
+        """After `drain` or `work`, how many messages the server does not count as acknowledged."""
 
     def delete(self) -> None:
         """Delete the queue."""

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from bench import figures, timed
+from bench import timed
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SecondsOption
 from bench.peers import measures, ratios
 from bench.results import Results
@@ -26,15 +26,17 @@ def peers(
         list[str] | None, typer.Option(metavar="PEER", help="Leave out rabbitmq, nats or redis.")
     ] = None,
     only: Annotated[
-        str, typer.Option(help=f"Only the work whose name has this: {', '.join(measures.WORK)}.")
+        str,
+        typer.Option(
+            help="Only the work whose name has one of these, separated by commas: "
+            f"{', '.join(measures.WORK)}."
+        ),
     ] = "",
     directory: DirectoryOption = Path("."),
     out: OutOption = PLOTS,
 ) -> None:
     """Compare Blizzard with RabbitMQ quorum queues, NATS JetStream and Redis Streams."""
-    chosen = [work for name, work in measures.WORK.items() if only in name]
-    if not chosen:
-        raise BenchError(f"--only must be part of one of: {', '.join(measures.WORK)}")
+    chosen = measures.select(only)
     results = Results("peers", {"seconds": seconds, "repeats": repeats})
     with ExitStack() as stack:
         systems = _start_all(stack, directory, without or [], results.notes)
@@ -52,8 +54,10 @@ def peers(
         f"The median of {repeats} repeats of about {seconds:g} s (least to most).\n"
     )
     print(*(f"- {note}" for note in results.notes), sep="\n", end="\n\n")
-    print(results.table("work"), ratios.peer_wins(results), sep="\n\n", end="\n\n")
-    print(figures.table(ratios.against_peers(results)))
+    print(results.table("work"))
+    if len(systems) > 1:
+        print("\nRatios of the medians. Above 1x Blizzard is faster, except in rows of ms.\n")
+        print(ratios.table(results))
 
 
 def _start_all(

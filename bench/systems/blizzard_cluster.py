@@ -4,11 +4,11 @@ import asyncio
 from asyncio import create_task
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from bench.system import Connect, Connection, System
+from bench.system import WORKER_PATIENCE_SECONDS, BenchError, Connect, Connection, Handler, System
 from blizzard import AsyncClient, AsyncQueue, Client, LocalCluster, Queue
 
 T = TypeVar("T")
@@ -32,6 +32,11 @@ class BlizzardConnection:
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
         self._share_a_client(AsyncQueue.enqueue, bodies, width)
 
+    def preload(self, batches: Iterable[Sequence[bytes]]) -> None:
+        # Calls that overlap, even from several clients, may be merged into one stored batch.
+        for bodies in batches:
+            self.enqueue(bodies)
+
     def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         # As with Redis, a batch's ack shares a round trip, and so a sync, with the next read.
         async def take_all() -> list[list[bytes]]:
@@ -48,6 +53,18 @@ class BlizzardConnection:
             return batches
 
         return iter(asyncio.run(take_all()))
+
+    def work(self, prefetch: int, ready: Callable[[], object], handle: Handler) -> None:
+        ready()
+        messages = self._queue.consume(
+            prefetch=prefetch, confirm=False, idle=WORKER_PATIENCE_SECONDS
+        )
+        with closing(messages):  # Closing waits for the acks.
+            for message in messages:
+                with message:
+                    if not handle(message.body):
+                        return
+        raise BenchError("a Blizzard worker waited in vain")
 
     def unfinished(self) -> int:
         stats = self._queue.stats()

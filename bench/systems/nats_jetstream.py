@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 from collections import deque
-from collections.abc import Awaitable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from importlib import metadata
 from pathlib import Path
@@ -14,13 +14,22 @@ from typing import Any
 
 import nats
 from nats.js import api
+from nats.js.errors import NotFoundError
 
-from bench.system import Connect, Connection, System
+from bench.system import (
+    PRELOAD_DEPTH,
+    WORKER_PATIENCE_SECONDS,
+    Connect,
+    Connection,
+    Handler,
+    System,
+)
 from bench.systems.servers import LOOPBACK, running
 from tests.harness.ports import free_port
 
 REPLICAS = 3
 CONSUMER = "bench"
+WORKERS = "workers"
 _FIRST_TO_SYNC = (2, 10)
 _PATIENCE_SECONDS = 30
 
@@ -67,6 +76,10 @@ class NatsConnection:
 
         self._run(share_the_client())
 
+    def preload(self, batches: Iterable[Sequence[bytes]]) -> None:
+        # Messages are stored singly however they are sent, so the calls may overlap.
+        self.enqueue_pipelined(batches, PRELOAD_DEPTH)
+
     def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         left = self._run(self._jetstream.stream_info(self._stream)).state.messages
         while left > 0:
@@ -77,10 +90,27 @@ class NatsConnection:
             last = messages[-1]
             self._run(last.ack() if left else last.ack_sync(_PATIENCE_SECONDS))
 
+    def work(self, prefetch: int, ready: Callable[[], object], handle: Handler) -> None:
+        # A consumer of their own: with `AckPolicy.ALL` one worker would ack another's messages.
+        config = api.ConsumerConfig(ack_policy=api.AckPolicy.EXPLICIT, max_ack_pending=-1)
+        stream = self._stream
+        puller = self._run(self._jetstream.pull_subscribe(stream, WORKERS, stream, config))
+
+        async def loop() -> None:
+            while True:
+                for message in await puller.fetch(max(prefetch, 1), WORKER_PATIENCE_SECONDS):
+                    if not handle(message.data):
+                        await message.ack_sync(_PATIENCE_SECONDS)
+                        return
+                    await message.ack()
+
+        ready()
+        self._run(loop())
+
     def unfinished(self) -> int:
         # The last ack is answered before a replicated consumer has applied it.
         for _ in range(100):
-            info = self._run(self._puller.consumer_info())
+            info = self._run(self._consumer_in_use())
             if not (count := info.num_pending + info.num_ack_pending):
                 break
             self._run(asyncio.sleep(0.02))
@@ -88,6 +118,12 @@ class NatsConnection:
 
     def delete(self) -> None:
         self._run(self._jetstream.delete_stream(self._stream))
+
+    async def _consumer_in_use(self) -> Any:
+        try:
+            return await self._jetstream.consumer_info(self._stream, WORKERS)
+        except NotFoundError:
+            return await self._puller.consumer_info()
 
 
 def version() -> str:

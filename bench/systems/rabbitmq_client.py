@@ -6,10 +6,10 @@ from typing import Any
 
 import pika
 
-from bench.system import BenchError
+from bench.system import PRELOAD_DEPTH, BenchError, Handler
+from bench.systems.rabbitmq_blocking import PERSISTENT, BlockingClient
 from bench.systems.servers import LOOPBACK
 
-_PERSISTENT = pika.BasicProperties(delivery_mode=2)
 _QUORUM = {"x-queue-type": "quorum", "x-quorum-initial-group-size": 3}
 _PREFETCH_BATCHES_MIN = 4
 _PREFETCH_MAX = 2000  # A quorum queue gives no more.
@@ -22,8 +22,10 @@ class RabbitConnection:
         self._failure: object = None
         self._published = 0
         self._unconfirmed: set[int] = set()
+        self._parameters = pika.ConnectionParameters(LOOPBACK, port, heartbeat=0)
+        self._blocking: BlockingClient | None = None
         self._connection = pika.SelectConnection(
-            pika.ConnectionParameters(LOOPBACK, port, heartbeat=0),
+            self._parameters,
             on_open_error_callback=self._on_closed,
             on_close_callback=self._on_closed,
         )
@@ -47,13 +49,17 @@ class RabbitConnection:
         self._await_confirms()
 
     def enqueue_one(self, body: bytes) -> None:
-        self.enqueue((body,))
+        self._blocking_client().publish(body)
 
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
         for body in bodies:
             self._publish(body)
             self._await_confirms(left=width - 1)
         self._await_confirms()
+
+    def preload(self, batches: Iterable[Sequence[bytes]]) -> None:
+        # Messages are stored singly however they are sent, so the calls may overlap.
+        self.enqueue_pipelined(batches, PRELOAD_DEPTH)
 
     def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         left, tag = self._ready(), 0
@@ -73,6 +79,9 @@ class RabbitConnection:
         channel.close()
         self._run_until(lambda: channel.is_closed)
 
+    def work(self, prefetch: int, ready: Callable[[], object], handle: Handler) -> None:
+        self._blocking_client().work(prefetch, ready, handle)
+
     def unfinished(self) -> int:
         return self._ready()
 
@@ -80,18 +89,25 @@ class RabbitConnection:
         self._ask(self._channel.queue_delete, self._queue)
 
     def close(self) -> None:
+        if self._blocking is not None:
+            self._blocking.close()
         if self._connection.is_open:
             self._connection.close()
             while not self._connection.is_closed:
                 self._turn()
         self._loop.close()
 
+    def _blocking_client(self) -> BlockingClient:
+        if self._blocking is None:
+            self._blocking = BlockingClient(self._parameters, self._queue)
+        return self._blocking
+
     def _ready(self) -> int:
         reply = self._ask(self._channel.queue_declare, self._queue, durable=True, arguments=_QUORUM)
         return int(reply.method.message_count)
 
     def _publish(self, body: bytes) -> None:
-        self._channel.basic_publish("", self._queue, body, _PERSISTENT)
+        self._channel.basic_publish("", self._queue, body, PERSISTENT)
         self._published += 1
         self._unconfirmed.add(self._published)
 

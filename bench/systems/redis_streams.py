@@ -1,15 +1,24 @@
 """One Redis server that syncs every write, driven by redis-py with hiredis and pipelines."""
 
+import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 
 import redis
 
-from bench.system import BenchError, Connect, Connection, System
+from bench.system import (
+    PRELOAD_DEPTH,
+    WORKER_PATIENCE_SECONDS,
+    BenchError,
+    Connect,
+    Connection,
+    Handler,
+    System,
+)
 from bench.systems.servers import LOOPBACK, running
 from tests.harness.ports import free_port
 
@@ -50,6 +59,10 @@ class RedisConnection:
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
         self.enqueue_pipelined(((body,) for body in bodies), width)
 
+    def preload(self, batches: Iterable[Sequence[bytes]]) -> None:
+        # Messages are stored singly however they are sent, so the calls may overlap.
+        self.enqueue_pipelined(batches, PRELOAD_DEPTH)
+
     def drain(self, batch_size: int, depth: int = 1) -> Iterator[list[bytes]]:
         # A batch's acknowledgement shares a round trip, and so a sync, with the next read.
         pipeline = self._client.pipeline(transaction=False)
@@ -64,6 +77,25 @@ class RedisConnection:
             pipeline.xack(self._stream, GROUP, *ids)
             # Trimming whole blocks is Redis's cheapest way to free acknowledged entries.
             pipeline.xtrim(self._stream, minid=ids[-1], approximate=True)
+
+    def work(self, prefetch: int, ready: Callable[[], object], handle: Handler) -> None:
+        # As in `drain`, acks go with the next read. Nothing is trimmed: others may still hold it.
+        pipeline = self._client.pipeline(transaction=False)
+        name, count = f"worker-{os.getpid()}", max(prefetch, 1)
+        block_ms, going = WORKER_PATIENCE_SECONDS * 1000, True
+        ready()
+        while going:
+            pipeline.xreadgroup(GROUP, name, {self._stream: ">"}, count=count, block=block_ms)
+            if not (streams := pipeline.execute()[-1]):
+                raise BenchError("a Redis worker waited in vain")
+            [(_, entries)] = streams
+            handled = []
+            for entry_id, fields in entries:
+                handled.append(entry_id)
+                if not (going := handle(fields[FIELD])):
+                    break
+            pipeline.xack(self._stream, GROUP, *handled)
+        pipeline.execute()
 
     def unfinished(self) -> int:
         [group] = self._client.xinfo_groups(self._stream)
