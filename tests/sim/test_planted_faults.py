@@ -90,7 +90,7 @@ def enqueue_without_acking(life, record):
     return life, structs.replace(record, settlements=released) if record.entries else record
 
 
-def check_only_names(state, entries):
+def check_only_names(state, entries, _added):
     for entry in entries:
         state.queue_named(entry.queue)
 

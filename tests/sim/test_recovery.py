@@ -4,12 +4,13 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime.storage.directory import FORMAT_VERSION, Identity
+from blizzard.actors.runtime.storage.directory import Identity
 from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.recovery import Salvage, rebuild
 from blizzard.wire.commands import Configure
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.messages import Stored
+from blizzard.wire.versions import FIRST_VERSION
 from tests.harness.simulator.cluster import WALL_AT_START
 from tests.harness.simulator.inspection import held
 from tests.harness.simulator.stage import QUEUE, TUNING, staged
@@ -24,7 +25,7 @@ def recover(stage, nodes):
     for node in nodes:
         salvage.add(node.volume(Random(0)))
     directory = stage.cluster.master.empty_directory()
-    identity = Identity(FORMAT_VERSION, "master", "recovered", salvage.cluster)
+    identity = Identity(FIRST_VERSION, "master", "recovered", salvage.cluster)
     wall = WALL_AT_START + stage.world.now
     queues = rebuild(Volume("new", identity, *directory, TUNING), salvage, wall)
     stage.cluster.master.swap(directory)

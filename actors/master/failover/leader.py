@@ -62,7 +62,7 @@ class Leader:
         self._replies: list[Send] = []
         self._held: deque[tuple[int, float, list[Send]]] = deque()
         # Earlier leaders may have confirmed all that comes before this one's first record.
-        self.confirmed = self._synced = self._root.index - 1
+        self.confirmed = self._synced = self._root.history[-1].index - 1
         self._last_turn = now
         master.journal.flush()
         master.journal.on_standbys = self.confirmed

@@ -53,9 +53,10 @@ class Nonsense:
                 return choice([False, True])
             case inspect.EnumType():
                 return choice(list(kind.cls))
-            case inspect.VarTupleType():
+            case inspect.VarTupleType() | inspect.ListType():
                 length = (kind.min_length or 0) + choice([0, 1, 2])
-                return tuple(self._value(kind.item_type) for _ in range(length))
+                items = [self._value(kind.item_type) for _ in range(length)]
+                return items if isinstance(kind, inspect.ListType) else tuple(items)
             case inspect.TupleType():
                 return tuple(map(self._value, kind.item_types))
             case inspect.DictType():

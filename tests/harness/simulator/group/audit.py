@@ -117,6 +117,6 @@ def _contents(state: State) -> dict[str, Any]:
     owned = sorted((name.rpartition("#")[0], *page) for name, page in pages)
     for owner, _low, keys, rows in owned:
         if owner == "batches":
-            rows = [[placement_groups[placement_group], *rest] for placement_group, *rest in rows]
+            rows = [[placement_groups.get(number, number), *rest] for number, *rest in rows]
         contents.setdefault(f"the map {owner}", []).extend(zip(keys, rows, strict=True))
     return contents
