@@ -25,6 +25,14 @@ class Prepared(NamedTuple):
     """As SQS counts it."""
     digests: Result
 
+    @property
+    def stored_size(self) -> int:
+        """As Blizzard counts it, with the headers that stand for system attributes and types."""
+        size = len(self.body)
+        for name, value in ((self.options and self.options.headers) or {}).items():
+            size += len(name.encode()) + len(value.encode() if isinstance(value, str) else value)
+        return size
+
     def result(self, queue: Description, id: str) -> Result:
         result = {"MessageId": id, **self.digests}
         if queue.is_fifo:

@@ -7,6 +7,7 @@ from typing import Any
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.core.calls import Ask, Delivery, Draft
+from blizzard.actors.gateway.sqs.receipts import Receipts
 from blizzard.wire import commands
 from blizzard.wire.sqs.messages import Prepared
 from blizzard.wire.sqs.queue_attributes import Description
@@ -26,6 +27,7 @@ class Cluster:
     def __init__(self, client: AsyncClient) -> None:
         self.client = client
         self._operations = operations_of(client)
+        self.receipts = Receipts(self._operations)
         self._lookups: dict[str, _Lookup] = {}
         """The oldest first."""
 
@@ -66,7 +68,7 @@ class Cluster:
     async def enqueue(self, queue: str, sent: list[Prepared]) -> list[str]:
         """Enqueue all of `sent` or none, in a batch that concurrent calls share."""
         options = [each.options for each in sent]
-        bodies, size = [each.body for each in sent], sum(each.size for each in sent)
+        bodies, size = [each.body for each in sent], sum(each.stored_size for each in sent)
         draft = Draft(queue, bodies, size, options if any(options) else None)
         ids: list[str] = await self._operations.awaited(self._operations.write((draft,)))
         return ids

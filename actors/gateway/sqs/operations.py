@@ -50,6 +50,10 @@ OPERATIONS: dict[str, tuple[type[shapes.Shape], Operation]] = {
 _CODES: dict[type[errors.BlizzardError], str] = {
     errors.QueueNotFound: "QueueDoesNotExist",
     errors.InvalidArgument: "InvalidParameterValue",
+    errors.MessageTooLarge: "InvalidParameterValue",
+    errors.QueueConflict: "InvalidParameterValue",
+    errors.LeaseLost: "MessageNotInflight",
+    errors.MessageNotFound: "ResourceNotFoundException",
     errors.QueueFull: "OverLimit",
     errors.NotAllowed: "AccessDenied",
 }

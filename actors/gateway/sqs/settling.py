@@ -2,11 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from msgspec.structs import replace
-
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.wire import commands
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_result
 from blizzard.wire.sqs.errors import SqsError, invalid, missing
@@ -65,25 +62,12 @@ async def _settle(
             parsed.append(parse(queue, entry))
         except SqsError as error:
             parsed.append(error)
-    joined = _joined([each for each in parsed if isinstance(each, Settlement)])
-    command = commands.Settle(queue, joined, not is_fifo, float(limits.VISIBILITY_MAX))
-    results = iter(await cluster.command(command) if joined else ())
+    sound = [each for each in parsed if isinstance(each, Settlement)]
+    results = iter(await cluster.receipts.settle(queue, sound) if sound else ())
     return [
         _outcome(each.verdict, next(results), is_fifo) if isinstance(each, Settlement) else each
         for each in parsed
     ]
-
-
-def _joined(singles: list[Settlement]) -> tuple[Settlement, ...]:
-    """Merge like settlements of adjacent positions: a range costs the master no more than one."""
-    joined: list[Settlement] = []
-    for each in singles:
-        last = joined[-1] if joined else None
-        if last and replace(last, position=last.position + last.count, count=1) == each:
-            joined[-1] = replace(last, count=last.count + 1)
-        else:
-            joined.append(each)
-    return tuple(joined)
 
 
 def _outcome(verdict: Verdict, result: int, is_fifo: bool) -> Outcome:
