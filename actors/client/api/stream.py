@@ -51,18 +51,20 @@ class Stream:
         if isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
             yield from self._extend_whole(bodies)
             return
+        # A short list cannot pause, so the caller is about to wait, and can send it itself.
+        is_short = isinstance(bodies, list | tuple) and len(bodies) <= limits.INLINE_MESSAGES_MAX
         for body in bodies:
-            if not self.add(body):
+            if not self.add(body, at_once=not is_short):
                 yield from self.make_room()
 
-    def add(self, body: Sendable) -> bool:
+    def add(self, body: Sendable, at_once: bool = True) -> bool:
         """Returns False if it began a new write, after which the caller must `make_room`."""
         message = unpack(body)
         if self._draft is not None and self._draft.add(*message):
             return True
         # Handed over at once and filled meanwhile, so a source that pauses holds nothing back.
         self._draft = _OpenDraft.of(self._queue, *message)
-        self._submit(self._draft, at_once=True)
+        self._submit(self._draft, at_once)
         return False
 
     def make_room(self, writes_left: int = _WRITES_IN_FLIGHT_MAX) -> Iterator[Write]:
