@@ -1,7 +1,7 @@
 """What a long queue costs the master."""
 
 import time
-from collections import deque
+from itertools import islice
 from pathlib import Path
 
 from bench import timed
@@ -11,7 +11,7 @@ from bench.system import BenchError
 from bench.usage import resident_bytes
 from blizzard import Client, Queue
 from blizzard.actors.client.api.handles import operations_of
-from blizzard.actors.client.core.calls import Draft, Write
+from blizzard.actors.client.core.calls import Draft
 from blizzard.supervisor import MASTER, Supervisor
 
 MEMORY = "batched backlog: master memory, MB"
@@ -20,10 +20,10 @@ FULL_CYCLE = "batched backlog: full cycle /s"
 EMPTY_CYCLE = "empty cluster: full cycle /s"
 GROWTH = "one batch a message: master memory gained for each, B"
 SLOPE = "one batch a message: the same over the second half, B"
+# A commit of one small message for each of these still goes through the master.
+SINGLES_QUEUES = 50
 _QUEUE = "backlog"
 _CHUNK = 10_000
-_BATCHES_A_COMMIT = 50
-_COMMITS_UNDER_WAY = 4
 _PATIENCE_SECONDS = 300
 
 
@@ -47,30 +47,40 @@ def batched(results: Results, directory: Path, count: int, seconds: float, repea
 
 def one_at_a_time(results: Results, directory: Path, count: int) -> None:
     with fresh_cluster(directory) as (processes, client):
-        queue, bodies = client.create_queue(_QUEUE, tolerate=2), timed.Sequenced(timed.SIZE)
+        queues = {
+            client.create_queue(f"{_QUEUE}{number}", tolerate=2): timed.Sequenced(timed.SIZE)
+            for number in range(SINGLES_QUEUES)
+        }
         # What the first enqueues load once is no cost of a message.
-        _enqueue_singly(client, bodies, _BATCHES_A_COMMIT)
+        _enqueue_singly(client, queues, SINGLES_QUEUES)
         halves, memory = (count // 2, count - count // 2), [resident_bytes(processes.pid(MASTER))]
         for half in halves:
-            _enqueue_singly(client, bodies, half)
+            _enqueue_singly(client, queues, half)
             memory.append(resident_bytes(processes.pid(MASTER)))
         results.add(GROWTH, {"measured": (memory[2] - memory[0]) / count})
         results.add(SLOPE, {"measured": (memory[2] - memory[1]) / halves[1]})
-        _drain(queue, bodies, timed.BATCH)
+        for queue, bodies in queues.items():
+            _require_singles(client, queue)
+            _drain(queue, bodies, timed.BATCH)
 
 
-def _enqueue_singly(client: Client, bodies: timed.Sequenced, count: int) -> None:
-    """Below the public calls, which would merge overlapping enqueues into one batch."""
+def _enqueue_singly(client: Client, queues: dict[Queue, timed.Sequenced], count: int) -> None:
+    """One commit at a time, since the master joins what a turn brings for the same queue."""
     operations = operations_of(client)
-    under_way: deque[Write] = deque()
-    for offset in range(0, count, _BATCHES_A_COMMIT):
-        some = bodies.take(min(_BATCHES_A_COMMIT, count - offset))
-        drafts = tuple(Draft(_QUEUE, [body], len(body)) for body in some)
-        under_way.append(operations.write(drafts))
-        if len(under_way) >= _COMMITS_UNDER_WAY:
-            operations.result(under_way.popleft())
-    for write in under_way:
-        operations.result(write)
+    for offset in range(0, count, len(queues)):
+        drafts = tuple(
+            Draft(queue.name, bodies.take(1), timed.SIZE)
+            for queue, bodies in islice(queues.items(), count - offset)
+        )
+        operations.result(operations.write(drafts))
+
+
+def _require_singles(client: Client, queue: Queue) -> None:
+    """Messages that shared a batch would flatter the figure."""
+    operations = operations_of(client)
+    spans = [each.span for each in operations.result(operations.peek(queue.name, timed.BATCH))]
+    if len({span.batch for span in spans}) < sum(span.count for span in spans):
+        raise BenchError("messages that were sent singly share a batch")
 
 
 def _cycle_rate(queue: Queue, bodies: timed.Sequenced, seconds: float) -> float:

@@ -49,7 +49,7 @@ def scale(
     if backlog.GROWTH in results.samples:
         print(
             f"The {singles:,} single messages are each a batch of their own, on a real master and "
-            "nodes.\nTo save time, a driver below the public client commits many batches at once."
+            f"nodes.\nTo save time, a commit adds one to each of {backlog.SINGLES_QUEUES} queues."
         )
         if singles < _MILLION:
             print("That is fewer than a million, so memory for each is the second half's slope.")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from blizzard.actors.master.state.history import History
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
@@ -59,6 +59,15 @@ class Run(Value, frozen=True):
         return 0 < self.due_ms <= now_ms or (not self.lease and self.has_expired(now_ms))
 
 
+_RUN_DEFAULTS = Run.__struct_defaults__
+
+
+def _shortened(run: Run) -> object:
+    """Most waiting runs have only defaults after their required fields, and need not store them."""
+    fields, required = astuple(run), -len(_RUN_DEFAULTS)
+    return fields[:required] if fields[required:] == _RUN_DEFAULTS else run
+
+
 class Move(Value, frozen=True):
     """A background task that moves a queue's messages from `position` up to `end` elsewhere."""
 
@@ -107,7 +116,7 @@ class Backlog:
 
     def __init__(self, pool: PagePool, queue_row: QueueRow) -> None:
         self.row = queue_row
-        self.runs = PagedMap(pool, f"runs/{queue_row.id}", int, Run)
+        self.runs = PagedMap(pool, f"runs/{queue_row.id}", int, Run, _shortened)
         self.history = History(pool, queue_row.id)
 
     def append(self, run: Run, size: int) -> None:

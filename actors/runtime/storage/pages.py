@@ -5,13 +5,15 @@ bytes a field, gives the garbage collector nothing to walk, and is already what 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 K = TypeVar("K", int, str, tuple[int, int])
 V = TypeVar("V")
+Shorten = Callable[[Any], object]
+"""Gives a row, or something that takes fewer bytes and decodes to the same row."""
 
 _OPEN_PAGES_MAX = 256
 _encode = msgspec.msgpack.Encoder().encode
@@ -19,7 +21,7 @@ _decode_head = msgspec.msgpack.Decoder(tuple[msgspec.Raw, msgspec.Raw, msgspec.R
 
 
 class _Page:
-    __slots__ = ("keys", "low", "name", "packed", "rows", "saved")
+    __slots__ = ("keys", "low", "name", "packed", "rows", "saved", "shorten")
 
     def __init__(self, name: str, low: Any, packed: bytes | None = None) -> None:
         self.name = name
@@ -28,11 +30,13 @@ class _Page:
         self.rows: list[Any] = []
         self.packed = packed
         self.saved = packed is not None
+        self.shorten: Shorten | None = None
 
     def pack(self) -> bytes:
         if self.packed is None:
+            rows = self.rows if self.shorten is None else list(map(self.shorten, self.rows))
             # The encoder's buffer has slack, which a copy leaves behind.
-            self.packed = bytes(memoryview(_encode((self.low, self.keys, self.rows))))
+            self.packed = bytes(memoryview(_encode((self.low, self.keys, rows))))
         return self.packed
 
     def close(self) -> bytes:
@@ -44,6 +48,7 @@ class _Page:
         copy = _Page(self.name, self.low, self.packed)
         if self.packed is None:
             copy.keys, copy.rows = self.keys.copy(), self.rows.copy()
+            copy.shorten = self.shorten
         return copy
 
 
@@ -120,12 +125,16 @@ class PagePool:
 class PagedMap(Generic[K, V]):
     """Rows must be immutable: to change one, `put` its replacement."""
 
-    def __init__(self, pool: PagePool, name: str, key: type[K], row: type[V]) -> None:
+    def __init__(
+        self, pool: PagePool, name: str, key: type[K], row: type[V], shorten: Shorten | None = None
+    ) -> None:
+        self._shorten = shorten
         self._pool = pool
         self._name = name
         self._decode = msgspec.msgpack.Decoder(tuple[key, list[key], list[row]]).decode  # type: ignore[valid-type]
         self._pages = pool.claim(name)
         for page in self._pages:
+            page.shorten = shorten
             page.low = msgspec.msgpack.decode(_decode_head(page.pack())[0], type=key)
         self._pages.sort(key=lambda page: page.low)
         self._lows: list[K] = [page.low for page in self._pages]
@@ -229,6 +238,6 @@ class PagedMap(Generic[K, V]):
 
     def _insert_page(self, number: int, keys: list[K], rows: list[V]) -> None:
         page = self._pool.create(self._name, keys[0])
-        page.keys, page.rows = keys, rows
+        page.keys, page.rows, page.shorten = keys, rows, self._shorten
         self._pages.insert(number, page)
         self._lows.insert(number, keys[0])
