@@ -3,15 +3,18 @@
 import ast
 import inspect
 import re
+import subprocess
+import sys
 
 import msgspec
 import pytest
 
 import blizzard
 from blizzard.wire.settings import Settings
-from tests.harness.processes import ROOT
+from tests.harness.processes import ENVIRONMENT, PATIENCE_SECONDS, ROOT
 
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
+SNIPPETS = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "guide.md").read_text(), re.DOTALL)
 # For each heading, the rows of its tables that begin with code, as lists of cells.
 SECTIONS = {
     section.partition("\n")[0]: [
@@ -79,6 +82,50 @@ def test_settings_and_counts_are_those_listed(queue):
 
 def test_the_guide_runs_from_top_to_bottom(shared_cluster, monkeypatch, capsys):
     monkeypatch.setenv("BLIZZARD_MASTER", shared_cluster.address)
-    guide = (ROOT / "docs" / "guide.md").read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", guide, re.DOTALL)), {})
+    exec("\n".join(SNIPPETS), {})
     assert capsys.readouterr().out == "b'welcome' {'language': 'en'}\nb'ship order 17'\n"
+
+
+HANDLER = """
+def handle(message):
+    print(message.body.decode(), flush=True)
+    if input() == "fail":
+        raise ValueError("told to")
+"""
+
+
+def test_the_guides_worker_outlives_a_failure_and_a_lost_lease_and_ends_on_sigterm(
+    shared_cluster, shared_client, queue
+):
+    queue.configure(backoff=(300, 300))
+    failing, lost, last, untouched = queue.enqueue_many(["failing", "lost", "last", "untouched"])
+    [snippet] = [each for each in SNIPPETS if "def work(" in each]
+    imports = SNIPPETS[0].partition("\n")[0]
+    worker = subprocess.Popen(
+        [sys.executable, "-c", f"{imports}\n{snippet}{HANDLER}work({queue.name!r}, handle)"],
+        env=ENVIRONMENT | {"BLIZZARD_MASTER": shared_cluster.address},
+        text=True,
+        **dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE),
+    )
+
+    def answer(line):
+        print(line, file=worker.stdin, flush=True)
+
+    with worker:
+        try:
+            assert worker.stdout.readline() == "failing\n"
+            answer("fail")
+            assert worker.stdout.readline() == "lost\n"
+            assert shared_client.revoke(lost)
+            assert shared_client.cancel(lost)
+            answer("done")
+            assert worker.stdout.readline() == "last\n"
+            worker.terminate()
+            _, log = worker.communicate("done\n", PATIENCE_SECONDS)
+        finally:
+            worker.kill()
+    assert worker.returncode == 0
+    assert f"{lost} was taken back" in log
+    tracked = [shared_client.track(each) for each in (failing, last, untouched)]
+    states = [(each.state, each.attempts) for each in tracked]
+    assert states == [("delayed", 1), ("done", 1), ("ready", 0)]

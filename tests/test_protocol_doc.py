@@ -17,6 +17,7 @@ from msgspec import msgpack
 # Only the checks of the page's tables use these. The client knows nothing of Blizzard's code.
 from blizzard.wire import batch as batches
 from blizzard.wire import commands, frames, messages, values
+from tests.harness.processes import wait_until
 
 PAGE = (Path(__file__).parents[1] / "docs" / "protocol.md").read_text()
 ROWS = dict(re.findall(r"^\| `(\w+)` \| (?:`([^`]*)` )?\|", PAGE.split("## Batches")[0], re.M))
@@ -49,7 +50,7 @@ class TinyClient:
         self.requests, self.sequences = itertools.count(1), itertools.count(1)
         self.serials = itertools.count()
         self.taken = 0
-        _, self.session = self.ask("Hello", "tiny", expect="Opened")
+        _, self.session, _ = self.ask("Hello", "tiny", expect="Opened")
 
     def exchange(self, address, message, *payload, expect):
         """The reply's fields, then its batch if it has one."""
@@ -69,6 +70,9 @@ class TinyClient:
                     if name == "Refused" and fields[1] == "NotEnoughNodes":
                         continue
                     if name == "Stored" and fields[1]:
+                        continue
+                    if name == "StoreAgain" and message[0] == "InlineCommit":
+                        message[1], message[9] = next(self.requests), message[9] + 1
                         continue
                     assert name == expect, fields
                     return fields + rest
@@ -96,7 +100,7 @@ class TinyClient:
     def dequeue(self, queue, count, accept=True):
         """For each message, its lease, position, attempts and body."""
         fields = self.session, 0, self.taken, [queue], count, 0.0
-        _, lease, _, spans, addresses, _ = self.ask("Lease", *fields, expect="Granted")
+        _, lease, _, spans, addresses, *_ = self.ask("Lease", *fields, expect="Granted")
         found = []
         for position, batch, offset, length, attempts, (node, *_), *_ in spans:
             _, block = self.exchange(addresses[node], ["Fetch", batch, node], expect="Fetched")
@@ -157,8 +161,31 @@ def test_a_lease_that_was_not_taken_goes_back_at_no_cost(tiny, queue_name):
     assert dropped == kept == [0, 1, b"unseen"]
 
 
+def test_the_short_route_needs_no_request_to_a_node(tiny, queue_name):
+    def commit(name, *fields):
+        sequence = next(tiny.sequences)
+        _, outcome = tiny.ask(
+            name, tiny.session, sequence, sequence, 0, [], *fields, expect="Decided"
+        )
+        return with_defaults("Outcome", outcome)
+
+    wait_until(lambda: tiny.ask("Ping", tiny.session, 0, [], expect="Pong")[2] >= 2)
+    [(_, *ids)], *_ = commit("InlineCommit", [], None, 0, [[queue_name, 0, [b"one", b"two"]]])
+    assert ids == [0, 2]
+
+    fields = tiny.session, 0, 0, [queue_name], 1, 0.0, 0.0, False, "", True
+    _, lease, _, [span], _, _, [batch], _ = tiny.ask("Lease", *fields, expect="Granted")
+    assert (span[0], batch[4]) == (0, [b"one"])
+    assert commit("AckEach", [[lease, 0, 2]]) == [[], "", "", [[lease, 1, 1]]]
+
+    too_large = [[queue_name, 1, [bytes(16 * 1024 + 1)]]]
+    assert commit("InlineCommit", [], None, 0, too_large)[1] == "MessageTooLarge"
+    assert list(tiny.sockets) == [tiny.master]
+    assert [body for *_, body in tiny.dequeue(queue_name, 10)] == [b"two"]
+
+
 NESTED = [values.Stamp, values.Entry, values.Settlement, values.Span, values.Outcome]
-NESTED += [values.Traits, batches.Options]
+NESTED += [values.Traits, batches.Options, batches.Inline]
 DOCUMENTED = [*frames.MESSAGE_TYPES, *NESTED, messages.Contact, *get_args(commands.Command)]
 
 

@@ -1,1 +1,1 @@
-"""The master keeps the logical queues. It never sees a message body."""
+"""The master keeps the logical queues. Small bodies pass through it, and large ones never do."""

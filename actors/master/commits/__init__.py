@@ -1,1 +1,1 @@
-"""Deciding writes, once and in order: enqueues, settlements, and commands such as configure."""
+"""Deciding writes, once and in order: enqueues, inline or stored, settlements, and commands."""

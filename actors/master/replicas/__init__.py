@@ -1,1 +1,1 @@
-"""The nodes and their copies: health, placement, repair and inventory."""
+"""The nodes and their copies: health, placement, landing, repair, inventory and upgrades."""
