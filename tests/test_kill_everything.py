@@ -5,6 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from blizzard import Client
+from tests.harness.mixed import enqueue_mixed
 from tests.harness.processes import drain, wait_until
 
 ROUNDS = 4
@@ -50,15 +51,17 @@ def test_nothing_confirmed_is_lost_doubled_or_reordered(cluster, client):
     acknowledged = []
     for name, tolerate in zip(call_sizes, (1, 2, 1), strict=True):
         client.create_queue(name, tolerate=tolerate)
+    mixed, mixed_queue = [], client.create_queue("mixed")
     processes, stop = cluster._processes, threading.Event()
 
-    with ThreadPoolExecutor(max_workers=4) as pool:
+    with ThreadPoolExecutor(max_workers=5) as pool:
         workers = [
             pool.submit(produce, cluster.address, name, size, stop, confirmed[name])
             for name, size in call_sizes.items()
         ]
         workers.append(pool.submit(consume, cluster.address, "consumed", stop, acknowledged))
-        records = [*confirmed.values(), acknowledged]
+        workers.append(pool.submit(enqueue_mixed, cluster.address, "mixed", stop, mixed))
+        records = [*confirmed.values(), acknowledged, mixed]
         try:
             for round_number in range(ROUNDS):
                 # Later rounds run longer, so the kills land at different points of the calls.
@@ -75,4 +78,5 @@ def test_nothing_confirmed_is_lost_doubled_or_reordered(cluster, client):
 
     assert drain(client.queue("singles")) == confirmed["singles"]
     assert drain(client.queue("batches")) == confirmed["batches"]
+    assert drain(mixed_queue) == mixed
     assert acknowledged + drain(client.queue("consumed")) == confirmed["consumed"]

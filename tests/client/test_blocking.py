@@ -1,7 +1,6 @@
 """The blocking client against real processes."""
 
 import enum
-import gc
 import itertools
 import multiprocessing
 import os
@@ -187,23 +186,6 @@ def test_an_orphaned_fork_does_not_keep_its_dead_parents_message(queue):
     finally:
         os.close(write_end)
         os.close(read_end)
-
-
-def test_a_consumer_that_is_collected_on_the_io_thread_releases_its_messages(shared_client, queue):
-    queue.enqueue_many([b"a", b"b"])
-    gc.disable()
-    try:
-        cycle = [queue.consume(prefetch=1)]
-        cycle.append(cycle)
-        next(cycle[0]).ack()
-        del cycle
-        collected = threading.Event()
-        loop = shared_client._operations.connection._shell.loop
-        loop.call_soon_threadsafe(lambda: (gc.collect(), collected.set()))
-        assert collected.wait(30)
-    finally:
-        gc.enable()
-    assert queue.dequeue(wait=30).body == b"b"
 
 
 def test_subclasses_of_bytes_and_str_are_taken_as_their_values(shared_client, queue_name):

@@ -28,7 +28,7 @@ def nobody():
 def test_a_slow_source_is_not_read_on_into_a_write_that_failed(nobody):
     def source():
         yield b"first"
-        wait_until(lambda: not client._operations.connection._unfinished)
+        wait_until(lambda: not client._operations.connection._engine.unfinished)
         yield b"second"
         pytest.fail("the failure went unnoticed")
 
@@ -63,22 +63,55 @@ def test_a_thread_that_cannot_start_leaves_nothing_to_wait_for(nobody, monkeypat
     assert client._operations.connection.close() is None
 
 
-def collect_on_io_thread(client, make_garbage):
-    gc.disable()
-    try:
-        cycle = [make_garbage()]
-        cycle.append(cycle)
-        del cycle
-        collected = threading.Event()
-        client._operations.connection._shell.loop.call_soon_threadsafe(
-            lambda: (gc.collect(), collected.set())
-        )
-        assert collected.wait(PATIENCE_SECONDS)
-    finally:
-        gc.enable()
+@pytest.fixture(params=["the caller's thread", "the background thread"])
+def collect_in_a_turn(request, monkeypatch):
+    """Has the garbage collector strike in the middle of a client's own work."""
+    handle, is_caller = ClientActor.handle, request.param == "the caller's thread"
+
+    def collect(client, make_garbage):
+        target, collected = client._operations.connection._engine.actor, threading.Event()
+        caller = threading.current_thread()
+
+        def collect_and_handle(actor, event, now):
+            is_there = actor is target and (threading.current_thread() is caller) == is_caller
+            if is_there and not collected.is_set():
+                gc.collect()
+                collected.set()
+            return handle(actor, event, now)
+
+        gc.disable()
+        try:
+            cycle = [make_garbage()]
+            cycle.append(cycle)
+            del cycle
+            monkeypatch.setattr(ClientActor, "handle", collect_and_handle)
+            if is_caller:
+                wait_until(lambda: client.status() and collected.is_set())
+            assert collected.wait(PATIENCE_SECONDS)
+        finally:
+            gc.enable()
+
+    return collect
 
 
-def test_a_finaliser_on_the_io_thread_makes_its_calls_without_waiting(shared_cluster, queue):
+@pytest.mark.parametrize("confirm", [True, False])
+def test_a_consumer_that_is_collected_in_a_turn_releases_its_messages(
+    shared_client, queue, collect_in_a_turn, confirm
+):
+    def abandoned_consumer():
+        messages = queue.consume(prefetch=1, confirm=confirm)
+        next(messages).ack()
+        return messages
+
+    queue.enqueue_many([b"a", b"b"])
+    collect_in_a_turn(shared_client, abandoned_consumer)
+    assert queue.dequeue(wait=PATIENCE_SECONDS).body == b"b"
+    assert queue.stats()["done"] == 1
+
+
+def test_a_finaliser_in_a_turn_makes_its_calls_without_waiting(
+    shared_cluster, queue, collect_in_a_turn
+):
     client = blizzard.Client(shared_cluster.address)
     own, outcomes = client.queue(queue.name), []
     own.stats()
@@ -93,7 +126,7 @@ def test_a_finaliser_on_the_io_thread_makes_its_calls_without_waiting(shared_clu
             client.close()
             outcomes.append("closed")
 
-    collect_on_io_thread(client, Owner)
+    collect_in_a_turn(client, Owner)
     client.close()
     assert outcomes == ["unknown", "unknown", "closed"]
     assert [each.body for each in queue.dequeue_many(2)] == [b"a", b"b"]

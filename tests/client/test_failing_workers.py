@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -20,7 +20,8 @@ def worker(cluster, queue, code):
     """A process that runs `code` with `queue` at hand, and is talked to a line at a time."""
     opening = (
         "import blizzard, ctypes\n"
-        f"queue = blizzard.Client({cluster.address!r}).queue({queue.name!r})\n"
+        f"address = {cluster.address!r}\n"
+        f"queue = blizzard.Client(address).queue({queue.name!r})\n"
     )
     arguments = [sys.executable, "-u", "-c", opening + code]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -32,17 +33,38 @@ def worker(cluster, queue, code):
             process.kill()
 
 
-def test_a_worker_that_holds_the_gil_keeps_its_message(shared_cluster, shared_client, queue):
-    sent = queue.enqueue(b"long task")
-    # A PyDLL call keeps the GIL, so the worker's I/O thread cannot run at all.
-    code = (
-        f"m = queue.dequeue(); print('holding'); ctypes.PyDLL(None).sleep({GIL_SECONDS}); m.ack()"
-    )
-    with worker(shared_cluster, queue, code) as process:
-        while process.poll() is None:
-            assert queue.dequeue(wait=0.5) is None
-        assert process.returncode == 0
-    assert (shared_client.track(sent).state, shared_client.track(sent).attempts) == ("done", 1)
+# A PyDLL call keeps the GIL, so no other thread of the worker can run at all.
+HOLD_THE_GIL = f"ctypes.PyDLL(None).sleep({GIL_SECONDS})"
+ASYNC_WORKER = """
+import asyncio, time
+async def work():
+    async with blizzard.AsyncClient(address) as client:
+        async with await client.queue(queue.name).dequeue():
+            print('holding'); {}
+asyncio.run(work())
+"""
+BUSY_WORKERS = [
+    f"m = queue.dequeue(); print('holding'); {HOLD_THE_GIL}; m.ack()",
+    f"for m in queue.consume(idle=0, confirm=False): print('holding'); {HOLD_THE_GIL}; m.ack()",
+    ASYNC_WORKER.format(HOLD_THE_GIL),
+    ASYNC_WORKER.format(f"time.sleep({GIL_SECONDS})"),
+]
+
+
+def test_a_worker_that_holds_the_gil_or_blocks_its_loop_keeps_its_message(
+    shared_cluster, shared_client, queue
+):
+    sent, processes = [], []
+    with ExitStack() as stack:
+        queues = [shared_client.create_queue(f"{queue.name}-{n}") for n in range(len(BUSY_WORKERS))]
+        for own, code in zip(queues, BUSY_WORKERS, strict=True):
+            sent.append(own.enqueue(b"long task"))
+            processes.append(stack.enter_context(worker(shared_cluster, own, code)))
+        while any(process.poll() is None for process in processes):
+            assert shared_client.dequeue(queues, wait=0.5) is None
+        assert [process.returncode for process in processes] == [0] * len(processes)
+    for tracking in map(shared_client.track, sent):
+        assert (tracking.state, tracking.attempts) == ("done", 1)
 
 
 def test_a_killed_workers_messages_return_singly_and_none_is_blamed(

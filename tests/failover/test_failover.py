@@ -11,7 +11,21 @@ import pytest
 from blizzard import Client, Unreachable
 from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
 from tests.harness.group import NODES
+from tests.harness.mixed import enqueue_mixed
 from tests.harness.processes import drain, run_blizzard, wait_until
+
+
+@contextmanager
+def mixed_enqueues(address, name):
+    """Like `steady_enqueues`, with overlapping calls that take both routes."""
+    sent, stop = [], threading.Event()
+    with ThreadPoolExecutor(1) as pool:
+        producer = pool.submit(enqueue_mixed, address, name, stop, sent)
+        try:
+            yield sent
+        finally:
+            stop.set()
+            producer.result()
 
 
 @contextmanager
@@ -47,9 +61,11 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         queue, side = client.create_queue("load"), client.create_queue("side")
         first_id = side.enqueue(b"once", dedup_id="order-17")
         held = side.dequeue(wait=5)
-        with steady_enqueues(queue) as sent:
+        mixed = client.create_queue("mixed")
+        with steady_enqueues(queue) as sent, mixed_enqueues(group.address, "mixed") as mixed_sent:
             for _ in range(3):
                 wait_for_more(sent)
+                wait_for_more(mixed_sent)
                 leader = group.settle()
                 group.wipe(leader)
                 wait_for_more(sent)
@@ -58,6 +74,7 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         assert side.dequeue() is None
         held.ack()
         assert drain(queue) == sent
+        assert drain(mixed) == mixed_sent
 
 
 def test_a_paused_leader_exits_when_it_wakes_and_rejoins_as_a_standby(group):

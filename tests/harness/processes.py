@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import blizzard
+from blizzard.wire.limits import INLINE_BYTES_MAX
 
 ROOT = Path(__file__).parents[2]
 BLIZZARD = [sys.executable, "-m", "blizzard"]
@@ -78,6 +80,26 @@ def drain(queue):
         bodies += [message.body for message in messages]
         queue.ack_many(messages)
     return bodies
+
+
+def large(label):
+    """A body that is too large to pass through the master."""
+    return label.ljust(INLINE_BYTES_MAX + 1)
+
+
+def is_in_log(directory, body):
+    """Whether the log of this master or node has the body, which shows the route that it took."""
+    return any(body in path.read_bytes() for path in directory.glob("*.log"))
+
+
+def run_program(code, *arguments):
+    """Run Python to a successful end, and return the finished process."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, arguments)]
+    ended = subprocess.run(
+        command, env=ENVIRONMENT, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+    )
+    assert ended.returncode == 0, ended.stderr
+    return ended
 
 
 def is_running(pid):

@@ -48,6 +48,12 @@ class Checkout:
             finally:
                 process.terminate()
 
+    def start(self, log, *arguments):
+        """The `blizzard` command as a process, which the caller must end. It prints to `log`."""
+        with log.open("w") as output:
+            call = self._call(["-m", "blizzard", *arguments])
+            return subprocess.Popen(**call, stdout=output, stderr=output)
+
     @contextmanager
     def up(self, directory, *flags):
         """A cluster of two nodes. Gives the master's address and the gateway's URL, if any."""

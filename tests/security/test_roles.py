@@ -168,6 +168,9 @@ def test_only_members_speak_as_servers(rig, world):
         messages.Replicate(1, node, Stamp(0, 0)),
         messages.Replicated(1, node),
         messages.Fetched(1),
+        messages.FetchedMany(()),
+        messages.Keep(node, Stamp(0, 0), ()),
+        messages.Kept(node, ()),
         messages.Dismiss(node, Stamp(0, 0)),
     ]
     for key in (world.key, rig.admin_key):
