@@ -153,12 +153,20 @@ class Node:
                 self._link.leave()
 
     def _keep(self, order: Keep) -> Kept:
-        kept, refused = [], []
+        kept, refused, is_full = [], [], False
         for batch, block in order.batches:
-            if is_intact(batch, block) and self.batch_store.put(batch, block):
+            if not is_intact(batch, block):
+                refused.append(batch)
+            elif self.batch_store.put(batch, block):
                 kept.append(batch)
+            elif self.batch_store.squeeze_in(batch, block):
+                kept.append(batch)
+                is_full = True
             else:
                 refused.append(batch)
+        if is_full:
+            # At once, so that the master refuses the next writes before it logs them.
+            self._link.beat()
         return Kept(order.node, tuple(kept), tuple(refused))
 
     def _holdings(self, order: ListHoldings) -> Holdings:

@@ -99,6 +99,11 @@ class BatchStore:
         is_current = self.index[batch].generation >= generation
         return is_current or self._write(Put(batch, generation, block))
 
+    def squeeze_in(self, batch: int, block: bytes) -> bool:
+        """For a batch that found no room, but whose commit the master has already logged."""
+        is_allowed = self.get(batch) is None and self.storage.borrow_room(len(block))
+        return is_allowed and self._write(Put(batch, 0, block))
+
     def move(self, batch: int) -> bool:
         """Rewrite a batch at the end of the log, even within the space that new data leaves."""
         block = self.get(batch)

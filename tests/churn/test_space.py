@@ -85,8 +85,16 @@ def test_a_backlog_outgrows_any_one_node_fills_them_all_and_drains(start_rig):
     assert drain(queue) == sent[:60]
 
 
+def test_small_messages_that_fill_the_nodes_are_refused_and_none_is_left_in_doubt(start_rig):
+    rig = start_rig(2, node_flags=["--max-bytes", "4MiB"])
+    queue = rig.client.create_queue("orders")
+    sent = enqueue_until_full(queue, 10_000)
+    assert drain(queue) == sent
+
+
+@pytest.mark.parametrize("size", [5000, 50_000])
 @pytest.mark.parametrize("name, warning", [("node-1", "is full"), ("master", "master's disk")])
-def test_a_full_disk_stops_enqueues_but_not_consumers(small_disk, start_rig, name, warning):
+def test_a_full_disk_stops_enqueues_but_not_consumers(small_disk, start_rig, name, warning, size):
     rig, sent = start_with_small_disk(start_rig, small_disk, name), bodies(100)
     queue = rig.client.create_queue("orders", tolerate=0)
     fill(queue, sent)
@@ -95,7 +103,7 @@ def test_a_full_disk_stops_enqueues_but_not_consumers(small_disk, start_rig, nam
     rig.processes.signal(name, signal.SIGSTOP)
     use_up(small_disk)
     rig.processes.signal(name, signal.SIGCONT)
-    sent += enqueue_until_full(queue, 5000)
+    sent += enqueue_until_full(queue, size)
     rig.wait_for(warns(warning))
     first = queue.dequeue_many(30)
     queue.ack_many(first)

@@ -106,6 +106,8 @@ class Membership:
         node_state = self.states.setdefault(beat.node, NodeState(now))
         arrived = node_state.beat is None or node_state.beat.boot != beat.boot
         arrived |= node_state.health is Health.DEAD
+        if not beat.free_bytes and self.room(beat.node):
+            self.version += 1
         node_state.heard, node_state.peer, node_state.beat = now, peer, beat
         self._set_health(beat.node, Health.UP)
         if arrived:

@@ -72,7 +72,7 @@ class Storage:
         self.checkpointed = root.position
         self.pages = PagePool(saved, volume.tuning.page_rows)
         self.log = Log(volume.disk, volume.identity.id, volume.tuning.segment_bytes)
-        self.changes = self._room_left = 0
+        self.changes = self._room_left = self._borrowed = 0
         self.is_full = not self._space.room()
         """As of the last tick."""
         self._unsaved: Changes = {}
@@ -95,6 +95,13 @@ class Storage:
         """Asks the disk only when the last answer is nearly used up."""
         return size + self._tuning.segment_bytes <= self._room_left or size <= self.room()
 
+    def borrow_room(self, size: int) -> bool:
+        """From what is held back, for a little data whose writer can no longer be refused."""
+        if self._borrowed + size > self._tuning.segment_bytes // 2:
+            return False
+        self._borrowed += size
+        return True
+
     def room(self) -> int:
         """How many bytes of new data may be written."""
         room, limit = self._space.room(), self._tuning.max_bytes
@@ -110,6 +117,8 @@ class Storage:
         self._space.tend()
         room = self.room()
         self.is_full = not room
+        if room:
+            self._borrowed = 0
         self.log.spares.shrink(room)
         if self.log.end == self._end_at_last_tend:
             try:
