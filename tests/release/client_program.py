@@ -169,6 +169,13 @@ async def relay(address, key_file, receipt):
         print(client.queue("back").dequeue(wait=WAIT, lease=600).receipt)
 
 
+async def drain(address, key_file, name):
+    with blizzard.Client(address, key_file=key_file) as client:
+        for message in client.queue(name).consume(idle=0, prefetch=7):
+            with message:
+                print(message.id, message.body, message.headers)
+
+
 if __name__ == "__main__":
-    program = {"calls": calls, "limits": limits, "relay": relay}[sys.argv[1]]
+    program = {"calls": calls, "limits": limits, "relay": relay, "drain": drain}[sys.argv[1]]
     asyncio.run(program(*sys.argv[2:]))

@@ -1,5 +1,6 @@
 """The released client against today's servers."""
 
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -50,6 +51,26 @@ def test_messages_and_receipts_cross_both_ways(servers):
             for (body, key, headers), id in zip(sent, ids, strict=True)
         ]
         back.ack_many(returned)
+
+
+def test_batches_that_the_master_gathered_are_read_from_the_nodes(servers):
+    address, key_file = servers
+
+    def produce(writer):
+        with blizzard.Client(address, key_file=key_file) as own:
+            queue = own.queue("gathered")
+            for number in range(30):
+                label = f"{writer} {number}"
+                queue.enqueue(label, headers={"label": label} if number % 2 else None)
+
+    with blizzard.Client(address, key_file=key_file) as client, ThreadPoolExecutor(6) as pool:
+        queue = client.create_queue("gathered")
+        list(pool.map(produce, range(6)))
+        waiting = queue.peek(1000)
+        assert len({each._delivery.span.batch for each in waiting}) < len(waiting) == 180
+        read = released().python(PROGRAM, "drain", *servers, "gathered")
+        assert read.splitlines() == [f"{each.id} {each.body} {each.headers}" for each in waiting]
+        assert queue.stats()["done"] == len(waiting)
 
 
 def test_a_key_has_the_same_limits(cluster_with_keys):

@@ -53,7 +53,8 @@ def test_todays_clients_fall_back_on_released_servers(servers, caplog):
     servers.start(released(), "master", "node-1", "node-2")
     queue, target = servers.client.create_queue("q"), servers.client.create_queue("target")
     sent = []
-    assert not any([passes_through(servers, "master", queue, sent) for _ in range(20)])
+    for _ in range(20):
+        assert not passes_through(servers, "master", queue, sent)
     for number, message in enumerate(queue.consume(idle=0, prefetch=5, confirm=False)):
         message.ack(then=[(target, message.body)] if number % 2 else [])
     assert queue.stats()["done"] == len(sent)
@@ -126,7 +127,8 @@ def test_a_group_waits_for_a_released_standby_and_later_refuses_one(tmp_path, re
     assert servers.identity("master-2")["format"] == 2
 
     servers.start(released(), "master-3")
-    assert "this master supports only 1; upgrade Blizzard" in servers.refusal("master-3")
+    wait_until(lambda: "this master supports only 1; upgrade Blizzard" in servers.log("master-3"))
     servers.wait_for(nodes=2, masters=2)
     servers.stop("master-1")
     assert drain(queue) == sent
+    assert not is_in_log(tmp_path / "master-3", sent[-1])

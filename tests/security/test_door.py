@@ -10,7 +10,7 @@ from blizzard.actors.runtime.security.keyring import Keyring
 from blizzard.actors.runtime.security.keys import read_allow_list, read_key, write_private
 from blizzard.wire import messages
 from blizzard.wire.permits import Role
-from tests.harness.processes import PATIENCE_SECONDS, run_blizzard, wait_until
+from tests.harness.processes import PATIENCE_SECONDS, large, run_blizzard, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -88,10 +88,10 @@ def test_a_revoked_subscriber_gets_nothing_more(rig):
         return False
 
     assert revoked.is_admitted()
-    wait_until(lambda: queue.enqueue(b"before") and hears(revoked, b"before"))
+    wait_until(lambda: queue.enqueue(large(b"before")) and hears(revoked, b"before"))
     rig.revoke(key)
     assert not revoked.is_admitted()
-    wait_until(lambda: queue.enqueue(b"secret") and hears(kept, b"secret"))
+    wait_until(lambda: queue.enqueue(large(b"secret")) and hears(kept, b"secret"))
     assert not hears(revoked, b"secret")
 
 
