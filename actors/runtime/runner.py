@@ -23,8 +23,13 @@ class Runner:
     """Any thread may append to `posted`. The rest is for one thread at a time."""
 
     def __init__(
-        self, actor: Actor, network: Network, on_other: Callable[[Effect], None] | None = None
+        self,
+        actor: Actor,
+        network: Network,
+        on_other: Callable[[Effect], None] | None = None,
+        after_turn: Callable[[list[Event], float], None] | None = None,
     ) -> None:
+        self._after_turn = after_turn
         self._actor = actor
         self._network = network
         self._on_other = on_other
@@ -48,6 +53,8 @@ class Runner:
         if events:
             run_turn(self._actor, events, now, self._perform)
             self.tick_due = self._last_tick + self._actor.tick_interval()
+            if self._after_turn is not None:
+                self._after_turn(events, now)
         return network.has_input() or bool(posted)
 
     def _perform(self, effect: Effect) -> None:

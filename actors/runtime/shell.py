@@ -1,6 +1,7 @@
 """Runs a master's or a node's logic on tornado, with worker threads for what is slow."""
 
 import asyncio
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 
@@ -8,8 +9,12 @@ from tornado.ioloop import IOLoop
 from tornado.platform.asyncio import AsyncIOLoop
 
 from blizzard.actors.runtime.contract import Actor, Effect, Finished, Offload, Stop
+from blizzard.actors.runtime.crowd import Crowd
 from blizzard.actors.runtime.net.network import Network
 from blizzard.actors.runtime.runner import Runner
+
+# Going back to tornado costs a third of a small turn, so a busy server does that only this often.
+_STAY_SECONDS = 0.02
 
 
 class Shell:
@@ -23,14 +28,15 @@ class Shell:
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
         self.network = Network()
         self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-offload")
-        self._turn_scheduled = False
+        self._crowd = Crowd()
+        self._is_stopping = self._turn_scheduled = False
         self._timer_due = float("inf")
         self._timer: asyncio.TimerHandle | None = None
         self._failure: BaseException | None = None
 
     def run(self, actor: Actor) -> None:
         """Until `stop`, or until the actor raises: its memory may then be ahead of its disk."""
-        self._runner = Runner(actor, self.network, self._perform)
+        self._runner = Runner(actor, self.network, self._perform, self._crowd.count)
         self._ioloop.add_handler(self.network.fileno(), self._turn, IOLoop.READ)
         self._schedule_turn()
         try:
@@ -41,6 +47,7 @@ class Shell:
             raise self._failure
 
     def stop(self) -> None:
+        self._is_stopping = True
         self.loop.call_soon_threadsafe(self.loop.stop)
 
     def close(self) -> None:
@@ -58,16 +65,32 @@ class Shell:
         self._turn()
 
     def _turn(self, *_: object) -> None:
-        if self._failure is not None:
+        if self._is_stopping:
             return
         try:
-            self.network.wait(0)
-            if self._runner.turn():
+            if self._take_turns():
                 self._schedule_turn()
             if self._runner.tick_due < self._timer_due:
                 self._set_timer()
         except Exception as error:
             self._fail(error)
+
+    def _take_turns(self) -> bool:
+        """For as long as input keeps coming, within a limit. Returns whether more is waiting."""
+        runner, wait, crowd = self._runner, self.network.wait, self._crowd
+        began = time.monotonic()
+        leave_at = began + _STAY_SECONDS
+        wait(0)
+        while True:
+            has_more = runner.turn()
+            now = time.monotonic()
+            if now < began + crowd.spacing:
+                time.sleep(began + crowd.spacing - now)
+            if now >= leave_at or self._is_stopping:
+                return has_more
+            if not wait(0 if has_more else min(runner.tick_due, leave_at) - now) and not has_more:
+                return False
+            began = time.monotonic()
 
     def _set_timer(self) -> None:
         if self._timer is not None:

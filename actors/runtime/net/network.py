@@ -74,10 +74,12 @@ class Network:
         with suppress(OSError):
             self._waker.send(b"!")
 
-    def wait(self, timeout: float) -> None:
-        """Until some socket signals, or `wake` is called. Ask `has_input` first."""
-        for key, _ in self._selector.select(timeout):
+    def wait(self, timeout: float) -> bool:
+        """Returns whether a socket signalled, or `wake` was called. Ask `has_input` first."""
+        ready = self._selector.select(timeout)
+        for key, _ in ready:
             key.data()
+        return bool(ready)
 
     def tend(self, now: float) -> None:
         if self._guard is not None and now >= self._next_review:
