@@ -46,7 +46,7 @@ class Babbler:
             for name in value.__struct_fields__:
                 self.known[name].append(getattr(value, name))
                 self.remember(getattr(value, name))
-        elif isinstance(value, tuple):
+        elif isinstance(value, tuple | list):
             for item in value:
                 self.remember(item)
 
@@ -75,12 +75,15 @@ class Babbler:
 def test_senseless_messages_kill_nobody(seed, monkeypatch):
     world = World(seed)
     plan = replace(draw_plan(world.random), calm=True, faults=0, seconds=3.0)
+    plan = replace(plan, inline_bytes=30, released_servers=())
     babbler = None
 
     def post(process, event, quietly=Process.post):
         (babbler.overhear if babbler and world.now > 1 else quietly)(process, event)
 
     with simulated_cluster(world, plan) as cluster:
+        # Nonsense is believed where it cannot be told from the truth, so no promise is audited.
+        cluster.network.on_send = cluster.landing_audit.after_turn = lambda *_: None
         workload = Workload(cluster, Program)
         babbler = Babbler(workload)
         monkeypatch.setattr(Process, "post", post)

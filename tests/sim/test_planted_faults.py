@@ -154,7 +154,7 @@ def test_the_checker_catches(fault, monkeypatch):
     def quiet_rich_plan(random):
         plan = replace(draw_plan(random), calm=True, faults=0, weather=Weather(), nodes=1)
         plan = replace(plan, seconds=2.0, session_seconds=300.0, dead_after=5.0, lease_grace_ms=0)
-        plan = replace(plan, limits={}, chores=0, doomed="")
+        plan = replace(plan, limits={}, chores=0, doomed="", released_servers=())
         plan = replace(plan, tolerances={"a": 0}, rich_settings={"a": settings})
         return replace(plan, **NEEDS.get(kind, {}))
 

@@ -38,6 +38,11 @@ def test_promises_hold_through_every_kind_of_fault():
         *("failed syncs", "flipped bits", "truncated logs", "copies destroyed"),
         *("extensions", "cancels", "revokes", "redrives", "seen leased", "seen expired"),
         *("purges", "pause orders", "move orders"),
+        *("gathered batches", "batches shared by clients", "inline successors", "shared acks"),
+        *("shared acks partly lost", "sessions that use both routes", "landings resumed"),
+        *("inline commits after a refusal", "bodies in grants", "grants before landing"),
+        *("gathered batches left to fetch", "fetches of many", "hints to read ahead"),
+        *("released clients", "servers upgraded", "batches gathered after an upgrade"),
     }
     assert expected <= counts.keys()
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from blizzard.actors.client.core import calls
 from blizzard.actors.client.core.actor import ClientActor
+from blizzard.actors.client.core.batching import acks_for
 from blizzard.wire.batch import Options
 from blizzard.wire.commands import Cancel, Command, Revoke, Sweep
-from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, OutcomeUnknown
+from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, OutcomeUnknown, lease_lost
 from blizzard.wire.ids import message_id, message_ids, parse_message_id
 from blizzard.wire.messages import Track
 from blizzard.wire.values import Settlement, Verdict
+from blizzard.wire.versions import SMALL_MESSAGES
 from tests.harness.history.calls import (
     History,
     Order,
@@ -62,6 +64,11 @@ class SimClient:
         wall_offset = WALL_AT_START + skew + world.now - process.now
         process.start(lambda: ClientActor(cluster.master_addresses, name, timeout, wall_offset))
 
+    @property
+    def may_share_acks(self) -> bool:
+        assert isinstance(self.process.actor, ClientActor)
+        return self.process.actor.supports(SMALL_MESSAGES)
+
     def kill(self) -> None:
         self._world.note(self.name, "DIES")
         self.process.kill()
@@ -105,6 +112,25 @@ class SimClient:
             for message, options in record.options.items():
                 self._world.note(self.name, f"  {message.body.rstrip(b'.')!r} with {options}")
         self.call(call, partial(self._on_written, record, then))
+
+    def ack_each(
+        self, then: Callable[[Held, Write, BlizzardError | None], None], held: list[Held]
+    ) -> None:
+        """As `confirm=False` does. Each succeeds or fails alone, so each is a write of its own."""
+        now = self._world.now
+        records = [Write(self.name, now, [], [(each.receipt, Verdict.ACK)]) for each in held]
+        self._history.writes += records
+        places = [(each.lease, each.receipt.position) for each in held]
+
+        def on_answer(ranges: Any, error: BlizzardError | None) -> None:
+            lost = {(lease, at + n) for lease, at, count in ranges or () for n in range(count)}
+            self._world.counts["shared acks partly lost"] += 0 < len(lost) < len(places)
+            for each, record, place in zip(held, records, places, strict=True):
+                own_error = lease_lost() if place in lost else error
+                self._on_written(record, partial(then, each), [], own_error)
+
+        self._world.note(self.name, f"ACKS EACH of {places}")
+        self.call(calls.Acks(settlements=acks_for(places)), on_answer)
 
     def take(
         self,

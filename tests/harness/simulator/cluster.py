@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from blizzard.actors.master.actor import Master
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.tables import State
 from blizzard.actors.node.actor import Node
 from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.runtime.contract import Actor
@@ -16,6 +17,7 @@ from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.messages import Contact
 from tests.harness.simulator.disk import Crash, SimDisk, SimStore
+from tests.harness.simulator.landing_audit import LandingAudit
 from tests.harness.simulator.network import Network
 from tests.harness.simulator.plan import Plan
 from tests.harness.simulator.process import End, Process
@@ -41,6 +43,8 @@ class Machine:
         self.disk, self.store = self.empty_directory()
         self.id = ""
         self.max_bytes = cluster.plan.tuning.max_bytes
+        self.is_released = name in cluster.plan.released_servers
+        """It runs the first release."""
         self.process: Process | None = None
         self._on_blown_fuse: Callable[[], None] = self.kill
 
@@ -48,6 +52,7 @@ class Machine:
         if self.process is None and self in self._cluster.machines:
             self._world.note(self.name, "STARTS")
             process = self.process = self._new_process()
+            process.port.is_released = self.is_released
             process.start(lambda: self._open(process))
 
     def kill(self) -> None:
@@ -56,6 +61,13 @@ class Machine:
             self._world.note(self.name, "DIES")
             self.process.kill()
             self.process = None
+
+    def upgrade(self) -> None:
+        """Stop the first release, if that is what it runs. It next starts on today's code."""
+        if self.is_released:
+            self._world.note(self.name, "IS UPGRADED")
+            self.kill()
+            self.is_released = False
 
     def cut_power(self) -> None:
         self.kill()
@@ -131,6 +143,16 @@ class MasterMachine(Machine):
         assert isinstance(self.process.actor, Master)
         return self.process.actor
 
+    @property
+    def deciding_state(self) -> State | None:
+        """Of a master that runs. None for a standby."""
+        return self.actor.state
+
+    def _new_process(self) -> Process:
+        process = super()._new_process()
+        process.after_turn = lambda _events: self._cluster.landing_audit.after_turn(self)
+        return process
+
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
         self._network.listen(process.port, self.address)
         wall = WALL_AT_START + self.wall_skew + self._world.now
@@ -170,6 +192,8 @@ class Cluster:
         self.world = world
         self.plan = plan
         self.network = Network(world)
+        self.landing_audit = LandingAudit(self)
+        self.network.on_send = self.landing_audit.on_send
         self.on_exit: Callable[[Machine, OSError | CannotStart], None] = _fail
         self.copies_destroyed: Counter[bytes] = Counter()
         """By message body."""
@@ -184,6 +208,11 @@ class Cluster:
     @property
     def machines(self) -> list[Machine]:
         return [*self.masters, *self.nodes]
+
+    @property
+    def servers(self) -> list[Machine]:
+        """With the masters that are yet to be set up."""
+        return self.machines
 
     @property
     def master(self) -> MasterMachine:

@@ -36,6 +36,9 @@ class Faults:
             self._world.after(self._random.uniform(0, plan.seconds), fault)
         for machine in self._cluster.machines:
             self._world.after(self._random.uniform(0, 0.05), self._boot, machine)
+        for server in self._cluster.servers:
+            if server.is_released:
+                self._world.after(self._random.uniform(0, plan.seconds / 2), self._upgrade, server)
 
     def kinds(self) -> dict[Callable[[], None], float]:
         """Each fault, with its weight."""
@@ -150,13 +153,21 @@ class Faults:
     def fail_sync(self) -> None:
         self._random.choice(self._cluster.machines).disk.syncs_to_fail = self._random.randint(1, 2)
 
+    def _upgrade(self, server: Machine) -> None:
+        self._world.counts["servers upgraded"] += 1
+        server.upgrade()
+        self._world.after(self._world.spread(0.005, 0.5), self._boot, server)
+
     def _names(self) -> list[str]:
         names = [machine.name for machine in self._cluster.machines]
         return names + [program.client.name for program in self._workload.programs]
 
     def _on_exit(self, machine: Machine, error: OSError | CannotStart) -> None:
         """A supervisor restarts a process that had reason to end."""
-        if isinstance(error, CannotStart):
+        reason: str | None
+        if isinstance(error, CannotStart) and machine.is_released and "upgrade" in str(error):
+            reason = "released servers refused"
+        elif isinstance(error, CannotStart):
             reason = "refusals to start" if self._harm.excuses(machine) else None
         elif is_disk_full(error):
             # A master can use up even its reserve. A node that is serving has no such excuse.

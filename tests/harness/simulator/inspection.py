@@ -6,6 +6,7 @@ import msgspec
 
 from blizzard.actors.node.batch_store import Put
 from blizzard.actors.runtime.storage.log import Location
+from blizzard.wire.versions import VERSION
 from tests.harness.simulator.cluster import Cluster, NodeMachine
 from tests.harness.simulator.group.audit import group_flaws
 from tests.harness.simulator.group.cluster import GroupCluster
@@ -39,6 +40,11 @@ def flaws(cluster: Cluster) -> Iterator[str]:
     status, catalog = master.status.cluster(), master.state.catalog
     if not status["safe"] or status["repair"]["bytes_left"]:
         yield f"status is not safe: {status}"
+    if catalog.landing:
+        yield f"batches {list(catalog.landing)} have not landed"
+        return
+    if master.state.root.version < VERSION and not any(of.is_released for of in cluster.machines):
+        yield "every server is new, and the cluster keeps to an old version"
     listed = dict(catalog.batches.items(0))
     for node in cluster.nodes:
         for batch in held(node):

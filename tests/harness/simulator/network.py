@@ -7,7 +7,9 @@ from itertools import product
 from blizzard.actors.runtime.contract import Event, Peer, Publish, Received, Send, Undeliverable
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import decode_message, encode_message
-from blizzard.wire.messages import Message
+from blizzard.wire.messages import Keep, Message
+from tests.harness.simulator.breach import Breach
+from tests.harness.simulator.released import as_released, is_unknown_to_release
 from tests.harness.simulator.world import World
 
 _RECONNECT_SECONDS = 0.1
@@ -32,6 +34,8 @@ class Port:
     def __init__(self, name: str, deliver: Callable[[Event], None]) -> None:
         self.name = name
         self.deliver = deliver
+        self.is_released = False
+        """It says and hears only what the first release would."""
         self.address: str | None = None
         self.publisher: str | None = None
         self.links: dict[str, _Link] = {}
@@ -55,6 +59,7 @@ class Network:
         self.weather = Weather()
         self.drops: Callable[[str, str, Message], bool] | None = None
         """Chooses messages to lose, given the names of sender and receiver."""
+        self.on_send: Callable[[str, Send], None] = lambda _sender, _send: None
         self._cut_since: dict[tuple[str, str], float] = {}
         self._listeners: dict[str, Port] = {}
         self._links: dict[bytes, _Link] = {}
@@ -106,13 +111,14 @@ class Network:
         self._world.after(self._world.spread(0.001, _RECONNECT_SECONDS), self._connect, link)
 
     def publish(self, port: Port, effect: Publish) -> None:
-        frame = encode_message(effect.message)
+        frame = _encode(port, effect.message)
         for link in self._links.values():
             if link.listener is port and link.topic and effect.topic.startswith(link.topic):
                 self._transmit(port, link, frame, effect.payload)
 
     def send(self, port: Port, effect: Send) -> None:
-        peer, frame = effect.peer, encode_message(effect.message)
+        self.on_send(port.name, effect)
+        peer, frame = effect.peer, _encode(port, effect.message)
         if isinstance(peer, bytes):
             link = self._links.get(peer)
             if link is not None and link.listener is port and not self._has_timed_out(port, link):
@@ -184,5 +190,16 @@ class Network:
             message = decode_message(frame)
         except MalformedFrame:
             self._world.counts["malformed frames"] += 1
-        else:
-            receiver.deliver(Received(peer, message, body))
+            return
+        if receiver.is_released:
+            if type(message) is Keep:
+                raise Breach("too new", f"{receiver.name} cannot read {message}")
+            # The others may be meant for a new leader, or for whoever had this address before.
+            if is_unknown_to_release(message):
+                return
+            message = as_released(message)
+        receiver.deliver(Received(peer, message, body))
+
+
+def _encode(sender: Port, message: Message) -> bytes:
+    return encode_message(as_released(message) if sender.is_released else message)

@@ -7,7 +7,7 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-from blizzard.actors.client.core import batching, reservations
+from blizzard.actors.client.core import batching, cache, reservations
 from blizzard.actors.master.failover import shipping, snapshot, tail
 from blizzard.actors.master.leasing import dequeue, recent
 from blizzard.actors.master.replicas import inventory, landing
@@ -57,6 +57,14 @@ class Plan:
     inline_bytes: int = -1
     """The largest write that goes inline. By default none does."""
     recent_bytes: int = 1 << 20
+    cache_bytes: int = 16 << 20
+    """What the master keeps to put in grants, and what a client keeps of what it fetched."""
+    landing_bytes: int = 4 << 20
+    landing_batches: int = 256
+    released_clients: float = 0.0
+    """The share of programs that use the first release."""
+    released_servers: tuple[str, ...] = ()
+    """The names of those that begin on the first release."""
     block_seconds: float = 2.0
     audit_seconds: float = 2.0
     lease_grace_ms: int = 3000
@@ -120,6 +128,12 @@ def draw_failover_plan(random: Random) -> Plan:
     return replace(plan, group=group, seconds=1.5 * plan.seconds)
 
 
+def _draw_released_servers(nodes: int, random: Random) -> tuple[str, ...]:
+    names = ["master", "master-1", "master-2", "master-3", *(f"node-{n + 1}" for n in range(nodes))]
+    share = random.choice([0, 0, 0, 0, 0, 0, 0.4, 1])
+    return tuple(name for name in names if random.random() < share)
+
+
 def _draw_settings(random: Random) -> dict[str, Any]:
     return {
         "window": random.choice([None, None, None, None, 1, 4, 12, 12]),
@@ -165,6 +179,11 @@ def _draw_plain_plan(random: Random) -> Plan:
         block_ids=choice([8, 1024]),
         inline_bytes=choice([-1, 30, 30, 150, 150, 10_000]),
         recent_bytes=choice([0, 2000, 1 << 20]),
+        cache_bytes=choice([0, 10_000, 16 << 20, 16 << 20]),
+        landing_bytes=choice([400, 4 << 20, 4 << 20]),
+        landing_batches=choice([3, 256, 256]),
+        released_clients=choice([0, 0, 0.4]),
+        released_servers=() if calm else _draw_released_servers(nodes, random),
     )
 
 
@@ -183,7 +202,10 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (inventory, "_DEAD_AFTERS_A_PERIOD", plan.audit_seconds / plan.dead_after),
             (batching, "_INLINE_BYTES_MAX", plan.inline_bytes),
             (landing, "_IDS_A_BLOCK", plan.block_ids),
+            (landing, "_BYTES_MAX", plan.landing_bytes),
+            (landing, "_BATCHES_MAX", plan.landing_batches),
             (recent, "_BYTES_MAX", plan.recent_bytes),
+            (cache, "_BYTES_MAX", plan.cache_bytes),
             (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
             (pages, "_OPEN_PAGES_MAX", 4),
             (log, "_SMALL_SYNCS_A_SEGMENT", 8),

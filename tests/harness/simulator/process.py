@@ -44,6 +44,7 @@ class Process:
         self._on_end = on_end
         self.name = name
         self.port = Port(name, self.post)
+        self.after_turn: Callable[[list[Event]], None] = lambda _events: None
         self.alive = True
         self.paused_until = 0.0
         self._stopping = False
@@ -94,7 +95,8 @@ class Process:
             self._trace(events)
         try:
             if events:
-                self._handle(events)
+                run_turn(actor, events, self.now, self._perform)
+                self.after_turn(events)
         except (Crash, OSError, CannotStart) as error:
             world.counts["crashes in a turn"] += 1
             self._on_end(error)
@@ -107,9 +109,6 @@ class Process:
             self._timer_due = due
             # Timers are late, never early, whatever the rounding.
             world.after(max(0, due - world.now) + 1e-6, self._on_timer, due)
-
-    def _handle(self, events: list[Event]) -> None:
-        run_turn(self.actor, events, self.now, self._perform)
 
     def _on_timer(self, due: float) -> None:
         if due == self._timer_due:

@@ -12,10 +12,10 @@ from structlog.typing import EventDict
 
 from tests.harness.history.checker import Violation, check
 from tests.harness.simulator.administrator import Administrator
+from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.cluster import Cluster
 from tests.harness.simulator.ending import Ending, Stuck
 from tests.harness.simulator.faults import Faults
-from tests.harness.simulator.group.audit import Breach
 from tests.harness.simulator.group.cluster import GroupCluster
 from tests.harness.simulator.group.faults import GroupFaults
 from tests.harness.simulator.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants

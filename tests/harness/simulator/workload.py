@@ -88,6 +88,9 @@ class Program:
         timeout = PATIENT_SECONDS if plan.calm or world.chance(0.5) else world.spread(0.2, 3.0)
         self.client = SimClient(self._cluster, workload.history, name, timeout, workload.wall_skew)
         self.client.draw_options = self._options
+        if world.chance(plan.released_clients):
+            world.counts["released clients"] += 1
+            self.client.process.port.is_released = True
         self._queues = workload.queues
         self._held: list[Held] = []
         self._settled: list[Held] = []
@@ -105,7 +108,8 @@ class Program:
             self._enqueue_many: 1,
             self._enqueue_nowhere: 0.2,
             self._take: 6,
-            self._settle: 7,
+            self._settle: 6,
+            self._ack_singly: 1.5,
         }
         if not self._plan.calm:
             habits |= {self._take_and_abandon: 1, self._settle_again: 0.5}
@@ -211,6 +215,24 @@ class Program:
         verdict = self._verdict(held)
         then = [self._draft() for _ in range(self._random.choice([0, 0, 0, 0, 1, 2]))]
         self._send_verdicts([(each, verdict) for each in held], then)
+
+    def _ack_singly(self) -> None:
+        """Acks that share a commit but not a fate: those of many tasks, or of `confirm=False`."""
+        count = self._random.choice([1, 3, 8])
+        held, self._held[:count] = self._held[:count], []
+        if held and self._settled and not self._plan.calm and self._world.chance(0.3):
+            stale = self._random.choice(self._settled[-10:])
+            held += [] if stale in held else [stale]
+        self._settled += held
+        if held and self.client.may_share_acks and self._world.chance(0.6):
+            self._workload.may_be_finished.update(each.receipt.message for each in held)
+            self.client.ack_each(self._on_acked, held)
+        else:
+            for each in held:
+                self._send_verdicts([(each, Verdict.ACK)])
+
+    def _on_acked(self, held: Held, write: Write, error: BlizzardError | None) -> None:
+        self._on_settled([(held, Verdict.ACK)], write, error)
 
     def _settle_again(self) -> None:
         if self._settled:

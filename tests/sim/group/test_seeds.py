@@ -20,6 +20,8 @@ def test_promises_hold_through_failover():
         *("wiped leaders", "wiped standbys", "restored masters", "paused masters", "planned stops"),
         *("masters cut off", "leaders deposed", "etcd outages", "failed etcd calls"),
         *("snapshot parts", "groups formed from a single master", "power cuts", "full disks"),
+        *("gathered batches", "landings resumed", "shared acks", "bodies in grants"),
+        *("released clients", "servers upgraded", "batches gathered after an upgrade"),
     }
     assert expected <= counts.keys()
 

@@ -7,6 +7,8 @@ import msgspec
 
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.values import Stamp
+from blizzard.wire.versions import FIRST_VERSION
+from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.group.etcd import SimEtcd
 from tests.harness.simulator.world import World
 
@@ -14,12 +16,6 @@ if TYPE_CHECKING:
     from tests.harness.simulator.group.cluster import GroupCluster, MemberMachine
 
 _INDEXES_A_COMPARISON = 100
-
-
-class Breach(AssertionError):
-    def __init__(self, kind: str, text: str) -> None:
-        super().__init__(f"{kind}: {text}")
-        self.kind, self.text = kind, text
 
 
 class Audit:
@@ -38,6 +34,8 @@ class Audit:
         return self.confirmed is None or member.state.has_history(self.confirmed)
 
     def after_turn(self, machine: "MemberMachine") -> None:
+        if machine.is_released and machine.state.root.version > FIRST_VERSION:
+            raise Breach("too new", f"{machine.name} was sent records that it cannot read")
         leader = machine.member and machine.member.leader
         if leader is None:
             self._compare_with_leader(machine)

@@ -13,7 +13,7 @@ from blizzard.actors.runtime.contract import Actor, Event, Finished, Offload
 from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.group import MasterInstance
 from blizzard.wire.messages import Contact
-from tests.harness.simulator.cluster import WALL_AT_START, Cluster, MasterMachine
+from tests.harness.simulator.cluster import WALL_AT_START, Cluster, Machine, MasterMachine
 from tests.harness.simulator.group.audit import Audit
 from tests.harness.simulator.group.etcd import SimEtcd, SimRegistry
 from tests.harness.simulator.plan import Plan
@@ -27,12 +27,6 @@ _POLL_SECONDS = 0.1
 
 class MemberProcess(Process):
     """Its calls to etcd take as long as messages do, or else fail at once or by timeout."""
-
-    after_turn: Callable[[list[Event]], None]
-
-    def _handle(self, events: list[Event]) -> None:
-        super()._handle(events)
-        self.after_turn(events)
 
     def _offload(self, effect: Offload) -> None:
         if effect.name == ETCD_CALL:
@@ -88,6 +82,10 @@ class MemberMachine(MasterMachine):
             return super().actor
         assert self.member.leader is not None, f"{self.name} does not lead"
         return self.member.leader.master
+
+    @property
+    def deciding_state(self) -> State | None:
+        return self.actor.state if self.leads or self.member is None else None
 
     def stop(self) -> None:
         """As on SIGTERM."""
@@ -155,6 +153,10 @@ class GroupCluster(Cluster):
     def master(self) -> MemberMachine:
         return self.leader or self.members[0]
 
+    @property
+    def servers(self) -> list[Machine]:
+        return [*self.members, *self.nodes]
+
     def master_knows_best(self) -> bool:
         """A leader's latest records may die with it, so it must have confirmed them all."""
         if self.members[0].is_single:
@@ -169,6 +171,7 @@ class GroupCluster(Cluster):
 
     def after_turn(self, member: MemberMachine, events: list[Event]) -> None:
         self.audit.after_turn(member)
+        self.landing_audit.after_turn(member)
         for watcher in self.watchers:
             watcher(member, events)
 
