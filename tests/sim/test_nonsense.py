@@ -83,7 +83,7 @@ def test_senseless_messages_kill_nobody(seed, monkeypatch):
 
     with simulated_cluster(world, plan) as cluster:
         # Nonsense is believed where it cannot be told from the truth, so no promise is audited.
-        cluster.network.on_send = cluster.landing_audit.after_turn = lambda *_: None
+        cluster.network.on_send = cluster.audit_turn = lambda *_: None
         workload = Workload(cluster, Program)
         babbler = Babbler(workload)
         monkeypatch.setattr(Process, "post", post)

@@ -4,33 +4,12 @@ from random import Random
 
 import pytest
 
-from blizzard.actors.runtime.storage.directory import Identity
-from blizzard.actors.runtime.storage.volume import Volume
-from blizzard.recovery import Salvage, rebuild
+from blizzard.recovery import Salvage
 from blizzard.wire.commands import Configure
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.messages import Stored
-from blizzard.wire.versions import FIRST_VERSION
-from tests.harness.simulator.cluster import WALL_AT_START
 from tests.harness.simulator.inspection import held
-from tests.harness.simulator.stage import QUEUE, TUNING, staged
-
-
-def recover(stage, nodes):
-    """Everything is stopped, and the master gets a directory made from those nodes."""
-    stage.admin.kill()
-    for machine in stage.cluster.machines:
-        machine.kill()
-    salvage = Salvage()
-    for node in nodes:
-        salvage.add(node.volume(Random(0)))
-    directory = stage.cluster.master.empty_directory()
-    identity = Identity(FIRST_VERSION, "master", "recovered", salvage.cluster)
-    wall = WALL_AT_START + stage.world.now
-    queues = rebuild(Volume("new", identity, *directory, TUNING), salvage, wall)
-    stage.cluster.master.swap(directory)
-    stage.admin = stage.client()
-    return queues
+from tests.harness.simulator.stage import QUEUE, staged
 
 
 def test_batch_stored_twice_comes_once_and_in_its_place(stage):
@@ -39,7 +18,7 @@ def test_batch_stored_twice_comes_once_and_in_its_place(stage):
     stage.fill(4)
     assert stage.cluster.durable_copies(stage.sent[4]) >= 2
     assert len({batch for node in stage.cluster.nodes for batch in held(node)}) == 9
-    assert recover(stage, stage.cluster.nodes) == [(QUEUE, 1, 8)]
+    assert stage.recover(stage.cluster.nodes) == [(QUEUE, 1, 8)]
     stage.cluster.start()
     stage.converge()
     assert stage.drain() == stage.sent
@@ -52,7 +31,7 @@ def test_writers_are_merged_by_time_and_acknowledged_batches_stay_gone(stage):
         stage.fill(1)
     stage.consume(2)
     stage.world.run_for(0.2)
-    recover(stage, stage.cluster.nodes)
+    stage.recover(stage.cluster.nodes)
     stage.cluster.start()
     assert stage.drain() == stage.sent[2:]
 
@@ -60,7 +39,7 @@ def test_writers_are_merged_by_time_and_acknowledged_batches_stay_gone(stage):
 def test_ids_are_fresh_even_beside_a_node_that_was_not_read(stage):
     stage.fill(10)
     used = max(stage.batches())
-    recover(stage, stage.cluster.nodes[:2])
+    stage.recover(stage.cluster.nodes[:2])
     stage.cluster.start()
     (id,) = stage.finish(stage.enqueue(stage.admin, b"new"))
     assert int(id.partition("-")[0]) > used + 2**30
@@ -74,7 +53,7 @@ def test_batches_of_a_node_that_was_not_read_are_kept_and_reported():
         stage.fill(10)
         read, unread = stage.cluster.nodes
         before = held(unread)
-        recover(stage, [read])
+        stage.recover([read])
         stage.cluster.start()
         stage.world.run_for(6)
         assert set(before) <= set(held(unread))
@@ -82,7 +61,7 @@ def test_batches_of_a_node_that_was_not_read_are_kept_and_reported():
 
 
 def test_take_before_the_nodes_are_back_waits_for_them(stage):
-    recover(stage, stage.cluster.nodes)
+    stage.recover(stage.cluster.nodes)
     stage.cluster.master.start()
     call = stage.take(stage.admin)
     stage.world.run_for(0.5)
@@ -106,7 +85,7 @@ def test_keys_delays_and_dedup_ids_outlast_the_master(stage):
     stage.send(b"mortal", ttl=1)
     stage.send(b"once", dedup_id="d")
     stage.world.run_for(3)
-    recover(stage, stage.cluster.nodes)
+    stage.recover(stage.cluster.nodes)
     stage.cluster.start()
     stage.send(b"twice", dedup_id="d")
     assert stage.consume(10) == [b"k first", b"once"]
@@ -120,7 +99,7 @@ def test_dedup_id_that_was_used_again_after_its_window_costs_no_message(stage):
     stage.send(b"monday", dedup_id="report")
     stage.world.run_for(2)
     stage.send(b"tuesday", dedup_id="report")
-    recover(stage, stage.cluster.nodes)
+    stage.recover(stage.cluster.nodes)
     stage.cluster.start()
     assert stage.state_of(stage.send(b"repeat", dedup_id="report")) == "ready"
     assert stage.drain() == [b"first", b"monday", b"tuesday"]

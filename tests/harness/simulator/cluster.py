@@ -21,6 +21,7 @@ from tests.harness.simulator.landing_audit import LandingAudit
 from tests.harness.simulator.network import Network
 from tests.harness.simulator.plan import Plan
 from tests.harness.simulator.process import End, Process
+from tests.harness.simulator.upgrade_audit import UpgradeAudit
 from tests.harness.simulator.world import World
 
 WALL_AT_START = 1_700_000_000.0
@@ -150,7 +151,7 @@ class MasterMachine(Machine):
 
     def _new_process(self) -> Process:
         process = super()._new_process()
-        process.after_turn = lambda _events: self._cluster.landing_audit.after_turn(self)
+        process.after_turn = lambda _events: self._cluster.audit_turn(self)
         return process
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
@@ -192,8 +193,8 @@ class Cluster:
         self.world = world
         self.plan = plan
         self.network = Network(world)
-        self.landing_audit = LandingAudit(self)
-        self.network.on_send = self.landing_audit.on_send
+        self._landing_audit, self._upgrade_audit = LandingAudit(self), UpgradeAudit(self)
+        self.network.on_send = self._landing_audit.on_send
         self.on_exit: Callable[[Machine, OSError | CannotStart], None] = _fail
         self.copies_destroyed: Counter[bytes] = Counter()
         """By message body."""
@@ -221,6 +222,11 @@ class Cluster:
     def master_knows_best(self) -> bool:
         """Whether the master's state can be relied on to say which copies matter."""
         return self.master.process is not None
+
+    def audit_turn(self, master: MasterMachine) -> None:
+        if (state := master.deciding_state) is not None:
+            self._landing_audit.after_turn(master, state)
+            self._upgrade_audit.after_turn(master, state)
 
     def add_node(self) -> NodeMachine:
         """It is not yet started. The zones take turns."""

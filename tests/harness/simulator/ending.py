@@ -15,6 +15,7 @@ from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
 from tests.harness.history.calls import Sighting
 from tests.harness.simulator.administrator import Administrator
+from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.churn import Churn
 from tests.harness.simulator.client import Held, SimClient
 from tests.harness.simulator.cluster import Cluster
@@ -28,8 +29,11 @@ _SESSION_SECONDS = 1.5
 _EXPIRY_SECONDS = 0.2
 
 
-class Stuck(Exception):
+class Stuck(Breach):
     """A healed cluster made no progress."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__("stuck", text)
 
 
 class Ending:

@@ -62,11 +62,11 @@ class LandingAudit:
         if (check := self._checks.get(type(send.message))) is not None:
             check(sender, send.message, send.payload)
 
-    def after_turn(self, master: "MasterMachine") -> None:
-        state = master.deciding_state
-        if state is None:
-            return
+    def after_turn(self, master: "MasterMachine", state: State) -> None:
         landing = state.catalog.landing
+        for batch in landing:
+            if state.catalog.batches.get(batch) is None:
+                raise Breach("deleted early", f"{master.name} forgot batch {batch} as it landed")
         last_state, carried = self._carried.get(master.name, (None, set()))
         if last_state is not state:
             self._counts["landings resumed"] += len(landing)
@@ -103,7 +103,6 @@ class LandingAudit:
         tolerate = self._cluster.plan.tolerances.get(batch.queue, 0)
         self._unsafe[number] = _Unsafe(block, tolerate, sources)
         self._counts["gathered batches"] += 1
-        self._counts["batches gathered after an upgrade"] += "servers upgraded" in self._counts
         self._counts["batches shared by clients"] += len({of[0] for of in batch.origins or ()}) > 1
         self._counts["inline successors"] += bool(sources)
 

@@ -14,7 +14,7 @@ from tests.harness.history.checker import Violation, check
 from tests.harness.simulator.administrator import Administrator
 from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.cluster import Cluster
-from tests.harness.simulator.ending import Ending, Stuck
+from tests.harness.simulator.ending import Ending
 from tests.harness.simulator.faults import Faults
 from tests.harness.simulator.group.cluster import GroupCluster
 from tests.harness.simulator.group.faults import GroupFaults
@@ -56,8 +56,6 @@ def simulate(seed: int, tracer: Tracer | None = None, failover: bool = False) ->
         try:
             _play(cluster, workload)
             violations += check(workload.history)
-        except Stuck as error:
-            violations.append(Violation("stuck", str(error)))
         except Breach as breach:
             violations.append(Violation(breach.kind, f"at {world.now:.4f}, {breach.text}"))
         except Exception:

@@ -3,21 +3,25 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from random import Random
 from typing import Any
 
 from msgspec.structs import replace as replace_fields
 
 from blizzard.actors.client.core.calls import Ask, Call, Draft, Take, Write
 from blizzard.actors.runtime.contract import Event, Received
-from blizzard.actors.runtime.storage.volume import Tuning
+from blizzard.actors.runtime.storage.directory import Identity
+from blizzard.actors.runtime.storage.volume import Tuning, Volume
+from blizzard.recovery import Salvage, rebuild
 from blizzard.wire.batch import Options
 from blizzard.wire.commands import Command, CreateQueue
 from blizzard.wire.ids import parse_message_id
 from blizzard.wire.messages import GetStatus, Message, Track
 from blizzard.wire.values import Settlement
+from blizzard.wire.versions import FIRST_VERSION
 from tests.harness.history.calls import History
 from tests.harness.simulator.client import SimClient
-from tests.harness.simulator.cluster import Cluster, Machine, NodeMachine
+from tests.harness.simulator.cluster import WALL_AT_START, Cluster, Machine, NodeMachine
 from tests.harness.simulator.ending import wait_out
 from tests.harness.simulator.inspection import flaws, held
 from tests.harness.simulator.network import Weather
@@ -48,9 +52,9 @@ class Stage:
         self.sent = [b"first"]
         """The bodies that `fill` has had confirmed, and the first."""
 
-    def client(self, timeout: float = 30.0) -> SimClient:
+    def client(self, timeout: float = 30.0, skew: float = 0.0) -> SimClient:
         self._clients += 1
-        return SimClient(self.cluster, self.history, f"client-{self._clients}", timeout)
+        return SimClient(self.cluster, self.history, f"client-{self._clients}", timeout, skew)
 
     def begin(self, client: SimClient, call: Call) -> Call:
         client.call(call, lambda _result, _error: None)
@@ -121,6 +125,22 @@ class Stage:
         node = self.cluster.add_node()
         node.start()
         return node
+
+    def recover(self, nodes: list[NodeMachine]) -> list[tuple[str, int, int]]:
+        """Everything is stopped, and the master gets a directory made from those nodes."""
+        self.admin.kill()
+        for machine in self.cluster.machines:
+            machine.kill()
+        salvage = Salvage()
+        for node in nodes:
+            salvage.add(node.volume(Random(0)))
+        directory = self.cluster.master.empty_directory()
+        identity = Identity(FIRST_VERSION, "master", "recovered", salvage.cluster)
+        wall = WALL_AT_START + self.world.now
+        queues = rebuild(Volume("new", identity, *directory, TUNING), salvage, wall)
+        self.cluster.master.swap(directory)
+        self.admin = self.client()
+        return queues
 
     def intercept(self, machine: Machine, kind: type[Message]) -> "Interception":
         assert machine.process is not None

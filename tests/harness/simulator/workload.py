@@ -95,7 +95,7 @@ class Program:
         self._held: list[Held] = []
         self._settled: list[Held] = []
         self._bodies_made = 0
-        self._ended = False
+        self._is_acting = self._ended = False
         habits = self._habits()
         self._actions = list(habits)
         self._weights = [weight * random.uniform(0.3, 1) for weight in habits.values()]
@@ -103,8 +103,9 @@ class Program:
 
     def _habits(self) -> dict[Callable[[], None], float]:
         habits: dict[Callable[[], None], float] = {
-            self._enqueue: 6,
+            self._enqueue: 5,
             self._enqueue_burst: 1,
+            self._enqueue_with_others: 0.4,
             self._enqueue_many: 1,
             self._enqueue_nowhere: 0.2,
             self._take: 6,
@@ -143,6 +144,7 @@ class Program:
             self._create_queues(names[1:] if exists else names)
 
         if not names:
+            self._is_acting = True
             self._act()
         elif not self._ended:
             command = CreateQueue(names[0], self._plan.settings_of(names[0]))
@@ -169,6 +171,13 @@ class Program:
     def _enqueue_burst(self) -> None:
         for _ in range(self._random.randint(2, 5)):
             self._enqueue()
+
+    def _enqueue_with_others(self) -> None:
+        """At one moment, so that the master gathers several clients' messages into one batch."""
+        queue = self._random.choice(self._queues)
+        for program in self._workload.programs:
+            if program._is_acting:
+                program.client.write(program._on_written, [program._draft(queue)])
 
     def _enqueue_many(self) -> None:
         queue, stream = self._random.choice(self._queues), Stream()
@@ -221,8 +230,8 @@ class Program:
         count = self._random.choice([1, 3, 8])
         held, self._held[:count] = self._held[:count], []
         if held and self._settled and not self._plan.calm and self._world.chance(0.3):
-            stale = self._random.choice(self._settled[-10:])
-            held += [] if stale in held else [stale]
+            held.append(self._random.choice(self._settled[-10:]))
+        held = list(dict.fromkeys(held))
         self._settled += held
         if held and self.client.may_share_acks and self._world.chance(0.6):
             self._workload.may_be_finished.update(each.receipt.message for each in held)

@@ -34,8 +34,8 @@ class Audit:
         return self.confirmed is None or member.state.has_history(self.confirmed)
 
     def after_turn(self, machine: "MemberMachine") -> None:
-        if machine.is_released and machine.state.root.version > FIRST_VERSION:
-            raise Breach("too new", f"{machine.name} was sent records that it cannot read")
+        if machine.is_released:
+            self._require_readable(machine)
         leader = machine.member and machine.member.leader
         if leader is None:
             self._compare_with_leader(machine)
@@ -49,6 +49,16 @@ class Audit:
         start = machine.state.root.history[-1]
         if start.index <= leader.confirmed > self._reach.get(start.incarnation, 0):
             self._confirm(machine, Stamp(start.incarnation, leader.confirmed))
+
+    def _require_readable(self, old: "MemberMachine") -> None:
+        if old.state.root.version > FIRST_VERSION:
+            raise Breach("too new", f"{old.name} was sent records that it cannot read")
+        group_record = self._etcd.group_record
+        if group_record is not None and old.instance in group_record.in_sync:
+            for other in self._members:
+                is_leader = other.leads and other.instance == group_record.leader
+                if is_leader and other.state.root.version > FIRST_VERSION:
+                    raise Breach("too new", f"{other.name} moved on while etcd lists {old.name}")
 
     def _confirm(self, machine: "MemberMachine", stamp: Stamp) -> None:
         if not self.holds_all(machine):

@@ -171,7 +171,7 @@ class GroupCluster(Cluster):
 
     def after_turn(self, member: MemberMachine, events: list[Event]) -> None:
         self.audit.after_turn(member)
-        self.landing_audit.after_turn(member)
+        self.audit_turn(member)
         for watcher in self.watchers:
             watcher(member, events)
 

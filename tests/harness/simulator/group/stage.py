@@ -62,8 +62,11 @@ class GroupStage(Stage):
 
 
 @contextmanager
-def staged_group(masters: int = 2, seed: int = 0, **changes: Any) -> Iterator[GroupStage]:
-    plan = replace(quiet_plan(tolerate=1), group=GroupPlan(masters, **changes))
-    with simulated_cluster(World(seed), plan) as cluster:
+def staged_group(
+    masters: int = 2, seed: int = 0, plan: dict[str, Any] | None = None, **changes: Any
+) -> Iterator[GroupStage]:
+    """`plan` has changes to the `Plan`, and `changes` are to the `GroupPlan`."""
+    chosen = replace(quiet_plan(tolerate=1), group=GroupPlan(masters, **changes), **plan or {})
+    with simulated_cluster(World(seed), chosen) as cluster:
         assert isinstance(cluster, GroupCluster)
         yield GroupStage(cluster)
