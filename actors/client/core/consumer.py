@@ -30,6 +30,8 @@ class _Job:
     wait_until: float
     slot: int = -1
     request: int = 0
+    takes_bodies: bool = False
+    """Fixed for a request, since the master answers whichever copy of it arrives."""
     ahead: int = 0
     obstacle: BlizzardError | None = None
     grant: Granted | None = None
@@ -116,6 +118,7 @@ class Consumer:
 
     def _start(self, job: _Job, now: float) -> None:
         job.slot, count = self._free_slots.pop(), job.call.count
+        job.takes_bodies = self._requests.supports(SMALL_MESSAGES)
         if count and self._is_alone and self._read_ahead <= count:
             job.ahead = max(count, _AHEAD_MESSAGES_MIN)
         job.request = self._requests.ask(
@@ -128,7 +131,6 @@ class Consumer:
             return call.build(request)
         wait = min(call.wait, max(0.0, job.wait_until - now))
         head = request, self._requests.session, job.slot, self._taken[job.slot]
-        takes_bodies = self._requests.supports(SMALL_MESSAGES)
         return Lease(
             *head,
             call.queues,
@@ -137,7 +139,7 @@ class Consumer:
             call.term,
             call.key_runs,
             call.token,
-            takes_bodies,
+            job.takes_bodies,
             job.ahead,
         )
 
