@@ -16,6 +16,7 @@ from blizzard.actors.runtime.contract import Drained
 from tests.harness.simulator import process
 from tests.harness.simulator.__main__ import main
 from tests.harness.simulator.faults import Faults
+from tests.harness.simulator.landing_audit import LandingAudit
 from tests.harness.simulator.run import simulate
 
 SEARCHED_SEEDS = range(100)
@@ -84,6 +85,8 @@ def test_fails_if_replies_do_not_wait_for_the_sync(monkeypatch):
 
 def test_fails_if_the_master_does_not_sync(monkeypatch):
     monkeypatch.setattr(Master, "sync", lambda master: master.journal.flush())
+    # Or it would stop each run at a reused batch id, before the checker has its say.
+    monkeypatch.setattr(LandingAudit, "on_send", lambda *_: None)
     assert_some_seed_finds("lost", "returned")
 
 

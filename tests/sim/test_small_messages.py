@@ -83,11 +83,11 @@ def test_successor_reuses_nothing_that_left_before_it_was_shipped():
         leader.swap(leader.empty_directory())
         leader.start()
         stage.network.mend()
-        stage.converge()
-        stage.world.run_for(1)
+        stage.world.run_for(8)
         later = [b"later %d" % number for number in range(8)]
         for body in later:
-            script.finish(script.write(stage.admin, body))
+            script.write(stage.admin, body)
+            stage.world.run_for(0.1)
         assert script.judge() == later
 
 

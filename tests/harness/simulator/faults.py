@@ -38,7 +38,9 @@ class Faults:
             self._world.after(self._random.uniform(0, 0.05), self._boot, machine)
         for server in self._cluster.servers:
             if server.is_released:
-                self._world.after(self._random.uniform(0, plan.seconds / 2), self._upgrade, server)
+                self._world.after(
+                    self._random.uniform(0.15, 0.6) * plan.seconds, self._upgrade, server
+                )
 
     def kinds(self) -> dict[Callable[[], None], float]:
         """Each fault, with its weight."""

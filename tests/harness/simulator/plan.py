@@ -130,7 +130,7 @@ def draw_failover_plan(random: Random) -> Plan:
 
 def _draw_released_servers(nodes: int, random: Random) -> tuple[str, ...]:
     names = ["master", "master-1", "master-2", "master-3", *(f"node-{n + 1}" for n in range(nodes))]
-    share = random.choice([0, 0, 0, 0, 0, 0, 0.4, 1])
+    share = random.choice([0, 0, 0, 0, 0, 0, 0.4, 1, 1])
     return tuple(name for name in names if random.random() < share)
 
 

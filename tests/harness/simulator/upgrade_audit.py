@@ -20,7 +20,9 @@ class UpgradeAudit:
         if state.root.version == FIRST_VERSION:
             self._on_first_version[master.name] = state
         elif self._on_first_version.pop(master.name, None) is state:
-            self._cluster.world.counts["upgrades in service"] += bool(state.catalog.placement_groups)
+            self._cluster.world.counts["upgrades in service"] += bool(
+                state.catalog.placement_groups
+            )
             holders = state.catalog.bytes_by_node()
             for node in self._cluster.nodes:
                 if node.is_released and node.id in holders:
