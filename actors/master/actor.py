@@ -22,6 +22,7 @@ from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
 from blizzard.actors.master.sessions import access
 from blizzard.actors.master.sessions.allowances import Allowances
+from blizzard.actors.master.sessions.crowd import Crowd
 from blizzard.actors.master.sessions.presence import Sessions
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.journal import Journal
@@ -46,6 +47,7 @@ from blizzard.wire.permits import Permit
 
 _TICK_SECONDS = 0.05
 _CHORES_TICK_SECONDS = 0.005
+_UNRECORDED_LANDINGS_MAX = 7
 
 logger = structlog.get_logger()
 
@@ -69,6 +71,7 @@ class Master:
         self._membership = membership = Membership(volume, journal, outbox, dead_after, now)
         self._allowances = allowances = Allowances(self.state.root.sessions, random)
         self._sessions = Sessions(journal, waiters, outbox, allowances, now)
+        self.crowd = Crowd()
         placer = Placer(membership, random)
         self._copying = copying = Copying(journal, membership)
         self._landing = landing = Landing(journal, membership, placer, copying, outbox, now)
@@ -152,6 +155,7 @@ class Master:
         self._landing.on_tick(now)
         self._landing.record_landings()
         self._sessions.on_tick(now)
+        self.crowd.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
         self._alarms.on_tick()
@@ -163,8 +167,14 @@ class Master:
         self.journal.tend(now, self._outbox)
 
     def _on_message(self, peer: bytes, permit: Permit | None, message: Message, now: float) -> None:
-        if isinstance(message, messages.Request):
-            if self._landing.unrecorded:
+        if type(message) is messages.Kept:
+            self._landing.on_kept(message, now)
+            if self._landing.unrecorded and self._dequeue.awaits_landing:
+                self._record_landings()
+        elif isinstance(message, messages.Request):
+            # An inline commit needs no earlier batch's nodes, and several cost less at once.
+            allowed = _UNRECORDED_LANDINGS_MAX if type(message) is messages.InlineCommit else 0
+            if len(self._landing.unrecorded) > allowed:
                 self._record_landings()
             try:
                 reply = self._answer(peer, permit, message, now)
@@ -172,10 +182,6 @@ class Master:
                 reply = messages.Refused(message.request, type(error).__name__, str(error))
             if reply is not None:
                 self._outbox.send(peer, reply)
-        elif isinstance(message, messages.Kept):
-            self._landing.on_kept(message, now)
-            if self._landing.unrecorded and self._dequeue.awaits_landing:
-                self._record_landings()
         elif isinstance(message, messages.Heartbeat):
             self._membership.on_heartbeat(peer, message, now)
             self.upgrade.consider()
@@ -228,10 +234,12 @@ class Master:
     ) -> Message | None:
         match request:
             case messages.Commit():
+                self.crowd.calls.append(request.session)
                 self._commits.on_commit(request)
                 if request.command is None:
                     self._repair.last_client_work = now
             case messages.Lease():
+                self.crowd.calls.append(request.session)
                 self._allowances.require_slot(request.session, request.slot)
                 self._dequeue.on_lease(request, permit, now)
             case messages.Reserve():

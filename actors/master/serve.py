@@ -30,4 +30,4 @@ def serve_master(directory: Path, endpoints: Endpoints, dead_after: float) -> No
         master = Master(volume, journal, now, address, dead_after, SystemRandom())
         announce_address(directory, address)
         logger.info("listening", address=address, queues=len(master.state.queues))
-        shell.run(master)
+        shell.run(master, lambda: master.crowd.spacing)

@@ -69,25 +69,25 @@ class Node:
         self._asked_master = False
 
     def handle(self, event: Event, now: float) -> list[Effect]:
-        match event:
-            case Received():
-                self._route(event, now, since=now)
-            case Drained():
-                self._copier.report()
-                self._reading.end_turn()
-                self._asked_master = False
-            case Tick():
-                self._resume(self._reading.deferred, now)
-                self._link.on_tick(now)
-                self._replication.on_tick(now)
-                self._copier.on_tick(now)
-                self._scrub.on_tick(now)
-                self._compaction.on_tick(now)
-                self.batch_store.tend(now, self._outbox)
-            case Finished():
-                self.batch_store.storage.on_finished(event, now)
-            case Rejected():
-                self._access.on_rejected(event.address, event.reason)
+        # In order of frequency, and not a `match`, whose class patterns cost more.
+        if type(event) is Received:
+            self._route(event, now, now)
+        elif type(event) is Drained:
+            self._copier.report()
+            self._reading.end_turn()
+            self._asked_master = False
+        elif type(event) is Tick:
+            self._resume(self._reading.deferred, now)
+            self._link.on_tick(now)
+            self._replication.on_tick(now)
+            self._copier.on_tick(now)
+            self._scrub.on_tick(now)
+            self._compaction.on_tick(now)
+            self.batch_store.tend(now, self._outbox)
+        elif type(event) is Finished:
+            self.batch_store.storage.on_finished(event, now)
+        elif type(event) is Rejected:
+            self._access.on_rejected(event.address, event.reason)
         return self._outbox.take()
 
     def sync(self) -> None:

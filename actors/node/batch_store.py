@@ -150,21 +150,21 @@ class BatchStore:
     def _apply(self, record: Record, location: Location) -> None:
         match record:
             case Put():
-                self._forget(record.batch)
-                self.index.put(record.batch, Copy(*location, record.generation))
+                replaced = self.index.put(record.batch, Copy(*location, record.generation))
                 self.live_bytes[location.segment] += location.length
+                if replaced is not None:
+                    self._count_dead(replaced)
             case Drop():
                 for batch in record.batches:
-                    self._forget(batch)
+                    if self.index.get(batch) is not None:
+                        self._count_dead(self.index.pop(batch))
             case Saw():
                 self.seen = record.stamp
 
-    def _forget(self, batch: int) -> None:
-        if self.index.get(batch) is not None:
-            copy = self.index.pop(batch)
-            self.live_bytes[copy.segment] -= copy.length
-            if not self.live_bytes[copy.segment]:
-                del self.live_bytes[copy.segment]
+    def _count_dead(self, copy: Copy) -> None:
+        self.live_bytes[copy.segment] -= copy.length
+        if not self.live_bytes[copy.segment]:
+            del self.live_bytes[copy.segment]
 
 
 def _open_storage(volume: Volume) -> Storage:

@@ -136,5 +136,6 @@ class Outbox:
         self._effects.append(Send(peer, message, payload))
 
     def take(self) -> list[Effect]:
-        effects, self._effects = self._effects, []
+        effects = self._effects
+        self._effects = []
         return effects

@@ -27,14 +27,12 @@ class Runner:
         actor: Actor,
         network: Network,
         on_other: Callable[[Effect], None] | None = None,
-        after_turn: Callable[[list[Event], float], None] | None = None,
     ) -> None:
-        self._after_turn = after_turn
         self._actor = actor
         self._network = network
         self._on_other = on_other
         self.posted: deque[Event] = deque()
-        self._last_tick = self.tick_due = float("-inf")
+        self._last_tick = self.last_turn = self.tick_due = float("-inf")
 
     def turn(self) -> bool:
         """Handle what is posted, and what `Network.wait` found. Returns whether more is waiting."""
@@ -45,16 +43,15 @@ class Runner:
             # Nobody may be judged silent while their message waits unread.
             network.wait(0)
         events = network.receive()
-        if posted:
-            events += [posted.popleft() for _ in range(len(posted))]
+        for _ in range(len(posted)):
+            events.append(posted.popleft())
         if is_tick:
             self._last_tick = now
             events.append(Tick())
         if events:
+            self.last_turn = now
             run_turn(self._actor, events, now, self._perform)
             self.tick_due = self._last_tick + self._actor.tick_interval()
-            if self._after_turn is not None:
-                self._after_turn(events, now)
         return network.has_input() or bool(posted)
 
     def _perform(self, effect: Effect) -> None:

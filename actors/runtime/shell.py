@@ -1,15 +1,15 @@
 """Runs a master's or a node's logic on tornado, with worker threads for what is slow."""
 
 import asyncio
-import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
+from time import monotonic, sleep
 
 from tornado.ioloop import IOLoop
 from tornado.platform.asyncio import AsyncIOLoop
 
 from blizzard.actors.runtime.contract import Actor, Effect, Finished, Offload, Stop
-from blizzard.actors.runtime.crowd import Crowd
 from blizzard.actors.runtime.net.network import Network
 from blizzard.actors.runtime.runner import Runner
 
@@ -21,6 +21,7 @@ class Shell:
     """Any thread may call `stop`; the rest belongs to the one that runs it."""
 
     _runner: Runner
+    _spacing: Callable[[], float]
 
     def __init__(self) -> None:
         self._ioloop = AsyncIOLoop(make_current=False)
@@ -28,15 +29,18 @@ class Shell:
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
         self.network = Network()
         self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-offload")
-        self._crowd = Crowd()
         self._is_stopping = self._turn_scheduled = False
         self._timer_due = float("inf")
         self._timer: asyncio.TimerHandle | None = None
         self._failure: BaseException | None = None
 
-    def run(self, actor: Actor) -> None:
-        """Until `stop`, or until the actor raises: its memory may then be ahead of its disk."""
-        self._runner = Runner(actor, self.network, self._perform, self._crowd.count)
+    def run(self, actor: Actor, spacing: Callable[[], float] = float) -> None:
+        """Until `stop`, or until the actor raises: its memory may then be ahead of its disk.
+
+        `spacing` gives the least time from the start of one turn to the start of the next.
+        """
+        self._spacing = spacing
+        self._runner = Runner(actor, self.network, self._perform)
         self._ioloop.add_handler(self.network.fileno(), self._turn, IOLoop.READ)
         self._schedule_turn()
         try:
@@ -77,20 +81,20 @@ class Shell:
 
     def _take_turns(self) -> bool:
         """For as long as input keeps coming, within a limit. Returns whether more is waiting."""
-        runner, wait, crowd = self._runner, self.network.wait, self._crowd
-        began = time.monotonic()
-        leave_at = began + _STAY_SECONDS
+        runner, wait, spacing = self._runner, self.network.wait, self._spacing
+        leave_at = monotonic() + _STAY_SECONDS
         wait(0)
         while True:
             has_more = runner.turn()
-            now = time.monotonic()
-            if now < began + crowd.spacing:
-                time.sleep(began + crowd.spacing - now)
+            if seconds := spacing():
+                sleep(max(0.0, runner.last_turn + seconds - monotonic()))
+            now = monotonic()
             if now >= leave_at or self._is_stopping:
                 return has_more
-            if not wait(0 if has_more else min(runner.tick_due, leave_at) - now) and not has_more:
+            if has_more:
+                wait(0)
+            elif not wait(min(runner.tick_due, leave_at) - now):
                 return False
-            began = time.monotonic()
 
     def _set_timer(self) -> None:
         if self._timer is not None:

@@ -88,7 +88,7 @@ class Connection:
         return is_supported
 
     def flush_acks(self) -> Call | None:
-        """Submit the acks that were left for later. Returns the latest's call, if it is not over."""
+        """Submit the acks that were left for later. Returns the last call, unless it ended."""
         engine = self._engine
         call = None if engine is None or engine.is_stopped else engine.flush_acks()
         return None if call is None or call.done() else call

@@ -93,6 +93,9 @@ class GroupMaster:
     def tick_interval(self) -> float:
         return _TICK_SECONDS if self.leader is None else self.leader.tick_interval()
 
+    def spacing(self) -> float:
+        return 0.0 if self.leader is None else self.leader.master.crowd.spacing
+
     def _on_refusal(self, reason: str) -> None:
         if reason not in self._refusals:
             self._refusals.add(reason)

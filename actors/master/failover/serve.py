@@ -32,4 +32,4 @@ def serve_in_group(
         master = GroupMaster(volume, contact, etcd.group, registry, make_master, random, *clocks)
         announce_address(directory, contact.address)
         logger.info("listening", address=contact.address, group=etcd.group)
-        shell.run(master)
+        shell.run(master, master.spacing)

@@ -97,7 +97,8 @@ class Dequeue:
                 self._dismiss(queue)
             else:
                 self.picker(queue).offer(start, end, key)
-                self._to_serve[queue] = None
+                if self._waiters.count(queue):
+                    self._to_serve[queue] = None
 
     def dispatch(self) -> None:
         if not (self._to_serve or self._overdue):

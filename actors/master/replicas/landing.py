@@ -6,6 +6,7 @@ confirmed before, which no restart or successor can give to other bytes.
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import filterfalse
 
 from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.membership import Membership
@@ -45,6 +46,8 @@ class _Flight:
     kept: list[str]
     answers: dict[tuple[int, int], tuple[Decided, int]]
     """By session and request, each with the log index that it rests on."""
+    copies: int = 0
+    """How many it was sent with. Only a tick looks whether fewer would now do."""
 
 
 class Landing:
@@ -81,7 +84,10 @@ class Landing:
         if self._bytes >= _BYTES_MAX or not self._blocks:
             return 0
         confirmed = self._journal.confirmed
-        ids = sum([each.end - each.next for each in self._blocks if each.stamp.index <= confirmed])
+        ids = 0
+        for block in self._blocks:
+            if block.stamp.index <= confirmed:
+                ids += block.end - block.next
         return min(ids, _BATCHES_MAX - len(self._catalog.landing))
 
     def take_id(self) -> tuple[int, Stamp]:
@@ -104,7 +110,7 @@ class Landing:
             self._placed_version = self._membership.version
             self._placements.clear()
         placements = self._placements.get(copies)
-        if placements is None or not all(map(self._membership.is_steady, placements[0])):
+        if placements is None or not self._membership.are_steady(placements[0]):
             offered = self._placer.offer(copies, _BYTES_MAX // _BATCHES_MAX, tuple(self._avoided))
             placements = self._placements[copies] = deque(offered)
         placements.rotate(-1)
@@ -116,7 +122,9 @@ class Landing:
         """Send newly logged batches to their nodes, without waiting for the turn's sync."""
         by_node: dict[str, tuple[tuple[int, bytes], ...]] = {}
         for gathered, nodes in batches:
-            self._flights[gathered.batch] = _Flight(dict.fromkeys(nodes, now), now, [], {})
+            self._flights[gathered.batch] = _Flight(
+                dict.fromkeys(nodes, now), now, [], {}, len(nodes)
+            )
             self._bytes += len(gathered.block)
             copy = ((gathered.batch, gathered.block),)
             for node in nodes:
@@ -128,8 +136,8 @@ class Landing:
     def answer(self, session: int, reply: Decided, index: int) -> None:
         """Send a commit's answer as soon as every message that it names is on its nodes."""
         if self._flights and reply.outcome.ids:
-            for batch in self._catalog.landing_with(reply.outcome.ids):
-                if (flight := self._flights.get(batch)) is not None:
+            for batch, flight in self._flights.items():
+                if self._catalog.landing[batch].has_any(reply.outcome.ids):
                     # Beyond the limit it is lost, and the client asks again.
                     if len(flight.answers) < _ANSWERS_A_BATCH_MAX:
                         flight.answers[session, reply.request] = reply, index
@@ -144,7 +152,8 @@ class Landing:
             flight = self._flights.get(batch)
             if flight is not None and receipt.node not in flight.kept:
                 flight.kept.append(receipt.node)
-                self._finish_if_kept(batch, flight)
+                if len(flight.kept) >= flight.copies:
+                    self._finish_if_kept(batch, flight)
 
     def avoid(self, node: str, now: float) -> None:
         self._avoided[node] = now + _AVOID_SECONDS
@@ -196,13 +205,11 @@ class Landing:
 
     def _finish_if_kept(self, batch: int, flight: _Flight) -> bool:
         copies = self._state.copies_wanted(self._catalog.landing[batch].queues)
-        if len(flight.kept) < copies:
-            return False
         nodes = tuple(filter(self._membership.is_staying, flight.kept))[:copies]
         if len(nodes) < copies:
             return False
         del self._flights[batch]
-        surplus = tuple([node for node in flight.asked if node not in nodes])
+        surplus = tuple(filterfalse(nodes.__contains__, flight.asked))
         self.unrecorded.append((Landed(batch, nodes), surplus))
         for (session, _), (reply, index) in flight.answers.items():
             self.answer(session, reply, index)

@@ -24,6 +24,10 @@ class Health(StrEnum):
     DEAD = "dead"
 
 
+# Looking a member up on its enum costs more than the rest of a check.
+_UP, _DEAD = Health.UP, Health.DEAD
+
+
 @dataclass(slots=True)
 class NodeState:
     heard: float
@@ -55,11 +59,19 @@ class Membership:
 
     def is_staying(self, node: str) -> bool:
         """Whether the node's copies still count towards a queue's tolerance."""
-        return self.health(node) is not Health.DEAD and not self._nodes[node].retiring
+        node_state = self.states.get(node)
+        return not (node_state is None or node_state.health is _DEAD or self._nodes[node].retiring)
 
     def is_steady(self, node: str) -> bool:
         """Whether the node can be given a copy, or be relied on in place of another."""
-        return self.health(node) is Health.UP and not self._nodes[node].retiring
+        return self.are_steady((node,))
+
+    def are_steady(self, nodes: tuple[str, ...]) -> bool:
+        for node in nodes:
+            node_state = self.states.get(node)
+            if node_state is None or node_state.health is not _UP or self._nodes[node].retiring:
+                return False
+        return True
 
     def room(self, node: str) -> int:
         node_state = self.states.get(node)

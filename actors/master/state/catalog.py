@@ -56,6 +56,12 @@ class LandingBatch(Struct):
     pins: list[int]
     """Batches that are kept until it lands: itself, and those whose acks enqueued its messages."""
 
+    def has_any(self, ids: tuple[IdRange, ...]) -> bool:
+        for queue, start, count in ids:
+            if start < self.end and start + count > self.start and queue == self.queues[0]:
+                return True
+        return False
+
 
 class Catalog:
     def __init__(
@@ -108,12 +114,7 @@ class Catalog:
 
     def landing_with(self, ids: tuple[IdRange, ...]) -> list[int]:
         """The batches that hold any of these messages, and have not yet landed."""
-        return [
-            batch
-            for batch, landing in self.landing.items()
-            for queue, start, count in ids
-            if start < landing.end and start + count > landing.start and queue == landing.queues[0]
-        ]
+        return [batch for batch, landing in self.landing.items() if landing.has_any(ids)]
 
     def retain(self, batch: int, count: int) -> None:
         """The batch stays until `finish` has been told of that many more messages."""

@@ -81,8 +81,9 @@ class Journal:
     def set_time(self, now: float) -> None:
         """Records that are written together share one time, so the clock waits for a `flush`."""
         if not self._unwritten:
-            root = self.state.root
-            root.time_ms = max(root.time_ms, int((now + self._clock_offset) * 1000))
+            time_ms = int((now + self._clock_offset) * 1000)
+            if time_ms > self.state.root.time_ms:
+                self.state.root.time_ms = time_ms
 
     def record(self, record: Record) -> None:
         """Takes effect at once. The turn's sync makes it durable before anyone is told."""

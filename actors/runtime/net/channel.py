@@ -3,10 +3,11 @@
 import os
 import socket as sockets
 from contextlib import suppress
+from typing import Any
 
 import zmq
 
-from blizzard.actors.runtime.contract import Received
+from blizzard.actors.runtime.contract import Peer, Received
 from blizzard.actors.runtime.net.handshake import Handshakes
 from blizzard.actors.runtime.net.sockets import Socket
 from blizzard.wire.address import split_address
@@ -14,10 +15,12 @@ from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import decode_message
 
 # Plain integers: pyzmq's flag enums cost a microsecond for each operation on them.
-_EVENTS, _POLLIN, _SRCFD = int(zmq.EVENTS), int(zmq.POLLIN), int(zmq.SRCFD)
+_POLLIN, _SRCFD = int(zmq.POLLIN), int(zmq.SRCFD)
 _NOWAIT, _NOWAIT_MORE = int(zmq.DONTWAIT), int(zmq.DONTWAIT | zmq.SNDMORE)
+_EVENTS = zmq.EVENTS
 _get = zmq.backend.Socket.get
 _send = zmq.backend.Socket.send
+_receive: Any = zmq.backend.Socket.recv
 
 
 class Channel:
@@ -32,28 +35,35 @@ class Channel:
         self.handshakes: Handshakes | None = None
         self.last_frame: zmq.Frame | None = None
         """Tells which connection the last message came by. Never a batch, which may be large."""
-        self._head = int(prefixed)
+        self.bytes_read = 0
 
     def readable(self) -> bool:
         return bool(_get(self.socket, _EVENTS) & _POLLIN)  # type: ignore[operator]
 
-    def read(self) -> list[bytes]:
-        frames: list[bytes] = []
-        while True:
-            frame = self.socket.recv(_NOWAIT, copy=False)
-            if len(frames) == self._head:
-                self.last_frame = frame
-            frames.append(frame.bytes)
-            if not frame.more:
-                return frames
-
-    def parse(self, frames: list[bytes]) -> Received:
-        prefix = frames[0]
-        parts = frames[1:] if self.prefixed else frames
-        if not 1 <= len(parts) <= 2:
-            raise MalformedFrame(f"a message has one or two frames, not {len(parts)}")
-        payload = parts[1] if len(parts) == 2 else b""
-        return Received(self.address or prefix, decode_message(parts[0]), payload)
+    def read(self) -> Received:
+        """Ask `readable` first. Raises `MalformedFrame`, having read the whole message."""
+        socket = self.socket
+        peer: Peer = self.address or b""
+        if self.prefixed:
+            if peer:
+                # A publisher may have sent its topic alone, but a ROUTER adds the id itself.
+                if not _receive(socket, _NOWAIT, False).more:
+                    raise MalformedFrame("a message has one or two frames, not 0")
+            else:
+                peer = _receive(socket, _NOWAIT)
+        frame = self.last_frame = _receive(socket, _NOWAIT, False)
+        head, payload = frame.bytes, b""
+        if frame.more:
+            frame, count = _receive(socket, _NOWAIT, False), 2
+            payload = frame.bytes
+            while frame.more:
+                frame, count = _receive(socket, _NOWAIT, False), count + 1
+                self.bytes_read += len(frame)
+            self.bytes_read += len(payload)
+            if count > 2:
+                raise MalformedFrame(f"a message has one or two frames, not {count}")
+        self.bytes_read += len(head)
+        return Received(peer, decode_message(head), payload)
 
     def disown(self) -> None:
         """Drop a forked child's copy of the connection, which makes a dead parent look alive."""

@@ -12,7 +12,6 @@ import zmq
 
 from blizzard.actors.runtime.contract import (
     Event,
-    Peer,
     Publish,
     Received,
     Rejected,
@@ -132,11 +131,13 @@ class Network:
     def send(self, effect: Send) -> None:
         peer, frame = effect.peer, encode_message(effect.message)
         try:
-            channel = self._channel_to(peer)
-            self._unchecked[channel] = None
             if isinstance(peer, str):
+                channel = self._dialled.get(peer) or self._dial(self._factory.dealer(peer), peer)
+                self._unchecked[channel] = None
                 write(channel.socket, None, frame, effect.payload)
-            elif self._replies is not None:
+            else:
+                assert self._router is not None and self._replies is not None
+                self._unchecked[self._router] = None
                 tag = None if self._guard is None else self._guard.tag_of(peer)
                 self._replies.send(peer, tag, frame, effect.payload)
         except zmq.ZMQError as error:
@@ -164,21 +165,18 @@ class Network:
         if self._has_handshakes:
             self._answer_handshakes()
         for channel in list(self._unchecked):
-            size, guard = 0, self._guard if channel is self._router else None
-            for _ in range(_TURN_MESSAGES_MAX):
-                if not channel.readable():
-                    del self._unchecked[channel]
-                    break
-                frames = channel.read()
+            channel.bytes_read, left = 0, _TURN_MESSAGES_MAX
+            while channel.readable():
                 try:
-                    event = channel.parse(frames)
-                    if guard is None or self._admit(guard, event, channel, frames[0]):
+                    event = channel.read()
+                    if self._guard is None or self._admit(self._guard, event, channel):
                         events.append(event)
                 except MalformedFrame as error:
                     logger.warning("malformed frame dropped", reason=str(error))
-                size += len(frames[-1])
-                if size >= _TURN_BYTES_MAX:
+                if not (left := left - 1) or channel.bytes_read >= _TURN_BYTES_MAX:
                     break
+            else:
+                del self._unchecked[channel]
         return events
 
     def disown_connections(self) -> None:
@@ -198,7 +196,9 @@ class Network:
         self._woken.close()
         self._waker.close()
 
-    def _admit(self, guard: Guard, event: Received, channel: Channel, peer: bytes) -> bool:
+    def _admit(self, guard: Guard, event: Received, channel: Channel) -> bool:
+        if isinstance(peer := event.peer, str):
+            return True
         assert channel.last_frame is not None
         try:
             event.permit = guard.admit(peer, channel.last_frame, event.message)
@@ -206,13 +206,7 @@ class Network:
             self.send(Send(peer, Denied(str(error))))
         return event.permit is not None
 
-    def _channel_to(self, peer: Peer) -> Channel:
-        if not isinstance(peer, str):
-            assert self._router is not None
-            return self._router
-        return self._dialled.get(peer) or self._dial(self._factory.dealer(peer), peer, False)
-
-    def _dial(self, socket: Socket, address: str, prefixed: bool) -> Channel:
+    def _dial(self, socket: Socket, address: str, prefixed: bool = False) -> Channel:
         channel = self._dialled[address] = self._watch(Channel(socket, address, prefixed))
         channel.handshakes = Handshakes(socket, address, self._factory.key)
         on_signal = partial(self._on_handshake, channel, address)

@@ -88,7 +88,8 @@ class Log:
         self._disk.write(self._name, self._offset, (header, content))
         location = Location(self._number, self._offset, HEADER_BYTES + len(content))
         self._offset += location.length
-        self.sizes[self._number] = max(self.sizes[self._number], self._offset)
+        if self._offset > self.sizes[self._number]:
+            self.sizes[self._number] = self._offset
         self._unwitnessed = True
         return location
 

@@ -152,8 +152,8 @@ class PagedMap(Generic[K, V]):
         number = bisect_right(self._lows, key) - 1
         if number < 0:
             return None
-        page = self._page(number)
-        index = bisect_right(page.keys, key) - 1
+        page = self._pages[number]
+        index = bisect_right(page.keys or self._open(page), key) - 1
         return page.rows[index] if page.keys[index] == key else None
 
     def floor(self, key: K) -> tuple[K, V] | None:
@@ -161,15 +161,15 @@ class PagedMap(Generic[K, V]):
         number = bisect_right(self._lows, key) - 1
         if number < 0:
             return None
-        page = self._page(number)
-        index = bisect_right(page.keys, key) - 1
+        page = self._pages[number]
+        index = bisect_right(page.keys or self._open(page), key) - 1
         return page.keys[index], page.rows[index]
 
     def ceiling(self, key: K) -> tuple[K, V] | None:
         """The first item at or after `key`."""
         for number in range(max(0, bisect_right(self._lows, key) - 1), len(self._pages)):
-            page = self._page(number)
-            index = bisect_left(page.keys, key)
+            page = self._pages[number]
+            index = bisect_left(page.keys or self._open(page), key)
             if index < len(page.keys):
                 return page.keys[index], page.rows[index]
         return None
@@ -177,40 +177,44 @@ class PagedMap(Generic[K, V]):
     def items(self, start: K) -> Iterator[tuple[K, V]]:
         """The items from `start` on. The map must not change meanwhile."""
         for number in range(max(0, bisect_right(self._lows, start) - 1), len(self._pages)):
-            page = self._page(number)
-            keys, rows = page.keys, page.rows
+            page = self._pages[number]
+            keys, rows = page.keys or self._open(page), page.rows
             for index in range(bisect_left(keys, start), len(keys)):
                 yield keys[index], rows[index]
 
-    def put(self, key: K, row: V) -> None:
+    def put(self, key: K, row: V) -> V | None:
+        """Returns the row that it replaced."""
         if not self._pages:
             self._insert_page(0, [key], [row])
-            return
-        number = max(0, bisect_right(self._lows, key) - 1)
-        page = self._page(number)
-        keys = page.keys
+            return None
+        number = (bisect_right(self._lows, key) or 1) - 1
+        page = self._pages[number]
+        keys = page.keys or self._open(page)
         index = bisect_left(keys, key)
         page.packed = None
         self._pool.changed[page.name] = page
         if index < len(keys) and keys[index] == key:
+            replaced: V = page.rows[index]
             page.rows[index] = row
-            return
+            return replaced
         keys.insert(index, key)
         page.rows.insert(index, row)
-        page.low = self._lows[number] = keys[0]
+        if not index:
+            page.low = self._lows[number] = key
         if len(keys) > self._pool.page_rows:
             # Keys mostly arrive in order, and then halving would leave every page half empty.
             cut = index if index == len(keys) - 1 else len(keys) // 2
             moved = keys[cut:], page.rows[cut:]
             del keys[cut:], page.rows[cut:]
             self._insert_page(number + 1, *moved)
+        return None
 
     def pop(self, key: K) -> V:
         number = bisect_right(self._lows, key) - 1
         if number < 0:
             raise KeyError(key)
-        page = self._page(number)
-        index = bisect_right(page.keys, key) - 1
+        page = self._pages[number]
+        index = bisect_right(page.keys or self._open(page), key) - 1
         if page.keys[index] != key:
             raise KeyError(key)
         del page.keys[index]
@@ -229,12 +233,11 @@ class PagedMap(Generic[K, V]):
             self._pool.discard(page)
         self._pages, self._lows = [], []
 
-    def _page(self, number: int) -> _Page:
-        page = self._pages[number]
-        if not page.keys:
-            _, page.keys, page.rows = self._decode(page.pack())
-            self._pool.opened(page)
-        return page
+    def _open(self, page: _Page) -> list[Any]:
+        """Returns its keys."""
+        _, page.keys, page.rows = self._decode(page.pack())
+        self._pool.opened(page)
+        return page.keys
 
     def _insert_page(self, number: int, keys: list[K], rows: list[V]) -> None:
         page = self._pool.create(self._name, keys[0])
