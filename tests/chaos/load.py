@@ -8,13 +8,13 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
 
 from blizzard import NotEnoughNodes, Unreachable
 from blizzard.wire.values import Verdict
-from tests.chaos.recorder import LABEL_BYTES, Recorder
+from tests.chaos.recorder import Recorder, Then
 from tests.harness.history.calls import History
 
 BUSY, SAFER, BACKLOG = "busy", "safer", "backlog"
@@ -44,6 +44,7 @@ class Load:
         for timeout in (_HASTY_SECONDS, _PATIENT_SECONDS):
             self._add(self._produce, BUSY, timeout)
             self._add(self._consume, BUSY, timeout)
+            self._add(self._consume_unconfirmed, BUSY, timeout)
         self._add(self._produce, SAFER, _HASTY_SECONDS)
         self._add(self._consume, SAFER, _PATIENT_SECONDS)
         # Nobody reads this one until the end, so its oldest messages live through every fault.
@@ -75,15 +76,12 @@ class Load:
         self._workers.append(self._pool.submit(work, recorder, queue, random))
 
     def _produce(self, recorder: Recorder, queue: str, random: Random) -> None:
-        labels = (f"{recorder.name} {n}".ljust(LABEL_BYTES).encode() for n in itertools.count())
         # On a schedule, so that each outage is followed by a burst that catches up.
         due = time.monotonic()
         while not self._stopping.wait(due - time.monotonic()):
             count = random.choices([1, 5, 30], [30, 5, 1])[0]
             due += count / _MESSAGES_A_SECOND_EACH
-            # Large bodies roll segments, and cut one call into several batches.
-            size = random.choices([10, 1000, 40_000], [10, 9, 1])[0]
-            recorder.enqueue(queue, [next(labels) + random.randbytes(size) for _ in range(count)])
+            recorder.enqueue(queue, _bodies(recorder, random, count))
 
     def _consume(self, recorder: Recorder, queue: str, random: Random) -> None:
         while not self._stopping.wait(random.uniform(0, 0.05)):
@@ -95,7 +93,32 @@ class Load:
             while held:
                 count = random.randint(1, len(held))
                 verdict = random.choices([Verdict.ACK, Verdict.NACK, Verdict.RELEASE], [8, 1, 1])[0]
-                while not recorder.settle(held[:count], verdict):
+                is_ack = verdict is Verdict.ACK
+                while not recorder.settle(
+                    held[:count], verdict, _successors(recorder, random) if is_ack else ()
+                ):
                     if self._closing.wait(0.05):
                         return
                 del held[:count]
+
+    def _consume_unconfirmed(self, recorder: Recorder, queue: str, random: Random) -> None:
+        while not self._stopping.wait(random.uniform(0, 0.05)):
+            loop = recorder.consume(queue, random.choice([0, 10, 100]), self._stopping)
+            with suppress(NotEnoughNodes, Unreachable), closing(loop):
+                # Often cut short, with acks under way and messages taken ahead.
+                for held in itertools.islice(loop, random.choice([3, 30, 300])):
+                    recorder.ack_unconfirmed(held, _successors(recorder, random))
+
+
+def _bodies(recorder: Recorder, random: Random, count: int) -> list[bytes]:
+    """Most calls pass through the master. Large bodies go by the nodes, and roll segments."""
+    size = random.choices([10, 1000, 40_000], [9, 8, 3 if count == 1 else 1])[0]
+    return [recorder.new_body(random.randbytes(size)) for _ in range(count)]
+
+
+def _successors(recorder: Recorder, random: Random) -> Then:
+    """For an ack's `then`. They are few enough that the queues still empty."""
+    count = random.choices([0, 1, 3], [16, 3, 1])[0]
+    # A commit lists its ids queue by queue.
+    queues = sorted(random.choices([SAFER, BACKLOG], k=count))
+    return list(zip(queues, _bodies(recorder, random, count), strict=True))

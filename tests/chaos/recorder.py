@@ -1,6 +1,10 @@
 """A real client that writes each call and its outcome into a history."""
 
+import itertools
+import threading
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import xxhash
@@ -13,6 +17,7 @@ from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, W
 LABEL_BYTES = 24
 
 Held = list[tuple[Message, Receipt]]
+Then = Sequence[tuple[str, bytes]]
 
 
 def fingerprint(queue: str, body: bytes) -> Sent:
@@ -35,6 +40,11 @@ class Recorder:
         self.name = name
         self._history = history
         self._client = Client(address, timeout, key_file=key)
+        self._numbers = itertools.count()
+
+    def new_body(self, filling: bytes) -> bytes:
+        """One that no other message has."""
+        return f"{self.name} {next(self._numbers)}".ljust(LABEL_BYTES).encode() + filling
 
     def enqueue(self, queue: str, bodies: list[bytes]) -> None:
         start, error = time.monotonic(), None
@@ -57,21 +67,36 @@ class Recorder:
     def take(self, queue: str, count: int, wait: float) -> Held:
         take = Take(self.name, time.monotonic())
         messages = self._client.queue(queue).dequeue_many(count, wait)
-        take.end = time.monotonic()
-        for message in messages:
-            position = message._delivery.span.position + message._index
-            take.receipts.append(Receipt(fingerprint(queue, message.body), message.id, position))
-        self._history.takes.append(take)
-        return list(zip(messages, take.receipts, strict=True))
+        return self._note(take, messages)
 
-    def settle(self, held: Held, verdict: Verdict) -> bool:
+    def consume(self, queue: str, prefetch: int, stop: threading.Event) -> Iterator[Held]:
+        """One message at a time, for `ack_unconfirmed`. It ends when the queue stays empty."""
+        # Any message may have been taken ahead, as early as this.
+        start = time.monotonic()
+        loop = self._client.queue(queue).consume(stop, 0.2, prefetch, confirm=False)
+        with closing(loop):
+            for message in loop:
+                yield self._note(Take(self.name, start), [message])
+
+    def ack_unconfirmed(self, held: Held, then: Then) -> None:
+        ((message, receipt),) = held
+        sent = [fingerprint(*pair) for pair in then]
+        # Nobody is told how it ends, so it stays unknown.
+        self._history.writes.append(
+            Write(self.name, time.monotonic(), sent, [(receipt, Verdict.ACK)])
+        )
+        message.ack(then)
+
+    def settle(self, held: Held, verdict: Verdict, then: Then = ()) -> bool:
         """Returns whether the messages are certainly no longer held."""
-        write = Write(self.name, time.monotonic(), settlements=[(r, verdict) for _, r in held])
+        sent = [fingerprint(*pair) for pair in then]
+        write = Write(self.name, time.monotonic(), sent, [(each, verdict) for _, each in held])
         self._history.writes.append(write)
         error = None
         try:
             operations = operations_of(self._client)
-            operations.result(settle(operations, [message for message, _ in held], verdict))
+            messages = [message for message, _ in held]
+            write.ids = operations.result(settle(operations, messages, verdict, then=then))
         except BlizzardError as failure:
             error = failure
         write.end, write.outcome = time.monotonic(), outcome_of(error)
@@ -79,3 +104,12 @@ class Recorder:
 
     def close(self) -> None:
         self._client.close()
+
+    def _note(self, take: Take, messages: list[Message]) -> Held:
+        take.end = time.monotonic()
+        for message in messages:
+            position = message._delivery.span.position + message._index
+            sent = fingerprint(message.queue, message.body)
+            take.receipts.append(Receipt(sent, message.id, position))
+        self._history.takes.append(take)
+        return list(zip(messages, take.receipts, strict=True))
