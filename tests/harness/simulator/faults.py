@@ -158,7 +158,8 @@ class Faults:
     def _upgrade(self, server: Machine) -> None:
         self._world.counts["servers upgraded"] += 1
         server.upgrade()
-        self._world.after(self._world.spread(0.005, 0.5), self._boot, server)
+        if server in self._cluster.machines:
+            self._world.after(self._world.spread(0.005, 0.5), self._boot, server)
 
     def _names(self) -> list[str]:
         names = [machine.name for machine in self._cluster.machines]
