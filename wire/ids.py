@@ -14,6 +14,8 @@ def message_id(queue: int, position: int) -> str:
 
 
 def message_ids(queue: int, position: int, count: int) -> list[str]:
+    if count == 1:
+        return [f"{queue}-{position}"]
     prefix = f"{queue}-"
     return [f"{prefix}{each}" for each in range(position, position + count)]
 

@@ -71,7 +71,10 @@ class Node:
     def handle(self, event: Event, now: float) -> list[Effect]:
         # In order of frequency, and not a `match`, whose class patterns cost more.
         if type(event) is Received:
-            self._route(event, now, now)
+            if type(keep := event.message) is Keep and type(event.peer) is str:
+                self._on_order(keep, now)
+            else:
+                self._route(event, now, now)
         elif type(event) is Drained:
             self._copier.report()
             self._reading.end_turn()
@@ -102,10 +105,7 @@ class Node:
         match message := event.message:
             # Only a master that this node dialled may speak as one.
             case Order() if isinstance(event.peer, str):
-                if self._link.obeys(message):
-                    self._obey(message, now)
-                    if self._unvouched:
-                        self._resume(self._unvouched, now)
+                self._on_order(message, now)
             # Store a batch only once a master has confirmed the stamp at which its id was reserved.
             # The node can then never obey a master that was restored from before that point.
             case Store() | Replicate() if not self._link.has_seen(message.stamp):
@@ -139,7 +139,9 @@ class Node:
         for since, event in deferred.take(now):
             self._route(event, now, since)
 
-    def _obey(self, order: Order, now: float) -> None:
+    def _on_order(self, order: Order, now: float) -> None:
+        if not self._link.obeys(order):
+            return
         match order:
             case Keep():
                 self._link.tell_master(self._keep(order))
@@ -151,6 +153,8 @@ class Node:
                 self._link.tell_master(self._holdings(order))
             case Dismiss():
                 self._link.leave()
+        if self._unvouched:
+            self._resume(self._unvouched, now)
 
     def _keep(self, order: Keep) -> Kept:
         kept, refused, is_full = [], [], False

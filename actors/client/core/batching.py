@@ -37,7 +37,9 @@ class OutgoingCommit:
 
     @property
     def is_small(self) -> bool:
-        count = sum([len(draft.bodies) for draft in self.drafts])
+        count = 0
+        for draft in self.drafts:
+            count += len(draft.bodies)
         return self.size <= _INLINE_BYTES_MAX and count <= limits.INLINE_MESSAGES_MAX
 
     @property

@@ -1,6 +1,5 @@
 """Whole operations that a program hands to the client actor. Each is finished exactly once."""
 
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -22,7 +21,7 @@ class Call:
         self._done = False
         self._result: Any = None
         self._error: BaseException | None = None
-        self._callbacks: deque[Callable[[Call], object]] = deque()
+        self._callbacks: list[Callable[[Call], object]] = []
 
     def succeed(self, outbox: Outbox, result: object) -> None:
         outbox.add(Notify(partial(self.finish, result)))
@@ -55,7 +54,7 @@ class Call:
         # Two threads may be here at once. Each callback is run by the thread that pops it.
         while self._callbacks:
             try:
-                callback = self._callbacks.popleft()
+                callback = self._callbacks.pop(0)
             except IndexError:
                 return
             callback(self)

@@ -165,6 +165,8 @@ def _commit_gathered(lifecycle: Lifecycle, record: records.Gathered) -> None:
 
 
 def _some_of(ids: list[IdRange], skipped: int, wanted: int) -> tuple[IdRange, ...]:
+    if len(ids) == 1:
+        return ((ids[0][0], ids[0][1] + skipped, wanted),)
     found: tuple[IdRange, ...] = ()
     for queue, position, count in ids:
         if skipped < count:

@@ -94,7 +94,8 @@ class Journal:
         self.on_consequences(consequences)
 
     def sync(self) -> None:
-        self.flush()
+        if self._unwritten:
+            self.flush()
         self.storage.log.sync()
         self._synced = self.state.root.index
 

@@ -237,8 +237,9 @@ class Lifecycle:
     def _append(self, queue: Backlog, run: Run, size: int) -> None:
         position = queue.row.next_position
         queue.append(run, size)
-        self._set_alarm(queue, run.due_ms, position, run.count)
-        self._set_alarm(queue, run.expires_ms, position, run.count)
+        if run.due_ms or run.expires_ms:
+            self._set_alarm(queue, run.due_ms, position, run.count)
+            self._set_alarm(queue, run.expires_ms, position, run.count)
         self.consequences.offers.append((queue.row.id, position, position + run.count, ""))
 
     def _let_go(self, number: int, count: int) -> None:

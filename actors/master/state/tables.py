@@ -143,8 +143,11 @@ class State:
 
     def copies_wanted(self, queues: Iterable[int]) -> int:
         """A batch keeps as many copies as the most demanding of its queues wants."""
-        rows = self.root.queue_rows
-        return max([rows[queue].settings.copies for queue in queues if queue in rows], default=1)
+        rows, tolerate = self.root.queue_rows, 0
+        for queue in queues:
+            if queue in rows and rows[queue].settings.tolerate > tolerate:
+                tolerate = rows[queue].settings.tolerate
+        return tolerate + 1
 
     def require_held(self, lease: int, position: int, count: int) -> Backlog:
         lease_row = self.leases.get(lease)

@@ -31,7 +31,6 @@ class Channel:
         self.address = address
         self.prefixed = prefixed
         self.descriptor = socket.fileno()
-        self.is_open = True
         self.handshakes: Handshakes | None = None
         self.last_frame: zmq.Frame | None = None
         """Tells which connection the last message came by. Never a batch, which may be large."""

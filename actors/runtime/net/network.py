@@ -1,6 +1,5 @@
 """An actor's sockets: frames in become events, and effects become frames out."""
 
-import selectors
 import socket as sockets
 import time
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from blizzard.actors.runtime.contract import (
 )
 from blizzard.actors.runtime.net.channel import Channel, notice_subscribers, write
 from blizzard.actors.runtime.net.handshake import Handshakes
+from blizzard.actors.runtime.net.poller import READABLE, new_poller
 from blizzard.actors.runtime.net.replies import Replies
 from blizzard.actors.runtime.net.sockets import Socket, SocketFactory
 from blizzard.actors.runtime.security.guard import REVIEW_SECONDS, Guard
@@ -33,6 +33,7 @@ from blizzard.wire.messages import Denied
 _TURN_MESSAGES_MAX = 256
 _TURN_BYTES_MAX = 4 * MIB
 _RESUBSCRIBE_SECONDS = 0.5
+_READY_MAX = 32
 
 logger = structlog.get_logger()
 
@@ -41,7 +42,9 @@ class Network:
     """Any thread may call `wake`. The rest is for one thread at a time."""
 
     def __init__(self) -> None:
-        self._selector = selectors.DefaultSelector()
+        self._poller = new_poller()
+        self._signalling: dict[int, Channel] = {}
+        self._callbacks: dict[int, Callable[[], object]] = {}
         self._woken, self._waker = sockets.socketpair()
         self._woken.setblocking(False)
         self._waker.setblocking(False)
@@ -65,8 +68,7 @@ class Network:
 
     def fileno(self) -> int:
         """Readable whenever `wait` would return at once, provided that `has_input` was false."""
-        descriptor: int = self._selector.fileno()  # type: ignore[attr-defined,unused-ignore]
-        return descriptor
+        return self._poller.fileno()
 
     def wake(self) -> None:
         # It fails if it is full, and so awake already, or closed.
@@ -75,9 +77,13 @@ class Network:
 
     def wait(self, timeout: float) -> bool:
         """Returns whether a socket signalled, or `wake` was called. Ask `has_input` first."""
-        ready = self._selector.select(timeout)
-        for key, _ in ready:
-            key.data()
+        ready = self._poller.poll(timeout if timeout > 0 else 0, _READY_MAX)
+        for descriptor, _ in ready:
+            if descriptor in self._signalling:
+                self._unchecked[self._signalling[descriptor]] = None
+            # An earlier callback may have hung up on it.
+            elif descriptor in self._callbacks:
+                self._callbacks[descriptor]()
         return bool(ready)
 
     def tend(self, now: float) -> None:
@@ -123,9 +129,9 @@ class Network:
         channel = self._dialled.pop(address, None)
         if channel is not None:
             self._ignore_handshakes(channel)
-            self._selector.unregister(channel.descriptor)
+            self._poller.unregister(channel.descriptor)
+            del self._signalling[channel.descriptor]
             self._unchecked.pop(channel, None)
-            channel.is_open = False
             channel.socket.close()
 
     def send(self, effect: Send) -> None:
@@ -192,7 +198,7 @@ class Network:
             self._publisher.close()
         # The ZAP handler goes last: a listener without one may admit anyone.
         self._factory.close()
-        self._selector.close()
+        self._poller.close()
         self._woken.close()
         self._waker.close()
 
@@ -237,18 +243,17 @@ class Network:
 
     def _ignore_handshakes(self, channel: Channel) -> None:
         if channel.handshakes is not None:
-            self._selector.unregister(channel.handshakes.descriptor)
+            self._poller.unregister(channel.handshakes.descriptor)
+            del self._callbacks[channel.handshakes.descriptor]
             channel.handshakes.close()
             channel.handshakes = None
 
     def _watch(self, channel: Channel) -> Channel:
-        self._on_readable(channel.descriptor, partial(self._on_signal, channel))
+        self._poller.register(channel.descriptor, READABLE)
+        self._signalling[channel.descriptor] = channel
         self._unchecked[channel] = None
         return channel
 
-    def _on_signal(self, channel: Channel) -> None:
-        if channel.is_open:
-            self._unchecked[channel] = None
-
     def _on_readable(self, descriptor: int, callback: Callable[[], object]) -> None:
-        self._selector.register(descriptor, selectors.EVENT_READ, callback)
+        self._poller.register(descriptor, READABLE)
+        self._callbacks[descriptor] = callback
