@@ -154,6 +154,7 @@ def test_handlers_that_raise_at_any_moment_lose_double_and_reorder_nothing(run, 
                 pass
         queue.enqueue("600")
         print(600)
+        assert not client._operations.connection._engine.unfinished
         client.close()
     """)
     confirmed, stored = list(map(int, printed.split())), list(map(int, drain(queue)))

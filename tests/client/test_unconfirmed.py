@@ -204,6 +204,32 @@ def test_a_program_that_just_ends_completes_its_acks(shared_cluster, queue):
     assert counts(queue) == (1, 0, 0)
 
 
+def test_a_handler_that_raises_at_any_moment_drops_no_ack_that_returned(shared_cluster, queue):
+    program = """
+        import blizzard, random, signal, sys
+
+        def interrupt(*_):
+            if is_armed:
+                raise TimeoutError
+
+        signal.signal(signal.SIGALRM, interrupt)
+        queue = blizzard.Client(sys.argv[1]).queue(sys.argv[2])
+        for number, message in enumerate(queue.consume(idle=0, prefetch=500, confirm=False), 1):
+            message.ack()
+            if number % 20 == 0:
+                try:
+                    is_armed = True
+                    signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-6, 1e-4))
+                    queue.stats()
+                    is_armed = False
+                except TimeoutError:
+                    is_armed = False
+        print(queue.stats()["done"])
+    """
+    queue.enqueue_many([b""] * 4000)
+    assert run_program(program, shared_cluster.address, queue.name).stdout == "4000\n"
+
+
 def test_a_forked_child_leaves_its_parents_acks_alone(shared_cluster, queue):
     program = """
         import blizzard, os, sys, warnings

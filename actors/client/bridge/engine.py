@@ -70,9 +70,14 @@ class Engine:
 
     def submit(self, call: Call) -> None:
         """Nobody is woken: the caller must `wait`, `step` or `hurry`."""
-        self.unfinished.add(call)
         call.add_done_callback(self.unfinished.discard)
-        self.post(Called(call))
+        try:
+            self.unfinished.add(call)
+            self.post(Called(call))
+        except BaseException:
+            # A signal's handler raised. A call that was not posted would stay for ever.
+            self.unfinished.discard(call)
+            raise
 
     def post(self, event: Event) -> None:
         if self._acks:
@@ -90,12 +95,22 @@ class Engine:
     def flush_acks(self) -> Acks | None:
         """Returns the call with the latest acks."""
         with self._lock:
-            if acks := [self._acks.popleft() for _ in range(len(self._acks))]:
-                call = self._last_acks = Acks(settlements=acks_for(acks))
+            if self._acks:
+                call = Acks()
                 call.add_done_callback(self._on_acks_ended)
-                self.unfinished.add(call)
                 call.add_done_callback(self.unfinished.discard)
-                self._runner.posted.extend((Called(call), Insisted(call)))
+                events = Called(call), Insisted(call)
+                acks, self._acks = self._acks, deque()
+                try:
+                    call.settlements = acks_for(acks)
+                except BaseException:
+                    # A signal's handler raised, and the acks must not go missing.
+                    self._acks += acks
+                    raise
+                # Handlers run only at calls and loops, and so not between these.
+                self._last_acks = call
+                self.unfinished |= {call}
+                self._runner.posted += events
             return self._last_acks
 
     def wait(self, call: Call, until: float, stop: Callable[[], bool] | None) -> None:
