@@ -33,7 +33,7 @@ class GroupRun(Run):
     def _is_at_rest(self, status: dict[str, Any], faults: Faults) -> bool:
         return are_in_sync(status, faults) and super()._is_at_rest(status, faults)
 
-    def _drain(self, client: Client, nodes: list[str]) -> None:
+    def _replace_master(self, client: Client) -> None:
         # If the standbys that status called in sync really are, the leader can be spared.
         leader = client.status()["masters"][0]["address"]
         (name,) = (name for name in MASTERS if self._hosts.address_of(name) == leader)
@@ -41,4 +41,3 @@ class GroupRun(Run):
         self._report(f"killing {name}, the leader of epoch {group_record and group_record.epoch}")
         self._hosts.kill(name)
         client.status()
-        super()._drain(client, nodes)

@@ -10,7 +10,7 @@ from random import Random
 from typing import Any
 
 from blizzard import BlizzardError, Client, Unreachable
-from blizzard.supervisor import Supervisor
+from blizzard.supervisor import MASTER, Supervisor
 from blizzard.wire.values import Verdict
 from tests.chaos.faults import Crashed, Faults
 from tests.chaos.load import Load, tolerances
@@ -111,6 +111,7 @@ class Run:
         # If the copies that status counted are real, these nodes can be spared.
         doomed = self._random.sample(nodes, self._tolerate)
         self._report(f"draining without {' '.join(doomed)}")
+        self._replace_master(client)
         self._processes.kill(*doomed)
         self.history.calm_from = time.monotonic()
         recorder = Recorder(self._processes.address, self.history, "drain", 30, self._key)
@@ -122,6 +123,12 @@ class Run:
         queues = client.status()["queues"]
         if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in queues):
             raise Stuck(f"the queues give nothing more but are not empty: {queues}")
+
+    def _replace_master(self, client: Client) -> None:
+        """Otherwise the bodies that it has at hand would stand in for the nodes' copies."""
+        self._processes.kill(MASTER)
+        self._processes.start(MASTER)
+        client.status()
 
     def _is_at_rest(self, status: dict[str, Any], faults: Faults) -> bool:
         running = dict.fromkeys(map(faults.id_of, faults.nodes), "up")

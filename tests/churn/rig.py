@@ -49,6 +49,15 @@ class Rig:
         self.processes.kill(*names)
         return self.wait_for_state("dead", *names)
 
+    def restart_master(self):
+        """It then has no bodies at hand, so what is read next proves that the nodes have it."""
+        self.processes.kill("master")
+        self.processes.start("master")
+        running = [
+            name for name in self.processes.names if self.processes.exit_status(name) is None
+        ]
+        self.wait_for_state("up", *running[1:])
+
     def wait_for_state(self, state, *names):
         return self.wait_for(
             lambda status: all(self.node(name, status).get("state") == state for name in names)

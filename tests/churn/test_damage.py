@@ -42,6 +42,7 @@ def test_a_node_mends_a_flipped_bit_in_its_log_and_one_in_its_checkpoint(start_r
     assert "index damaged; rebuilding" in log.read_text()
     rig.wait_until_safe()
     rig.processes.kill("node-2")
+    rig.restart_master()
     assert drain(queue) == sent
 
 

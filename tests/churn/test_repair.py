@@ -34,6 +34,7 @@ def test_status_follows_a_repair_from_the_loss_to_safety(start_rig):
     assert status["warnings"] == []
     assert "the data is safe" in rig.run("status").stdout.decode()
     rig.processes.kill("node-2")
+    rig.restart_master()
     assert drain(queue) == sent
 
 
@@ -76,6 +77,7 @@ def test_replacing_every_node_under_load_keeps_the_backlog_whole_and_in_order(st
             stop.set()
     assert worker.result() == 150
     rig.wait_for(lambda status: not status["queues"][0]["leased"])
+    rig.restart_master()
     left = drain(queue)
     assert left[:150] + consumed + left[150:] == confirmed
 
@@ -98,6 +100,7 @@ def test_a_new_tolerate_applies_to_the_backlog_and_abandon_gives_up_the_lost(sta
     for body in fragile_sent:
         with Client(rig.processes.address) as client:
             ids.append(client.queue("fragile").enqueue(body))
+    rig.restart_master()
     status = rig.lose("node-1", "node-2")
     assert 0 < status["unavailable"] < len(ids)
     assert "blizzard abandon fragile" in status["warnings"][0]
@@ -116,8 +119,9 @@ def test_a_new_tolerate_applies_to_the_backlog_and_abandon_gives_up_the_lost(sta
     assert rig.client.status()["safe"]
 
 
-def test_copies_spread_to_a_new_zone_so_that_a_whole_zone_can_be_lost(start_rig):
-    rig, sent = start_rig(2, node_flags=["--zone", "east"]), bodies(200)
+@pytest.mark.parametrize("body_size", [1000, 4000], ids=["by the master", "by the nodes"])
+def test_copies_spread_to_a_new_zone_so_that_a_whole_zone_can_be_lost(start_rig, body_size):
+    rig, sent = start_rig(2, node_flags=["--zone", "east"]), bodies(200, body_size)
     queue = rig.client.create_queue("orders")
     fill(queue, sent[:100])
     rig.join("node-3", flags=["--zone", "west"])
@@ -128,4 +132,5 @@ def test_copies_spread_to_a_new_zone_so_that_a_whole_zone_can_be_lost(start_rig)
     with Client(rig.processes.address) as client:
         fill(client.queue("orders"), sent[100:])
     assert rig.lose("node-1", "node-2")["unavailable"] == 0
+    rig.restart_master()
     assert drain(queue) == sent

@@ -3,7 +3,7 @@
 import signal
 
 import blizzard
-from tests.harness.processes import drain, local_cluster, wait_until
+from tests.harness.processes import drain, large, local_cluster, wait_until
 
 
 def test_a_lease_and_its_ack_outlast_the_master(cluster, client):
@@ -23,14 +23,16 @@ def test_a_node_goes_suspect_then_dead_and_is_read_from_when_back(tmp_path):
         blizzard.Client(cluster.address) as client,
     ):
         queue = client.create_queue("q", tolerate=0)
-        queue.enqueue(b"a")
+        sent = [b"small", large(b"large")]
+        for body in sent:
+            queue.enqueue(body)
         cluster._processes.signal("node-1", signal.SIGSTOP)
         for state in ("suspect", "dead"):
             wait_until(lambda state=state: client.status()["nodes"][0]["state"] == state)
-        assert client.status()["unavailable"] == 1
+        assert client.status()["unavailable"] == 2
         cluster._processes.kill("node-1")
         cluster._processes.start("node-1")
-        assert drain(queue) == [b"a"]
+        assert drain(queue) == sent
 
 
 def test_acknowledged_data_leaves_the_disks(cluster, client, tmp_path):
