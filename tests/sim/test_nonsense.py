@@ -1,12 +1,14 @@
 """No actor dies of a well-typed message, however senseless and whenever it comes."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
 from msgspec import Struct, structs
 
 from blizzard.actors.runtime.contract import Received
+from blizzard.wire import messages
 from blizzard.wire.batch import Batch, encode_batch
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message
@@ -20,6 +22,16 @@ from tests.harness.simulator.run import simulated_cluster
 from tests.harness.simulator.workload import Program, Workload
 from tests.harness.simulator.world import World
 
+GARBLED = {
+    messages.InlineCommit: ["inline", "inline", "settlements", "round", "floor", "needs"],
+    messages.AckEach: ["settlements", "entries"],
+    messages.Keep: ["batches"],
+    messages.Kept: ["node", "batches", "refused"],
+    messages.FetchMany: ["batches"],
+    messages.FetchedMany: ["batches"],
+    messages.Granted: ["bodies", "ahead"],
+}
+
 
 class Babbler:
     """Listens to a working cluster, and says things made of what it heard and of nonsense."""
@@ -31,6 +43,12 @@ class Babbler:
         self.post = Process.post
 
     def overhear(self, process, event):
+        if (
+            isinstance(event, Received)
+            and type(event.message) in GARBLED
+            and self.world.chance(0.3)
+        ):
+            self.garble(process, event)
         self.post(process, event)
         if isinstance(event, Received):
             self.remember(event.message)
@@ -40,6 +58,14 @@ class Babbler:
             master = self.workload.cluster.master.address
             anyone = self.world.random.choice([event.peer, b"stranger", master])
             self.babble(process, anyone, self.world.random.choice(MESSAGE_TYPES))
+
+    def garble(self, process, event):
+        """Just ahead of a real message and alike in all but one field, so it passes more checks."""
+        field = self.world.random.choice(GARBLED[type(event.message)])
+        value = getattr(self.nonsense.message(type(event.message)), field)
+        with suppress(MalformedFrame):
+            frame = encode_message(structs.replace(event.message, **{field: value}))
+            self.post(process, Received(event.peer, decode_message(frame), event.payload))
 
     def remember(self, value):
         if isinstance(value, Struct):
@@ -75,7 +101,7 @@ class Babbler:
 def test_senseless_messages_kill_nobody(seed, monkeypatch):
     world = World(seed)
     plan = replace(draw_plan(world.random), calm=True, faults=0, seconds=3.0)
-    plan = replace(plan, inline_bytes=30, released_servers=())
+    plan = replace(plan, inline_bytes=30, released_servers=(), released_clients=0)
     babbler = None
 
     def post(process, event, quietly=Process.post):
