@@ -169,6 +169,8 @@ class Consumer:
                 del job.missing[batch_id]
                 self._deliver_if_whole(job, grant)
 
+        if grant.bodies and len(grant.bodies) != len(grant.spans):
+            grant = replace(grant, bodies=())
         job.grant, job.reader = grant, reader
         wanted: dict[tuple[str, ...], list[int]] = {}
         for index, span in enumerate(grant.spans):
