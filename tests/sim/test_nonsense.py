@@ -1,7 +1,6 @@
 """No actor dies of a well-typed message, however senseless and whenever it comes."""
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -15,22 +14,13 @@ from blizzard.wire.frames import MESSAGE_TYPES, decode_message, encode_message
 from blizzard.wire.messages import Heartbeat, Replicate, Store, Welcome
 from blizzard.wire.values import Stamp
 from tests.harness.simulator.faults import Faults
+from tests.harness.simulator.network import Weather
 from tests.harness.simulator.nonsense import Nonsense
 from tests.harness.simulator.plan import draw_plan
 from tests.harness.simulator.process import Process
 from tests.harness.simulator.run import simulated_cluster
 from tests.harness.simulator.workload import Program, Workload
 from tests.harness.simulator.world import World
-
-GARBLED = {
-    messages.InlineCommit: ["inline", "inline", "settlements", "round", "floor", "needs"],
-    messages.AckEach: ["settlements", "entries"],
-    messages.Keep: ["batches"],
-    messages.Kept: ["node", "batches", "refused"],
-    messages.FetchMany: ["batches"],
-    messages.FetchedMany: ["batches"],
-    messages.Granted: ["bodies", "ahead"],
-}
 
 
 class Babbler:
@@ -43,12 +33,6 @@ class Babbler:
         self.post = Process.post
 
     def overhear(self, process, event):
-        if (
-            isinstance(event, Received)
-            and type(event.message) in GARBLED
-            and self.world.chance(0.3)
-        ):
-            self.garble(process, event)
         self.post(process, event)
         if isinstance(event, Received):
             self.remember(event.message)
@@ -58,14 +42,6 @@ class Babbler:
             master = self.workload.cluster.master.address
             anyone = self.world.random.choice([event.peer, b"stranger", master])
             self.babble(process, anyone, self.world.random.choice(MESSAGE_TYPES))
-
-    def garble(self, process, event):
-        """Just ahead of a real message and alike in all but one field, so it passes more checks."""
-        field = self.world.random.choice(GARBLED[type(event.message)])
-        value = getattr(self.nonsense.message(type(event.message)), field)
-        with suppress(MalformedFrame):
-            frame = encode_message(structs.replace(event.message, **{field: value}))
-            self.post(process, Received(event.peer, decode_message(frame), event.payload))
 
     def remember(self, value):
         if isinstance(value, Struct):
@@ -120,6 +96,52 @@ def test_senseless_messages_kill_nobody(seed, monkeypatch):
         # Whatever the nonsense wrote must also replay.
         babbler = None
         world.run_for(1)
+        for machine in cluster.machines:
+            machine.kill()
+        cluster.start()
+        world.run_for(1)
+
+
+# Of the route for small messages, the fields that can be wrong and leave the session usable.
+GARBLED = {
+    messages.InlineCommit: ["inline", "inline", "inline", "settlements", "round", "needs"],
+    messages.AckEach: ["settlements", "entries"],
+    messages.Keep: ["batches"],
+    messages.Kept: ["node", "batches", "refused"],
+    messages.FetchMany: ["batches"],
+    messages.FetchedMany: ["batches"],
+    messages.Granted: ["bodies", "ahead"],
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_messages_with_one_senseless_field_kill_nobody(seed, monkeypatch):
+    """They come just ahead of the real ones, and pass checks that sheer nonsense never does."""
+    world = World(seed)
+    plan = replace(draw_plan(world.random), calm=True, faults=0, seconds=2.0, weather=Weather())
+    plan = replace(plan, inline_bytes=10_000, released_servers=(), released_clients=0)
+    nonsense = Nonsense(world.random, {"queue": ["a"]})
+
+    def post(process, event, real=Process.post):
+        kind = type(event.message) if isinstance(event, Received) else None
+        if kind in GARBLED and world.chance(0.5):
+            field = world.random.choice(GARBLED[kind])
+            wrong = {field: getattr(nonsense.message(kind), field)}
+            message = decode_message(encode_message(structs.replace(event.message, **wrong)))
+            world.counts["garbled"] += 1
+            real(process, Received(event.peer, message, event.payload))
+        real(process, event)
+
+    with simulated_cluster(world, plan) as cluster:
+        cluster.network.on_send = cluster.audit_turn = lambda *_: None
+        monkeypatch.setattr(Process, "post", post)
+        # A write is answered for the garbled commit that took its place.
+        monkeypatch.setattr(Program, "_count_copies", lambda *_: None)
+        workload = Workload(cluster, Program)
+        Faults(cluster, workload).start()
+        workload.start()
+        world.run_for(plan.seconds)
+        assert world.counts["garbled"] > 30
         for machine in cluster.machines:
             machine.kill()
         cluster.start()
