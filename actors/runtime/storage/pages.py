@@ -16,6 +16,8 @@ Shorten = Callable[[Any], object]
 """Gives a row, or something that takes fewer bytes and decodes to the same row."""
 
 _OPEN_PAGES_MAX = 256
+# Shared by all closed pages, since two empty lists for each would add up.
+_NONE_OPEN: Any = ()
 _encode = msgspec.msgpack.Encoder().encode
 _decode_head = msgspec.msgpack.Decoder(tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw]).decode
 
@@ -26,8 +28,8 @@ class _Page:
     def __init__(self, name: str, low: Any, packed: bytes | None = None) -> None:
         self.name = name
         self.low = low
-        self.keys: list[Any] = []
-        self.rows: list[Any] = []
+        self.keys: list[Any] = _NONE_OPEN
+        self.rows: list[Any] = _NONE_OPEN
         self.packed = packed
         self.saved = packed is not None
         self.shorten: Shorten | None = None
@@ -41,7 +43,7 @@ class _Page:
 
     def close(self) -> bytes:
         packed = self.pack()
-        self.keys, self.rows = [], []
+        self.keys = self.rows = _NONE_OPEN
         return packed
 
     def copy(self) -> "_Page":
