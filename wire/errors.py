@@ -1,6 +1,10 @@
 """The errors a caller can meet. Their names are public, and are also their codes on the wire."""
 
 from collections.abc import Sequence
+from copy import copy
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
 
 
 class BlizzardError(Exception):
@@ -42,6 +46,10 @@ class NotEnoughNodes(NotDone):
     """Too few nodes are up to keep, or to read, the copies that the queue needs."""
 
 
+class ClusterTooSmall(NotEnoughNodes):
+    """No more nodes are going to join, so there is no use in waiting."""
+
+
 class Unreachable(NotDone):
     """No master answered in time."""
 
@@ -68,8 +76,19 @@ class MalformedFrame(BlizzardError):
 
 def error_from_code(code: str, text: str) -> BlizzardError:
     """Rebuild the error that a peer reported. A newer peer's unknown refusal is a `NotDone`."""
-    known = {kind.__name__: kind for kind in NotDone.__subclasses__()}
+    known = {kind.__name__: kind for kind in (*NotDone.__subclasses__(), ClusterTooSmall)}
     return known.get(code, NotDone)(text)
+
+
+def copy_of(error: E) -> E:
+    """For raising an error that is kept.
+
+    Raised itself, it would refer through its traceback to its keeper, and that cycle would hold
+    every frame's data until the next garbage collection.
+    """
+    copied = copy(error)
+    copied.__cause__ = error.__cause__
+    return copied
 
 
 def lease_lost() -> LeaseLost:

@@ -8,7 +8,7 @@ from blizzard.actors.runtime.contract import Event, Notify, Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Options
 from blizzard.wire.commands import Command
-from blizzard.wire.errors import BlizzardError
+from blizzard.wire.errors import BlizzardError, copy_of
 from blizzard.wire.messages import Request
 from blizzard.wire.values import Settlement, Span
 
@@ -42,7 +42,7 @@ class Call:
 
     def result(self) -> Any:
         if (error := self.exception()) is not None:
-            raise error
+            raise copy_of(error)
         return self._result
 
     def add_done_callback(self, callback: Callable[["Call"], object]) -> None:

@@ -1,4 +1,4 @@
-"""A client's writes: stored side by side, and committed strictly in the order they were made."""
+"""A client's writes: stored side by side, and committed in the order they were made."""
 
 from collections import deque
 from functools import partial
@@ -8,6 +8,7 @@ from blizzard.actors.client.core.calls import Write
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.reservations import Reservations
 from blizzard.actors.client.core.storing import Storing
+from blizzard.actors.client.core.unplaced import Claims, Unplaced
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
 from blizzard.wire.errors import (
@@ -15,6 +16,7 @@ from blizzard.wire.errors import (
     NotDone,
     NotEnoughNodes,
     OutcomeUnknown,
+    copy_of,
     error_from_code,
     lease_lost,
 )
@@ -47,21 +49,29 @@ class Producer:
         self._wall_offset = wall_offset
         self._waiting: deque[Write] = deque()
         self._in_flight: deque[OutgoingCommit] = deque()
+        self._unplaced = Unplaced(reservations)
+        self._skipped: list[int] = []
+        """Sequence numbers that were given up, and that the master may still be waiting for."""
         self._bytes_in_flight = self._serial = self._last_sequence = self._round = 0
         self._last_sent = self._inline_from = float("-inf")
 
     @property
     def busy(self) -> bool:
-        return bool(self._waiting or self._in_flight)
+        return bool(self._waiting or self._in_flight or self._unplaced.calls)
 
     def add(self, call: Write) -> None:
-        self._waiting.append(call)
+        if not (self._unplaced.calls and self._unplaced.keeps(call)):
+            self._waiting.append(call)
 
     def advance(self, now: float) -> None:
+        if self._unplaced.calls:
+            self._waiting = self._unplaced.release(self._waiting, now)
         if not (self._waiting or self._in_flight) or not self._requests.has_session(now):
             return
         if self._waiting:
             self._launch(now)
+        if self._skipped:
+            self._close_gaps(now)
         in_order = not self._requests.is_silent(now)
         for commit in [commit for commit in self._in_flight if not commit.request]:
             try:
@@ -69,7 +79,7 @@ class Producer:
                 if chain is not None and chain.error is not None:
                     # A later write may have met the refusal first, and the caller needs its cause.
                     if isinstance(chain.error, NotDone):
-                        raise chain.error
+                        raise copy_of(chain.error)
                     raise NotDone("the write before this one failed")
                 if not self._requests.supports(SMALL_MESSAGES):
                     self._leave_short_route(commit, now)
@@ -83,19 +93,17 @@ class Producer:
             in_order = in_order and commit.is_stored
             if in_order:
                 self._send(commit, now)
+        if not in_order and any(self._set_aside(each, now) for each in list(self._in_flight)):
+            self.advance(now)
 
     def on_tick(self, now: float) -> None:
-        in_flight, count = self._in_flight, len(self._in_flight)
-        while in_flight and now >= in_flight[0].calls[-1].deadline:
-            self._fail(in_flight[0], self._why_late(in_flight[0], now))
-        if 0 < len(in_flight) < count and in_flight[0].request:
-            # The master is waiting for the commits just given up. A resend tells it the new floor.
-            self._requests.repeat(in_flight[0].request, now)
+        for commit in [each for each in self._in_flight if now >= each.calls[-1].deadline]:
+            if commit in self._in_flight:
+                self._fail(commit, self._why_late(commit, now))
         while self._waiting and now >= self._waiting[0].deadline:
-            error: BlizzardError = self._requests.unreachable(self._timeout)
-            if self._requests.session and not self._requests.is_silent(now):
-                error = NotDone(f"the writes before this one took all of its {self._timeout:g} s")
-            self._fail_call(self._waiting.popleft(), error)
+            self._fail_call(self._waiting.popleft(), self._why_never_begun(None, now))
+        for call, shortage in self._unplaced.take_overdue(now):
+            self._fail_call(call, self._why_never_begun(shortage, now))
 
     def on_session_lost(self) -> None:
         """A commit is never sent again under a new session, where it could happen twice."""
@@ -106,6 +114,7 @@ class Producer:
             for outgoing in commit.batches:
                 self._storing.forget(outgoing)
         self._last_sequence = self._round = 0
+        self._skipped.clear()
 
     def fail_all(self, error: NotDone) -> None:
         while self._in_flight:
@@ -114,6 +123,45 @@ class Producer:
             self._fail(commit, unknown if commit.request else error)
         while self._waiting:
             self._fail_call(self._waiting.popleft(), type(error)(*error.args))
+        for call, _ in self._unplaced.take_overdue(float("inf")):
+            self._fail_call(call, copy_of(error))
+
+    def _set_aside(self, commit: OutgoingCommit, now: float) -> bool:
+        """If it cannot be placed, take it out of the line, with all that must follow it."""
+        shortages = {
+            each.batch.queue: shortage
+            for each in commit.batches
+            if each.entry is None
+            and each.current is None
+            and (shortage := self._reservations.shortage(each.batch.queue, now)) is not None
+        }
+        if not shortages:
+            return False
+        leaving, claims = [commit], Claims()
+        claims.add(commit.calls)
+        for later in list(self._in_flight)[self._in_flight.index(commit) + 1 :]:
+            if any(map(claims.hold_up, later.calls)):
+                if later.request:
+                    # The master would decide it as soon as this commit's number was skipped.
+                    return False
+                leaving.append(later)
+                claims.add(later.calls)
+        # One that has a number was refused under it, so no late copy can succeed.
+        for each in leaving:
+            self._give_up(each)
+        calls = [call for each in leaving for call in each.calls]
+        self._waiting = self._unplaced.set_aside([*calls, *self._waiting], shortages)
+        return True
+
+    def _close_gaps(self, now: float) -> None:
+        """Once nothing comes before a skipped number, a resend tells the master the new floor."""
+        first = self._in_flight[0] if self._in_flight else None
+        if first is None or not first.sequence:
+            self._skipped.clear()
+        elif min(self._skipped) < first.sequence:
+            self._skipped = [each for each in self._skipped if each > first.sequence]
+            if first.request:
+                self._requests.repeat(first.request, now)
 
     def _launch(self, now: float) -> None:
         waiting, in_flight = self._waiting, self._in_flight
@@ -203,6 +251,7 @@ class Producer:
                         call.succeed(self._outbox, result)
             # A chain fails from its front, so that its first error tells which prefix committed.
             elif not self._predecessor(commit):
+                commit.sequence = 0  # It was decided, and so leaves no gap.
                 self._fail(commit, error_from_code(outcome.error, outcome.text))
 
     def _on_inline_refused(self, refused: OutgoingCommit, now: float) -> None:
@@ -236,6 +285,13 @@ class Producer:
                     )
         return self._requests.unreachable(self._timeout)
 
+    def _why_never_begun(self, shortage: NotEnoughNodes | None, now: float) -> BlizzardError:
+        if not self._requests.session or self._requests.is_silent(now):
+            return self._requests.unreachable(self._timeout)
+        return shortage or NotDone(
+            f"the writes before this one took all of its {self._timeout:g} s"
+        )
+
     def _fail(self, commit: OutgoingCommit, error: BlizzardError) -> None:
         """Also fails the later writes of its chain, which could otherwise commit without it."""
         chain, doomed = commit.calls[0].chain, [commit]
@@ -246,7 +302,7 @@ class Producer:
                 if other.calls[0].chain is chain
             ]
         for each in doomed:
-            self._remove(each)
+            self._give_up(each)
             for call in each.calls:
                 self._fail_call(call, type(error)(*error.args))
 
@@ -254,6 +310,11 @@ class Producer:
         if call.chain is not None:
             call.chain.error = error
         call.fail(self._outbox, error)
+
+    def _give_up(self, commit: OutgoingCommit) -> None:
+        self._remove(commit)
+        if commit.sequence:
+            self._skipped.append(commit.sequence)
 
     def _remove(self, commit: OutgoingCommit) -> None:
         self._in_flight.remove(commit)

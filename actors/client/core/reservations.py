@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.suspects import Suspects
-from blizzard.wire.errors import BlizzardError, NotEnoughNodes, error_from_code
+from blizzard.wire.errors import BlizzardError, NotEnoughNodes, copy_of, error_from_code
 from blizzard.wire.messages import Refused, Reply, Reserve, Reserved
 from blizzard.wire.values import Stamp
 
@@ -70,7 +70,7 @@ class Reservations:
         offer.wanted, offer.size = now, size
         if offer.refusal is not None and not offer.request:
             del self._offers[queue]
-            raise offer.refusal
+            raise copy_of(offer.refusal)
         usable = bool(self._blocks and offer.placements) and now - offer.received < _OFFER_SECONDS
         stale = not offer.placements or now - offer.received > _OFFER_FRESH_SECONDS
         if not offer.request and (stale or self._needs_ids()):
@@ -85,6 +85,14 @@ class Reservations:
         if block.next == block.end:
             self._blocks.popleft()
         return ticket
+
+    def shortage(self, queue: str, now: float) -> NotEnoughNodes | None:
+        """The refusal, if the queue waits for nodes. The master is asked for as long as this is."""
+        offer = self._offers.get(queue)
+        if offer is None or not offer.request or not isinstance(offer.refusal, NotEnoughNodes):
+            return None
+        offer.wanted = now
+        return offer.refusal
 
     def obstacle(self, queue: str) -> BlizzardError | None:
         """Why the master cannot place this queue's batches just now."""
@@ -134,7 +142,7 @@ class Reservations:
                 offer.refusal = error_from_code(reply.error, reply.text)
                 offer.placements.clear()
                 self._ids_request = 0
-                if isinstance(offer.refusal, NotEnoughNodes):
+                if type(offer.refusal) is NotEnoughNodes:
                     self._requests.repeat(reply.request, now, after=_RETRY_SECONDS)
                     return
             elif isinstance(reply, Reserved):
