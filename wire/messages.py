@@ -25,6 +25,8 @@ from blizzard.wire.values import (
 )
 from blizzard.wire.versions import FIRST_VERSION
 
+Slot = Annotated[int, Meta(ge=0, lt=limits.LEASE_SLOTS_MAX)]
+
 
 class Message(Value, frozen=True):
     """Encoded as an array that starts with its tag. A released tag never changes."""
@@ -58,6 +60,10 @@ class Ping(SessionRequest, frozen=True, tag="Ping"):
     slots: Annotated[tuple[tuple[Number, Number], ...], Meta(max_length=limits.LEASE_SLOTS_MAX)]
     last: bool = False
     """Ends the session."""
+    changed_slots: Annotated[
+        tuple[tuple[Slot, Number, Number], ...], Meta(max_length=limits.LEASE_SLOTS_MAX)
+    ] = ()
+    """In place of `slots`: only those that the master may not know of, each after its number."""
 
 
 class Reserve(SessionRequest, frozen=True, tag="Reserve"):
@@ -104,7 +110,7 @@ class AckEach(Commit, frozen=True, tag="AckEach"):
 class Lease(SessionRequest, frozen=True, tag="Lease"):
     """A slot carries one request at a time. `taken` is the last lease accepted through it."""
 
-    slot: Annotated[int, Meta(ge=0, lt=limits.LEASE_SLOTS_MAX)]
+    slot: Slot
     taken: Number
     queues: Annotated[tuple[Label, ...], Meta(min_length=1, max_length=limits.LEASE_QUEUES_MAX)]
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
@@ -175,6 +181,8 @@ class Opened(Reply, frozen=True, tag="Opened"):
 class Pong(Reply, frozen=True, tag="Pong"):
     incarnation: Number
     version: Number = FIRST_VERSION
+    waiting: Number = 0
+    """How many of the session's lease requests are parked."""
 
 
 class SessionGone(Reply, frozen=True, tag="SessionGone"):

@@ -21,7 +21,11 @@ class Feature(NamedTuple):
 
 
 SMALL_MESSAGES = Feature("the short route for small messages", 2)
-FEATURES = (SMALL_MESSAGES,)
+ARCHIVE = Feature("history on disk", 2)
+QUIET_WAITING = Feature("dequeues that wait without asking again", 2)
+MOVES_KEEP_TIMES = Feature("moves that keep delays", 2)
+FEATURES = (SMALL_MESSAGES, ARCHIVE)
+"""Those that `status` names while a server holds them back."""
 
 
 def too_old(role: str, supported: int, current: int) -> str:

@@ -4,6 +4,7 @@ from random import Random
 
 import structlog
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.commits.decider import Commits
 from blizzard.actors.master.commits.gathering import Gathering
 from blizzard.actors.master.leasing.dequeue import Dequeue
@@ -17,9 +18,9 @@ from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.replicas.repair import Repair
 from blizzard.actors.master.replicas.upgrade import Upgrade
-from blizzard.actors.master.reports import tracking
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
+from blizzard.actors.master.reports.tracking import ARCHIVE_READ, Tracking
 from blizzard.actors.master.sessions import access
 from blizzard.actors.master.sessions.allowances import Allowances
 from blizzard.actors.master.sessions.crowd import Crowd
@@ -67,30 +68,37 @@ class Master:
         self.journal = journal
         self.state = journal.state
         journal.record(Started(random.getrandbits(62)))
-        waiters = Waiters()
+        self._budget = budget = Budget()
+        self._waiters = waiters = Waiters()
         self._membership = membership = Membership(volume, journal, outbox, dead_after, now)
         self._allowances = allowances = Allowances(self.state.root.sessions, random)
-        self._sessions = Sessions(journal, waiters, outbox, allowances, now)
+        self._sessions = Sessions(journal, waiters, outbox, allowances, budget, now)
+        self._departures = self._sessions.departures
         self.crowd = Crowd()
         placer = Placer(membership, random)
         self._copying = copying = Copying(journal, membership)
         self._landing = landing = Landing(journal, membership, placer, copying, outbox, now)
         self._recent = recent = RecentBatches(self.state.catalog)
         gathering = Gathering(journal, landing, recent)
-        self._commits = Commits(journal, membership, placer, landing, gathering, allowances, outbox)
+        self._commits = Commits(
+            journal, membership, placer, landing, gathering, allowances, outbox, budget
+        )
         self.upgrade = Upgrade(journal, membership)
         self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
         self._inventory = Inventory(journal, membership, copying, random, now)
         self._grants = grants = Grants(self.state, membership, recent)
-        self._dequeue = Dequeue(journal, grants, waiters, outbox)
-        self._alarms = Alarms(journal)
-        self._janitor = Janitor(journal)
+        self._dequeue = Dequeue(journal, grants, waiters, outbox, budget)
+        self._alarms = Alarms(journal, budget)
+        self._janitor = Janitor(journal, budget, volume.tuning.archive_bytes)
+        self._pruning = self._janitor.pruning
+        self._tracking = Tracking(journal, outbox)
         self._stats = Stats(self.state, self._dequeue, grants, waiters)
         me = {"id": volume.identity.id, "address": address}
         self.status = Status(
             journal, membership, self._stats, copying, self._inventory, self.upgrade, me
         )
         self._last_turn = now
+        self._pause_seconds = _TICK_SECONDS + membership.suspect_after / 2
         journal.on_consequences = self._follow_up
         copying.delete_soon(journal.replayed_deletes)
         journal.replayed_deletes.clear()
@@ -105,7 +113,10 @@ class Master:
                 self._on_message(event.peer, event.permit, event.message, now)
         elif type(event) is Drained:
             self._commits.end_turn(now)
+            if self._departures.under_way:
+                self._departures.step()
             self._dequeue.dispatch()
+            self._budget.renew()
         elif type(event) is Tick:
             self._on_tick(now)
         elif type(event) is Undeliverable and type(event.peer) is bytes:
@@ -114,6 +125,8 @@ class Master:
                 self._dequeue.on_undeliverable(event.message)
             elif isinstance(event.message, messages.Keep):
                 self._landing.avoid(event.message.node, now)
+        elif type(event) is Finished and event.name == ARCHIVE_READ:
+            self._tracking.on_finished(event)
         elif type(event) is Finished:
             self.journal.storage.on_finished(event, now)
         return self._outbox.take()
@@ -122,12 +135,23 @@ class Master:
         self.journal.sync()
 
     def tick_interval(self) -> float:
-        busy = self._dequeue.busy or self._commits.postponed or self._alarms.busy
-        return 0.0 if busy else _CHORES_TICK_SECONDS if self._janitor.busy else _TICK_SECONDS
+        if (
+            self._dequeue.busy
+            or self._commits.postponed
+            or self._alarms.busy
+            or self._pruning.overdue
+            or (self._departures.under_way and self._departures.busy)
+        ):
+            return 0.0
+        has_chores = self._janitor.busy or self._sessions.unswept
+        return _CHORES_TICK_SECONDS if has_chores else _TICK_SECONDS
 
     def _follow_up(self, consequences: Consequences) -> None:
         if consequences.offers:
             self._dequeue.on_offers(consequences.offers)
+            self._pruning.on_offers(consequences.offers)
+        if consequences.removals:
+            self._dequeue.on_removals(consequences.removals)
         if consequences.alarms:
             self._alarms.add(consequences.alarms)
         if consequences.deletes:
@@ -135,12 +159,15 @@ class Master:
             self._recent.forget(consequences.deletes)
 
     def _begin_turn(self, now: float) -> None:
+        last_ms = self.state.root.time_ms
         self.journal.set_time(now)
-        # The master itself was away, so the silence of others says nothing about them.
-        if now - self._last_turn > _TICK_SECONDS + self._membership.suspect_after / 2:
-            self._membership.excuse_pause(now)
-            self._sessions.excuse_pause(now)
-            self._alarms.excuse_pause()
+        if now - self._last_turn > self._pause_seconds:
+            # The master itself was away, so the silence of others says nothing about them. Some
+            # of the time still counts, or with recurring pauses nobody would ever be missed.
+            excused = now - self._last_turn - self._pause_seconds / 2
+            self._membership.excuse_pause(excused)
+            self._sessions.excuse_pause(excused)
+            self._alarms.excuse_pause(last_ms - int(1000 * _TICK_SECONDS))
         self._last_turn = now
 
     def _record_landings(self) -> None:
@@ -220,7 +247,7 @@ class Master:
                 self._dequeue.note_seen(granted.lease)
                 return granted
             case messages.Track():
-                return messages.Answer(request.request, tracking.track(self.state, request))
+                self._tracking.on_track(peer, permit, request)
             case messages.GetStats():
                 queue = self.state.queue_named(request.queue)
                 report = self._stats.in_full if request.in_full else self._stats.of
@@ -245,13 +272,20 @@ class Master:
             case messages.Reserve():
                 return self._commits.reserve(request)
             case messages.Ping():
-                self._commits.void_below(request.session, request.keep_from)
-                allowed = self._allowances.claim_slots(request.session, len(request.slots))
-                for slot, (lowest_wanted, taken) in enumerate(request.slots[:allowed]):
-                    self._dequeue.reconcile(request.session, slot, lowest_wanted, taken)
-                if request.last:
-                    self._sessions.close(request.session, Cause.CLOSED)
-                return messages.Pong(
-                    request.request, self.state.stamp.incarnation, self.state.root.version
-                )
+                return self._on_ping(request)
         return None
+
+    def _on_ping(self, ping: messages.Ping) -> messages.Pong:
+        session = ping.session
+        self._commits.void_below(session, ping.keep_from)
+        slots = [(slot, *each) for slot, each in enumerate(ping.slots)] + list(ping.changed_slots)
+        allowed = self._allowances.claim_slots(session, max(slots)[0] + 1) if slots else 0
+        for slot, lowest_wanted, taken in slots:
+            if slot < allowed:
+                self._dequeue.reconcile(session, slot, lowest_wanted, taken)
+        if ping.last:
+            self._sessions.close(session, Cause.CLOSED)
+        waiting = self._waiters.count_of_session(session)
+        return messages.Pong(
+            ping.request, self.state.stamp.incarnation, self.state.root.version, waiting
+        )

@@ -11,14 +11,15 @@ from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.process import actor_process
 from blizzard.actors.runtime.storage.directory import announce_address
+from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire.errors import CannotStart
 
 logger = structlog.get_logger()
 
 
-def serve_master(directory: Path, endpoints: Endpoints, dead_after: float) -> None:
+def serve_master(directory: Path, endpoints: Endpoints, dead_after: float, tuning: Tuning) -> None:
     """Run a single master until SIGTERM or SIGINT."""
-    with actor_process(directory, "master") as (shell, volume):
+    with actor_process(directory, "master", tuning) as (shell, volume):
         if volume.identity.group:
             raise CannotStart(
                 f"{directory} is one of the group {volume.identity.group!r}, which may have gone "

@@ -15,6 +15,8 @@ from blizzard.actors.runtime.runner import Runner
 
 # Going back to tornado costs a third of a small turn, so a busy server does that only this often.
 _STAY_SECONDS = 0.02
+# One each for a checkpoint, a call to etcd and a read of the archive.
+_WORKERS = 3
 
 
 class Shell:
@@ -28,7 +30,7 @@ class Shell:
         # Timers go straight to asyncio, since tornado's own follow the wall clock.
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
         self.network = Network()
-        self._workers = ThreadPoolExecutor(2, thread_name_prefix="blizzard-offload")
+        self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="blizzard-offload")
         self._is_stopping = self._turn_scheduled = False
         self._timer_due = float("inf")
         self._timer: asyncio.TimerHandle | None = None

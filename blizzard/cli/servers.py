@@ -38,6 +38,14 @@ def master(
     dead_after: Annotated[
         float, duration_option("How long a node may be silent before it counts as dead.")
     ] = 5,
+    max_history: Annotated[
+        int | None,
+        typer.Option(
+            parser=parse_size,
+            metavar="SIZE",
+            help="The most disk space for the history of finished messages. Default: 512MiB.",
+        ),
+    ] = None,
     etcd: groups.EtcdOption = None,
     group: groups.GroupOption = None,
     etcd_ca: groups.EtcdCaOption = None,
@@ -52,6 +60,7 @@ def master(
     """Run the master, which keeps the order of the queues. With --etcd, it is one of several."""
     from blizzard.actors.master.serve import serve_master
     from blizzard.actors.runtime.net.endpoints import Endpoints
+    from blizzard.actors.runtime.storage.volume import Tuning
 
     if dead_after < _DEAD_AFTER_MIN:
         raise typer.BadParameter(f"must be at least {_DEAD_AFTER_MIN} s", param_hint="--dead-after")
@@ -59,12 +68,13 @@ def master(
     endpoints = Endpoints(listen, advertise, publish_port, key_file, insecure)
     if parent_pid is not None:
         stop_with_parent(parent_pid)
+    tuning = Tuning() if max_history is None else Tuning(archive_bytes=max_history)
     if settings is None:
-        serve_master(directory, endpoints, dead_after)
+        serve_master(directory, endpoints, dead_after, tuning)
     else:
         from blizzard.actors.master.failover.serve import serve_in_group
 
-        serve_in_group(directory, endpoints, dead_after, settings)
+        serve_in_group(directory, endpoints, dead_after, tuning, settings)
 
 
 def node(

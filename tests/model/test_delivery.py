@@ -7,7 +7,8 @@ from random import Random
 import pytest
 from structlog.testing import capture_logs
 
-from blizzard.actors.master.leasing import dequeue, key_lines, picker
+from blizzard.actors.master import budget
+from blizzard.actors.master.leasing import key_lines, picker
 from blizzard.actors.master.timers import alarms
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import InvalidArgument, LeaseLost
@@ -231,7 +232,7 @@ def play(seed):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_the_master_does_what_the_reference_does(seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr(dequeue, "_STEPS_A_TURN", 200)
+        monkeypatch.setattr(budget, "_RUNS_A_TURN", 100)
         monkeypatch.setattr(alarms, "_STALE_ALARMS_MAX", 0)
     play(seed)
 

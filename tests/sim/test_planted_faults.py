@@ -7,6 +7,7 @@ from msgspec import structs
 
 from blizzard.actors.master.commits import decider
 from blizzard.actors.master.leasing.picker import Picker
+from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state import apply, records
 from blizzard.actors.master.state.backlog import Backlog, Run
 from blizzard.actors.master.state.history import Ending
@@ -101,7 +102,7 @@ def nothing(*_):
 
 PLANTED = {
     "keys are ignored": ("key overtaken", appending(key="")),
-    "the window is ignored": ("beyond window", (Picker, "window_end", lambda _: NUMBER_MAX)),
+    "the window is ignored": ("beyond window", (Window, "end", lambda _: NUMBER_MAX)),
     "delays are ignored": ("early", appending(due_ms=0)),
     "nothing expires": ("late", appending(expires_ms=0)),
     "messages expire early": ("mistracked", altering(Lifecycle, "_append", expire_at_once)),

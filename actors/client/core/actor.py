@@ -36,12 +36,13 @@ from blizzard.wire.messages import (
     FetchedMany,
     LeaderAt,
     Ping,
+    Pong,
     Refused,
     Reply,
     Stored,
 )
 from blizzard.wire.values import Settlement, Verdict
-from blizzard.wire.versions import Feature
+from blizzard.wire.versions import QUIET_WAITING, Feature
 
 _PING_SECONDS = 1.0
 _GOODBYE_SECONDS = 1.0
@@ -152,6 +153,8 @@ class ClientActor:
             case Reply():
                 if not self._requests.on_reply(message, now):
                     self._on_session_lost()
+                elif type(message) is Pong:
+                    self._consumer.on_pong(message, now)
             case Stored():
                 self._suspects.hear(str(event.peer), now)
                 self._storing.on_stored(message, now)
@@ -232,8 +235,10 @@ class ClientActor:
             self._requests.send(self._ping(self._requests.new_id()), now)
 
     def _ping(self, request: int, last: bool = False) -> Ping:
-        keep_from, slots = self._reservations.keep_from, self._consumer.slots()
-        return Ping(request, self._requests.session, keep_from, slots, last)
+        head = request, self._requests.session, self._reservations.keep_from
+        if self._requests.supports(QUIET_WAITING):
+            return Ping(*head, (), last, self._consumer.changed_slots())
+        return Ping(*head, self._consumer.slots(), last)
 
     def _say_goodbye(self, call: Close, now: float) -> None:
         def on_reply(_reply: Reply, now: float) -> None:

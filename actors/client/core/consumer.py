@@ -4,6 +4,7 @@ Each dequeue in progress has a numbered slot. The client keeps telling the maste
 that it accepted in each slot, so the master can take back one that never reached the program.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import repeat
@@ -17,10 +18,11 @@ from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch
 from blizzard.wire.errors import BlizzardError, NotEnoughNodes, error_from_code
-from blizzard.wire.messages import Granted, Lease, Refused, Reply, Request
+from blizzard.wire.messages import Granted, Lease, Pong, Refused, Reply, Request
 from blizzard.wire.versions import SMALL_MESSAGES
 
 _RETRY_SECONDS = 0.2
+_PARKED_SECONDS = 2.0
 _AHEAD_MESSAGES_MIN = 64
 
 
@@ -52,6 +54,9 @@ class Consumer:
         self._unstarted: dict[_Job, None] = {}
         self._taken: list[int] = []
         self._free_slots: list[int] = []
+        self._unreported: dict[int, int] = {}
+        """Slots in which a request was given up, each with the first ping that can say so."""
+        self._incarnation = 0
         self._next_place = "", -1
         self._is_alone = False
         """The last two grants were neighbours, so the next is likely to come to this client too."""
@@ -65,9 +70,38 @@ class Consumer:
         return bool(self._jobs)
 
     def slots(self) -> tuple[tuple[int, int], ...]:
+        """For each slot, the lowest request that is wanted and the last lease that was taken."""
+        return tuple(each[1:] for each in self._describe(range(len(self._taken))))
+
+    def changed_slots(self) -> tuple[tuple[int, int, int], ...]:
+        return self._describe(self._unreported) if self._unreported else ()
+
+    def on_pong(self, pong: Pong, now: float) -> None:
+        if pong.incarnation != self._incarnation:
+            # It does not know which requests were given up, and a late copy of one may reach it.
+            self._incarnation = pong.incarnation
+            self._unreported = dict.fromkeys(range(len(self._taken)), self._requests.next_request)
+            return
+        self._unreported = {
+            slot: ping for slot, ping in self._unreported.items() if ping > pong.request
+        }
+        asked = [
+            job
+            for job in self._jobs.values()
+            if job.call.count
+            and job.request < pong.request
+            and self._requests.is_pending(job.request)
+        ]
+        # The master has every one of them, so none needs sending again before the next pong.
+        if len(asked) == pong.waiting:
+            for job in asked:
+                seconds = min(_PARKED_SECONDS, job.wait_until - now + _RETRY_SECONDS)
+                self._requests.repeat(job.request, now, after=max(_RETRY_SECONDS, seconds))
+
+    def _describe(self, slots: Iterable[int]) -> tuple[tuple[int, int, int], ...]:
         wanted = {job.slot: job.request for job in self._jobs.values() if job.request}
         idle = self._requests.next_request
-        return tuple((wanted.get(slot, idle), taken) for slot, taken in enumerate(self._taken))
+        return tuple((slot, wanted.get(slot, idle), self._taken[slot]) for slot in slots)
 
     def add(self, call: Take, now: float) -> None:
         job = self._jobs[call] = _Job(call, now + call.wait)
@@ -114,7 +148,7 @@ class Consumer:
     def on_session_lost(self) -> None:
         for job in self._jobs.values():
             self._restart(job)
-        self._taken, self._free_slots = [], []
+        self._taken, self._free_slots, self._unreported = [], [], {}
 
     def _start(self, job: _Job, now: float) -> None:
         job.slot, count = self._free_slots.pop(), job.call.count
@@ -231,6 +265,8 @@ class Consumer:
         if job.request:
             self._requests.done(job.request)
             self._free_slots.append(job.slot)
+            if not job.call.delivered:
+                self._unreported[job.slot] = self._requests.next_request
         job.request, job.grant, job.reader, job.batches, job.missing = 0, None, None, {}, {}
 
 

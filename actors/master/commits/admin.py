@@ -7,7 +7,7 @@ from blizzard.actors.master.commits import configuration, receipts
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import QueueRow, Run
-from blizzard.actors.master.state.lookup import require
+from blizzard.actors.master.state.lookup import find_live
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.timers import moves
 from blizzard.wire import commands
@@ -15,7 +15,7 @@ from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueFull
 from blizzard.wire.settings import DEAD_SUFFIX
 
 # Work that grows with a backlog is done in steps, and the client asks for the next.
-_RUNS_A_STEP = 200
+RUNS_A_SWEEP_STEP = 200
 
 
 class Admin:
@@ -38,14 +38,14 @@ class Admin:
             case commands.DeleteQueue():
                 return records.Deleted(self._own_row(command.queue).id), None
             case commands.Cancel():
-                queue, position, row = require(self._state, command.message)
-                if isinstance(row, Run) and not row.lease:
-                    return records.Discarded(queue.row.id, ((position, 1),)), True
+                live = find_live(self._state, command.message)
+                if live is not None and not live.run.lease:
+                    return records.Discarded(live.queue, ((live.position, 1),)), True
                 return None, False
             case commands.Revoke():
-                queue, position, row = require(self._state, command.message)
-                if isinstance(row, Run) and row.lease:
-                    return records.Revoked(queue.row.id, position), True
+                live = find_live(self._state, command.message)
+                if live is not None and live.run.lease:
+                    return records.Revoked(live.queue, live.position), True
                 return None, False
             case commands.Settle():
                 return receipts.settle(self._state, command)
@@ -111,12 +111,12 @@ class Admin:
                 following = (0, twin.row.next_position, True)
         # What arrives after the first step is left alone, or a busy queue's sweep would never end.
         end = min(command.end, queue.row.next_position)
-        runs = list(islice(queue.overlapping(command.start, end), _RUNS_A_STEP))
+        runs = list(islice(queue.overlapping(command.start, end), RUNS_A_SWEEP_STEP))
         chosen = [(position, run) for position, run in runs if self._is_swept(command, run)]
         if isinstance(command, commands.Redrive) and not queue.row.source:
             # A queue named by `dead_queue` may also hold other queues' dead letters.
             chosen = [(position, run) for position, run in chosen if run.dead_from == home]
-        if len(runs) == _RUNS_A_STEP:
+        if len(runs) == RUNS_A_SWEEP_STEP:
             following = (runs[-1][0] + runs[-1][1].count, end)
             if isinstance(command, commands.Redrive):
                 following += (command.twin,)

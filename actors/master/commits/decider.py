@@ -1,6 +1,7 @@
 """Reserving batch ids, and deciding each client's commits once and in order."""
 
-from blizzard.actors.master.commits.admin import Admin
+from blizzard.actors.master.budget import Budget
+from blizzard.actors.master.commits.admin import RUNS_A_SWEEP_STEP, Admin
 from blizzard.actors.master.commits.gathering import Gathering
 from blizzard.actors.master.commits.validation import (
     check_entries,
@@ -19,6 +20,7 @@ from blizzard.actors.master.state.records import Committed, Declined, IdsReserve
 from blizzard.actors.master.state.tables import Session
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
+from blizzard.wire.commands import Sweep
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import (
     AckEach,
@@ -29,10 +31,9 @@ from blizzard.wire.messages import (
     Reserved,
     StoreAgain,
 )
-from blizzard.wire.values import Entry, Outcome
+from blizzard.wire.values import Entry, Outcome, Settlement
 from blizzard.wire.versions import SMALL_MESSAGES
 
-_ROWS_A_TURN = 500
 _ROWS_OF_A_LIGHT_COMMIT = 16
 
 
@@ -46,7 +47,9 @@ class Commits:
         gathering: Gathering,
         allowances: Allowances,
         outbox: Outbox,
+        budget: Budget,
     ) -> None:
+        self._budget = budget
         self._journal = journal
         self._state = journal.state
         self._membership = membership
@@ -59,7 +62,7 @@ class Commits:
         """They are decided together, at the end of the turn."""
         self._waiting = WaitingCommits()
         self.postponed = self._waiting.postponed
-        self._rows_left = 0
+        self._is_ending_turn = False
         self._admin = Admin(journal.state, membership)
 
     def reserve(self, reserve: Reserve) -> Reserved:
@@ -87,8 +90,8 @@ class Commits:
             self._take_up_following(commit.session)
 
     def end_turn(self, now: float) -> None:
-        self._rows_left = _ROWS_A_TURN
-        while self.postponed and self._rows_left > 0:
+        self._is_ending_turn = True
+        while self.postponed and self._budget.commits > 0:
             commit = self._waiting.take_postponed()
             if commit.session in self._state.root.sessions:
                 self.on_commit(commit)
@@ -97,7 +100,7 @@ class Commits:
             for commit in commits:
                 self._gather(commit, now)
             self._close_gathering(now)
-        self._rows_left = 0
+        self._is_ending_turn = False
 
     def on_tick(self) -> None:
         self._waiting.keep_only(self._state.root.sessions)
@@ -150,18 +153,30 @@ class Commits:
 
     def _fits_turn(self, commit: Commit) -> bool:
         """A heavy commit that does not is postponed."""
-        rows = len(commit.settlements)
+        rows = RUNS_A_SWEEP_STEP if isinstance(commit.command, Sweep) else 0
+        for settlement in commit.settlements:
+            rows += self._runs_in(settlement)
         for entry in commit.entries:
             rows += len(entry.traits)
         if type(commit) is InlineCommit:
             for inline in commit.inline:
                 rows += len(inline.options or ()) or 1
         if rows > _ROWS_OF_A_LIGHT_COMMIT:
-            if self._rows_left <= 0:
+            if not self._is_ending_turn or self._budget.commits <= 0:
                 self._waiting.postpone(commit, self._allowances[commit.session].client)
                 return False
-            self._rows_left -= rows
+            self._budget.commits -= rows
         return True
+
+    def _runs_in(self, settlement: Settlement) -> int:
+        """At most. Keyed messages are a run each, and yet one settlement can name thousands."""
+        if settlement.count <= _ROWS_OF_A_LIGHT_COMMIT:
+            return settlement.count
+        lease_row = self._state.leases.get(settlement.lease)
+        if lease_row is None:
+            return 1
+        queue = self._state.queues[lease_row.queue]
+        return 1 + queue.runs.count(settlement.position, settlement.position + settlement.count)
 
     def _decide(self, session: Session, commit: Commit) -> bool:
         settlements, action, answer = commit.settlements, None, None

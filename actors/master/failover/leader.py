@@ -72,7 +72,8 @@ class Leader:
     def handle(self, event: Event, now: float) -> None:
         if now - self._last_turn > _PAUSE_SECONDS:
             # The leader itself was paused, so the standbys are not to blame for lagging.
-            self._shipping.excuse_pause(now - self._last_turn)
+            # Some of the time still counts, or recurring pauses would hide a dead standby.
+            self._shipping.excuse_pause(now - self._last_turn - _PAUSE_SECONDS / 2)
         self._last_turn = now
         match event:
             case Received(message=Follow() as follow):
@@ -125,9 +126,7 @@ class Leader:
         self._view, self._group_record, self._lost_at = view, group_record, None
 
     def _pass_on(self, event: Event, now: float) -> None:
-        if isinstance(event, Finished):
-            self._journal.storage.on_finished(event, now)
-        elif not self._is_stalled(now):
+        if isinstance(event, Finished) or not self._is_stalled(now):
             for effect in self.master.handle(event, now):
                 # What the master sends early rests only on records that are confirmed.
                 if type(effect) is Send and not effect.early:

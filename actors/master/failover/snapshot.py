@@ -2,10 +2,11 @@
 
 import msgspec
 
+from blizzard.actors.master.state.archive import sheet_name
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.group import SnapshotPart
 from blizzard.wire.limits import MIB
-from blizzard.wire.values import Stamp
+from blizzard.wire.values import NUMBER_MAX, Stamp
 
 _PART_BYTES = MIB
 _SUMMARY = ""
@@ -29,14 +30,21 @@ class Snapshot:
                 size = 0
             self._parts[-1].append(page)
             size += len(page[1])
+        self._storage = journal.storage
+        self._sheets = state.archive.sheets.frozen((0, 0), (NUMBER_MAX, 0))
+        """Each page of the list makes a part, whose sheets are read when it is sent."""
 
     @property
     def count(self) -> int:
-        return len(self._parts)
+        return len(self._parts) + len(self._sheets)
 
     def part(self, number: int) -> tuple[SnapshotPart, bytes]:
         message = SnapshotPart(self._epoch, self.position, number, self.count, self._version)
-        return message, msgspec.msgpack.encode(self._parts[number])
+        if number < len(self._parts):
+            return message, msgspec.msgpack.encode(self._parts[number])
+        # A sheet that has been dropped since is left out. The log that follows drops it too.
+        names = [sheet_name(key) for key, _ in self._sheets[number - len(self._parts)]()]
+        return message, msgspec.msgpack.encode(list(self._storage.archive_reader()(names)))
 
 
 class Download:

@@ -1,10 +1,13 @@
 """Lease requests wait in line, and at the end of each turn those that can be are served."""
 
+from collections import OrderedDict
 from functools import partial
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.grants import Grants
-from blizzard.actors.master.leasing.picker import Budget, Picker
+from blizzard.actors.master.leasing.picker import Picker
 from blizzard.actors.master.leasing.waiters import Waiter, Waiters
+from blizzard.actors.master.state.backlog import Backlog, Run
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Cause, Leased, LeaseEnded
 from blizzard.actors.runtime.contract import Outbox
@@ -12,31 +15,38 @@ from blizzard.wire.errors import InvalidArgument, NotDone, NotEnoughNodes, Queue
 from blizzard.wire.messages import Granted, Lease, Message, Refused
 from blizzard.wire.permits import Permit
 
-_STEPS_A_TURN = 1200
+_STEPS_AN_ANSWER = 8
+_STEPS_A_QUESTION = 64
+_OVERDUE_A_TURN = 512
 _BOUNCE_MS = 100
 _LANDING_MS_MAX = 1000
 
 
 class Dequeue:
-    def __init__(self, journal: Journal, grants: Grants, waiters: Waiters, outbox: Outbox) -> None:
+    def __init__(
+        self, journal: Journal, grants: Grants, waiters: Waiters, outbox: Outbox, budget: Budget
+    ) -> None:
         self._journal = journal
         self._state = journal.state
         self._grants = grants
         self._waiters = waiters
         self._outbox = outbox
-        self._budget = Budget()
+        self._budget = budget
         self._pickers: dict[int, Picker] = {}
-        self._to_serve: dict[int, None] = {}
+        self._to_serve: OrderedDict[int, None] = OrderedDict()
+        self._to_survey: dict[int, None] = {}
+        """Queues whose first free message was asked for, and not found at once."""
         self._awaiting_landing: dict[int, None] = {}
         """Queues whose first waiter cannot be given a body, and so needs the batch on nodes."""
-        self._overdue: dict[Waiter, None] = {}
+        self._overdue: OrderedDict[Waiter, None] = OrderedDict()
+        self._has_more_overdue = False
         self._just_granted: dict[int, int] = {}
         """For each lease whose grant was sent just now, and only once: when it was sent."""
 
     @property
     def busy(self) -> bool:
         """A scan ran out of budget, and goes on in the next turn."""
-        return bool(self._to_serve)
+        return bool(self._to_serve or self._to_survey) or self._has_more_overdue
 
     @property
     def awaits_landing(self) -> bool:
@@ -87,45 +97,80 @@ class Dequeue:
         self._just_granted = {
             lease: at for lease, at in self._just_granted.items() if at > since_ms
         }
-        self._overdue.update((each, None) for each in self._waiters.all() if each.deadline <= now)
+        overdue = self._waiters.take_overdue(now, self._budget.leasing // _STEPS_AN_ANSWER + 1)
+        self._overdue.update(dict.fromkeys(overdue))
+        self._has_more_overdue = self._waiters.has_overdue(now)
 
     def on_offers(self, offers: list[tuple[int, int, int, str]]) -> None:
         """Take note of what a record may have made deliverable."""
         for queue, start, end, key in offers:
-            backlog = self._state.queues.get(queue)
-            if backlog is None or backlog.row.deleted:
-                self._dismiss(queue)
-            else:
-                self.picker(queue).offer(start, end, key)
-                if self._waiters.count(queue):
-                    self._to_serve[queue] = None
+            if (picker := self._pickers.get(queue)) is not None:
+                if self._state.queues[queue].row.deleted:
+                    del self._pickers[queue]
+                else:
+                    picker.offer(start, end, key)
+            if self._waiters.count(queue):
+                self._to_serve[queue] = None
+
+    def on_removals(self, removals: list[tuple[int, int, int]]) -> None:
+        for queue, position, count in removals:
+            if (picker := self._pickers.get(queue)) is not None:
+                picker.window.on_removed(position, count)
+
+    def first_free(self, queue: Backlog) -> Run | None:
+        """If it takes long to find, the search goes on in later turns, for the next to ask."""
+        left, self._budget.leasing = self._budget.leasing, _STEPS_A_QUESTION
+        found = self._survey(queue.row.id)
+        self._budget.leasing = left
+        return found
 
     def dispatch(self) -> None:
-        if not (self._to_serve or self._overdue):
-            return
-        self._budget.steps = _STEPS_A_TURN
-        for queue in list(self._to_serve):
+        budget = self._budget
+        while self._to_serve and budget.leasing > 0:
+            queue = self._to_serve.popitem(last=False)[0]
             while (waiter := self._waiters.first(queue)) is not None and self._serve(waiter):
                 self._waiters.remove(waiter)
-            del self._to_serve[queue]
-            if waiter is not None and self._budget.steps <= 0:
+                self._overdue.pop(waiter, None)
+                budget.leasing -= _STEPS_AN_ANSWER
+                if budget.leasing <= 0:
+                    break
+            if budget.leasing <= 0 and self._waiters.count(queue):
                 # To the back, so that the next turn's budget goes to the other queues first.
                 self._to_serve[queue] = None
-                break
-        self._answer_overdue()
+            budget.leasing -= 1
+        while self._to_survey and budget.leasing > 0:
+            self._survey(self._to_survey.popitem()[0])
+            budget.leasing -= 1
+        if self._overdue:
+            self._answer_overdue()
+
+    def _survey(self, queue: int) -> Run | None:
+        if self._is_gone(queue):
+            return None
+        found = self.picker(queue).first_free(self._state.root.time_ms)
+        if found is None and self._budget.leasing <= 0:
+            self._to_survey[queue] = None
+        return found
 
     def _answer_overdue(self) -> None:
-        for waiter in list(self._overdue):
+        """Those whose queues are still being searched wait for the result."""
+        self._has_more_overdue |= len(self._overdue) > _OVERDUE_A_TURN
+        for _ in range(min(len(self._overdue), _OVERDUE_A_TURN)):
+            waiter = self._overdue.popitem(last=False)[0]
             lease = waiter.lease
-            if self._waiters.in_slot(lease.session, lease.slot) is waiter:
-                if any(
-                    each in self._to_serve or each in self._awaiting_landing
-                    for each in waiter.queues
-                ):
-                    continue
+            if self._waiters.in_slot(lease.session, lease.slot) is not waiter:
+                continue
+            if any(
+                each in self._to_serve or each in self._awaiting_landing for each in waiter.queues
+            ):
+                self._overdue[waiter] = None
+            else:
                 self._waiters.retire_below(lease.session, lease.slot, lease.request + 1)
                 self._reply(lease, Granted(lease.request))
-            del self._overdue[waiter]
+
+    def _is_gone(self, queue: int) -> bool:
+        queue_row = self._state.root.queue_rows.get(queue)
+        return queue_row is None or queue_row.deleted
 
     def _queue_for(self, name: str, term: float) -> int:
         queue_row = self._state.queue_named(name).row
@@ -136,19 +181,12 @@ class Dequeue:
             )
         return queue_row.id
 
-    def _dismiss(self, queue: int) -> None:
-        self._pickers.pop(queue, None)
-        self._to_serve.pop(queue, None)
-        self._awaiting_landing.pop(queue, None)
-        while (waiter := self._waiters.first(queue)) is not None:
-            self._waiters.remove(waiter)
-            self._refuse(
-                waiter.lease, QueueNotFound("the queue was deleted while this call waited")
-            )
-
     def _serve(self, waiter: Waiter) -> bool:
         """Returns whether the waiter got an answer."""
         lease, root, stalled = waiter.lease, self._state.root, None
+        if any(map(self._is_gone, waiter.queues)):
+            self._refuse(lease, QueueNotFound("the queue was deleted while this call waited"))
+            return True
         readable = partial(self._grants.can_deliver, lease, waiter.permit)
         for queue in waiter.queues:
             picker = self.picker(queue)
@@ -162,7 +200,7 @@ class Dequeue:
                     lease, self._grants.of_lease(lease, number, waiter.permit, picker.cursor)
                 )
                 return True
-            if self._budget.steps <= 0:
+            if self._budget.leasing <= 0:
                 return False
             if (run := picker.stalled) is not None:
                 is_young = root.time_ms - run.enqueued_ms < _LANDING_MS_MAX

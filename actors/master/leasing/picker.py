@@ -1,22 +1,19 @@
 """Finding a queue's oldest deliverable messages. Kept only in memory, and rebuilt by scanning."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from heapq import heappop, heappush, heapreplace
+from itertools import islice
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.key_lines import KeyLines
+from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state.backlog import Backlog, Run
 from blizzard.actors.master.state.catalog import BatchRow
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import limits
 from blizzard.wire.values import NUMBER_MAX
 
-
-@dataclass(slots=True)
-class Budget:
-    """How many more runs this turn may step over, so that one queue cannot stall the rest."""
-
-    steps: int = 0
+_RUNS_PASSED_A_STEP = 8
 
 
 class Picker:
@@ -34,6 +31,7 @@ class Picker:
         self.cursor = 0
         self._offers: list[tuple[int, int]] = []
         self.lines = KeyLines(queue)
+        self.window = Window(queue, budget)
         self.stalled: Run | None = None
         """Where the last pick stopped, if that was at messages that could not be read."""
 
@@ -49,10 +47,12 @@ class Picker:
         """Up to `count` messages, as ranges in queue order. The caller must lease them at once."""
         ranges: list[tuple[int, int]] = []
         size = taken_until = last_batch = spans = 0
-        window_end = self.window_end()
-        started: dict[str, int] = {}
         self.stalled = None
-        while count and spans < limits.LEASE_SPANS_MAX and not self._queue.row.paused:
+        if self._queue.row.paused or not self._queue.row.ready:
+            return ranges
+        window_end = self.window.end()
+        started: dict[str, int] = {}
+        while count and spans < limits.LEASE_SPANS_MAX:
             found = self._oldest_free(taken_until, window_end, now_ms, started)
             if found is None or (found[1].alone and ranges):
                 break
@@ -81,26 +81,20 @@ class Picker:
             # The rest of a run is not a run of its own until the lease is recorded.
             if run.alone or (taken < run.count and not one_of_key):
                 break
-        self._budget.steps -= spans
+        self._budget.leasing -= spans
         return ranges
 
-    def window_end(self) -> int:
-        """The position after the `window` oldest unfinished messages."""
-        left = self._queue.row.settings.window
-        if left is None or left >= self._queue.row.unfinished:
-            return NUMBER_MAX
-        for position, run in self._queue.runs.items(0):
-            if left <= run.count:
-                return position + left
-            left -= run.count
-        return NUMBER_MAX
+    def first_free(self, now_ms: int) -> Run | None:
+        """What would go next, but for a pause or the window. None if the budget runs out first."""
+        found = self._oldest_free(0, NUMBER_MAX, now_ms, {})
+        return None if found is None else found[1]
 
     def _oldest_free(
         self, lowest: int, window_end: int, now_ms: int, started: dict[str, int]
     ) -> tuple[int, Run] | None:
         """`started` has the keys whose runs this pick is taking, each with how far it has got."""
         runs, offers = self._queue.runs, self._offers
-        while self._budget.steps > 0:
+        while self._budget.leasing > 0:
             start, end = offers[0] if offers else (self.cursor, None)
             found = runs.ceiling(max(start, lowest))
             if end is not None and (found is None or found[0] >= end):
@@ -112,7 +106,9 @@ class Picker:
                 return None
             else:
                 position, run = found
-                if end is None and run.key:
+                if end is None and (run.lease or run.due_ms) and run.key not in started:
+                    self._pass_over_waiting(position, started)
+                elif end is None and run.key:
                     self.cursor = position + run.count
                     if self.lines.join(run.key, position, self.cursor) or run.key in started:
                         heappush(offers, (position, position + 1))
@@ -122,8 +118,22 @@ class Picker:
                     self.cursor = position + run.count
                 else:
                     heapreplace(offers, (position + run.count, end))
-            self._budget.steps -= 1
+            self._budget.leasing -= 1
         return None
+
+    def _pass_over_waiting(self, start: int, started: dict[str, int]) -> None:
+        """Held and delayed runs are offered when they are free, and may number millions."""
+        join, cursor, passed = self.lines.join, start, 0
+        for position, run in islice(
+            self._queue.runs.items(start), self._budget.leasing * _RUNS_PASSED_A_STEP
+        ):
+            if not (run.due_ms or run.lease) or run.key in started:
+                break
+            cursor, passed = position + run.count, passed + 1
+            if run.key:
+                join(run.key, position, cursor)
+        self.cursor = cursor
+        self._budget.leasing -= passed // _RUNS_PASSED_A_STEP
 
     def _is_next(self, position: int, run: Run, started: dict[str, int]) -> bool:
         if run.key in started:
@@ -135,7 +145,7 @@ class Picker:
         lease_row = self._leases.get(run.last_lease) if run.last_lease else None
         if lease_row is None or not lease_row.key_runs:
             return False
-        self._budget.steps -= min(lease_row.held, limits.LEASE_SPANS_MAX)
+        self._budget.leasing -= min(lease_row.held, limits.LEASE_SPANS_MAX)
         return any(
             other.key == run.key and other.lease == run.last_lease
             for start, count in lease_row.ranges

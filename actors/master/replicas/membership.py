@@ -1,4 +1,4 @@
-"""Which nodes are alive. Kept only in memory: after a restart or a pause, timeouts start afresh."""
+"""Which nodes are alive. Kept only in memory: after a restart, timeouts start afresh."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -154,9 +154,9 @@ class Membership:
                 del self.states[node]
                 self.version += 1
 
-    def excuse_pause(self, now: float) -> None:
+    def excuse_pause(self, seconds: float) -> None:
         for node_state in self.states.values():
-            node_state.heard = now
+            node_state.heard += seconds
 
     def _check_history(self, beat: Heartbeat) -> None:
         if beat.cluster and beat.seen is not None and not self._state.has_history(beat.seen):

@@ -24,20 +24,25 @@ class Stats:
 
     def of(self, queue: Backlog) -> dict[str, Any]:
         root, queue_row = self._state.root, queue.row
-        head, blocker = queue.runs.ceiling(0), self._blocker(queue)
+        runs = list(islice(queue.runs.items(0), _RUNS_LOOKED_AT))
+        blocker, ready = self._blocker(queue, runs), self._oldest_ready(queue, runs)
+        uncut = (root.time_ms - queue_row.history_cut_ms) / 1000
         return {
             "name": queue_row.name,
-            "ready": queue_row.unfinished - queue_row.leased - queue_row.delayed,
+            "ready": queue_row.ready,
             "leased": queue_row.leased,
             "delayed": queue_row.delayed,
             "dead": self._dead(queue_row) if queue_row.dead else 0,
             "bytes": queue_row.size,
-            "oldest_age": None if head is None else (root.time_ms - head[1].enqueued_ms) / 1000,
+            "oldest_age": (root.time_ms - runs[0][1].enqueued_ms) / 1000 if runs else None,
+            "oldest_ready_age": ready
+            and (root.time_ms - (ready.ready_ms or ready.joined_ms)) / 1000,
             "blocked_by": None if blocker is None else message_id(*queue.id_of(*blocker)),
             "waiting_consumers": self._waiters.count(queue_row.id),
             "paused": queue_row.paused,
             "enqueued": queue_row.next_position,
             "done": queue_row.done,
+            "history_cut_to": uncut if uncut < queue_row.settings.history else None,
             **msgspec.structs.asdict(queue_row.settings),
         }
 
@@ -58,9 +63,14 @@ class Stats:
         )
         return twin.unfinished + (0 if chosen is twin else chosen.dead_letters.get(queue_row.id, 0))
 
-    def _blocker(self, queue: Backlog) -> tuple[int, Run] | None:
+    def _oldest_ready(self, queue: Backlog, runs: list[tuple[int, Run]]) -> Run | None:
+        if not queue.row.ready:
+            return None
+        near = next((run for _, run in runs if not (run.lease or run.due_ms)), None)
+        return near or self._dequeue.first_free(queue)
+
+    def _blocker(self, queue: Backlog, runs: list[tuple[int, Run]]) -> tuple[int, Run] | None:
         """A held, delayed or unreadable message that others must wait for."""
-        runs = list(islice(queue.runs.items(0), _RUNS_LOOKED_AT))
         if not runs:
             return None
         head, window = runs[0][1], queue.row.settings.window

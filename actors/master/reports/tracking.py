@@ -1,39 +1,122 @@
-"""Where a message is, or what became of it."""
+"""Where a message is, or what became of it. The archive is read off the loop."""
 
+from collections.abc import Callable, Generator
 from typing import Any
 
-from blizzard.actors.master.state.history import HistoryRow
-from blizzard.actors.master.state.lookup import place_of, require
+from blizzard.actors.master.sessions.access import check_queue
+from blizzard.actors.master.state import lookup
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.lookup import Ended, Lead, Live
 from blizzard.actors.master.state.tables import State
+from blizzard.actors.runtime.contract import Finished, Offload, Outbox
+from blizzard.wire.errors import MessageNotFound, NotDone
 from blizzard.wire.ids import message_id
-from blizzard.wire.messages import Track
+from blizzard.wire.messages import Answer, Refused, Reply, Track
+from blizzard.wire.permits import Permit
+from blizzard.wire.values import Place
+
+ARCHIVE_READ = "archive read"
+# Beyond this a request is dropped, and its client asks again.
+_SEARCHES_MAX = 256
+
+Read = Callable[[], object]
+Search = Generator[Read, Any, Reply]
+"""Yields work for another thread, and is sent each one's result."""
 
 
-def track(state: State, request: Track) -> dict[str, Any]:
-    place = place_of(state, request)
-    queue, _, row = require(state, place)
+class Tracking:
+    def __init__(self, journal: Journal, outbox: Outbox) -> None:
+        self._journal = journal
+        self._state = journal.state
+        self._outbox = outbox
+        self._waiting: dict[tuple[bytes, int], tuple[Search, Read]] = {}
+        """By peer and request. The first one's read is under way."""
+
+    def on_track(self, peer: bytes, permit: Permit | None, request: Track) -> None:
+        if (peer, request.request) not in self._waiting:
+            was_idle = not self._waiting
+            self._advance((peer, request.request), self._search(request, permit), None)
+            if was_idle:
+                self._read_next()
+
+    def on_finished(self, event: Finished) -> None:
+        key = next(iter(self._waiting))
+        self._advance(key, self._waiting.pop(key)[0], event.result)
+        self._read_next()
+
+    def _advance(self, key: tuple[bytes, int], search: Search, result: object) -> None:
+        try:
+            read = search.send(result)
+        except StopIteration as end:
+            self._outbox.send(key[0], end.value)
+        except NotDone as error:
+            self._outbox.send(key[0], Refused(key[1], type(error).__name__, str(error)))
+        else:
+            if len(self._waiting) < _SEARCHES_MAX:
+                self._waiting[key] = search, read
+
+    def _read_next(self) -> None:
+        if self._waiting:
+            self._outbox.add(Offload(ARCHIVE_READ, next(iter(self._waiting.values()))[1]))
+
+    def _search(self, request: Track, permit: Permit | None) -> Search:
+        state, storage = self._state, self._journal.storage
+        place = request.message or (yield from self._place_of(request.queue, request.dedup_id))
+        found = lookup.find(state, Lead(place))
+        while isinstance(found, Lead):
+            row = yield state.archive.search_for_row(storage.archive_reader(), *found.place)
+            found = row and lookup.follow(state, found, *row)
+            if isinstance(found, Lead):
+                found = lookup.find(state, found)
+        if found is None:
+            raise lookup.not_found(state, place)
+        check_queue(state, permit, found.queue)
+        return Answer(request.request, _report(state, place, found))
+
+    def _place_of(self, name: str, dedup_id: str) -> Generator[Read, Any, Place]:
+        queue, archive = self._state.queue_named(name), self._state.archive
+        number, dedup_ids = queue.row.id, queue.history.dedup_ids
+        dedup_row = dedup_ids.get(dedup_id)
+        position = None if dedup_row is None else dedup_row.position
+        # One from version 1 may have been given again since.
+        if number in archive.sizes and dedup_row in (None, dedup_ids.by_name.get(dedup_id)):
+            read = self._journal.storage.archive_reader()
+            archived = yield archive.search_for_dedup_id(read, number, dedup_id)
+            position = position if archived is None else archived
+        if position is None:
+            raise MessageNotFound(
+                f"{name!r} has no message with the dedup_id {dedup_id!r} in its history"
+            )
+        return number, position
+
+
+def _report(state: State, place: Place, found: Live | Ended) -> dict[str, Any]:
+    queue_row = state.root.queue_rows[found.queue]
+    row = found.run if isinstance(found, Live) else found.row
     report = {
         "id": message_id(*place),
-        "queue": queue.row.name,
+        "queue": queue_row.name,
         "attempts": row.attempts,
         "error": row.error or None,
         "enqueued_at": row.enqueued_ms / 1000,
     }
-    if isinstance(row, HistoryRow):
-        return report | {"state": row.ending.name.lower(), "finished_at": row.ended_ms / 1000}
+    if isinstance(found, Ended):
+        ending, ended_ms = found.row.ending, found.row.ended_ms
+        return report | {"state": ending.name.lower(), "finished_at": ended_ms / 1000}
+    run = found.run
     report |= {
-        "key": row.key or None,
-        "expires_at": row.expires_ms / 1000 or None,
-        "nodes": state.catalog.nodes(state.catalog.batches[row.batch]),
+        "key": run.key or None,
+        "expires_at": run.expires_ms / 1000 or None,
+        "nodes": state.catalog.nodes(state.catalog.batches[run.batch]),
     }
-    if row.lease:
-        lease_row = state.leases[row.lease]
+    if run.lease:
+        lease_row = state.leases[run.lease]
         return report | {
             "state": "leased",
             "holder": lease_row.holder,
             "leased_at": lease_row.since_ms / 1000,
-            "leased_until": row.due_ms / 1000 or None,
+            "leased_until": run.due_ms / 1000 or None,
         }
-    is_dead = queue.row.source or row.dead_from
-    waiting = "dead" if is_dead else "delayed" if row.due_ms else "ready"
-    return report | {"state": waiting, "ready_at": row.due_ms / 1000 or None}
+    is_dead = queue_row.source or run.dead_from
+    waiting = "dead" if is_dead else "delayed" if run.due_ms else "ready"
+    return report | {"state": waiting, "ready_at": run.due_ms / 1000 or None}

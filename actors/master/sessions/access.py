@@ -32,14 +32,13 @@ def _of_lease(state: State, lease: int) -> Iterator[Queue]:
 
 def _of_message(state: State, place: Place) -> Iterator[Queue]:
     yield place[0]
-    if (trace := lookup.find(state, place)) is not None:
-        yield trace.queue.row.id
+    if isinstance(found := lookup.find(state, lookup.Lead(place)), lookup.Live | lookup.Ended):
+        yield found.queue
 
 
-def _of_tracked(state: State, track: messages.Track) -> Iterator[Queue]:
-    if track.message is None:
-        yield track.queue
-    yield from _of_message(state, lookup.place_of(state, track))
+def _of_tracked(_state: State, track: messages.Track) -> Iterable[Queue]:
+    """Where the search begins. `check_queue` judges where it ends."""
+    return (track.queue if track.message is None else track.message[0],)
 
 
 def _of_batch(state: State, locate: messages.Locate) -> Iterator[Queue]:
@@ -111,6 +110,11 @@ def check_commit(
     _require(state, permit, (entry.queue for entry in entries))
     for lease in dict.fromkeys(each.lease for each in commit.settlements):
         _require(state, permit, _of_lease(state, lease))
+
+
+def check_queue(state: State, permit: Permit | None, queue: int) -> None:
+    if permit is not None and permit.role is Role.CLIENT:
+        _require(state, permit, (queue,))
 
 
 def _require(state: State, permit: Permit, queues: Iterable[Queue]) -> None:

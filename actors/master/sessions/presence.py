@@ -8,13 +8,13 @@ from dataclasses import dataclass
 
 import structlog
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.waiters import Waiters
 from blizzard.actors.master.sessions.allowances import Allowances
+from blizzard.actors.master.sessions.departures import Departures
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import (
     Cause,
-    LeaseEnded,
-    SessionClosed,
     SessionMoved,
     SessionOpened,
 )
@@ -25,6 +25,7 @@ from blizzard.wire.messages import Denied, Hello, Opened, Probe
 from blizzard.wire.permits import Permit
 
 _SWEEP_SECONDS = 0.25
+_SESSIONS_A_TICK = 500
 _QUIET_SECONDS = 1.25
 _GRACE_SECONDS = 2.0
 SILENCE_SECONDS_MAX = 300.0
@@ -42,8 +43,15 @@ class _Presence:
 
 class Sessions:
     def __init__(
-        self, journal: Journal, waiters: Waiters, outbox: Outbox, allowances: Allowances, now: float
+        self,
+        journal: Journal,
+        waiters: Waiters,
+        outbox: Outbox,
+        allowances: Allowances,
+        budget: Budget,
+        now: float,
     ) -> None:
+        self.departures = Departures(journal, allowances, budget)
         self._journal = journal
         self._state = journal.state
         self._sessions = journal.state.root.sessions
@@ -56,6 +64,9 @@ class Sessions:
         for session in self._sessions:
             self._link(session)
         self._next_sweep = now
+        self.unswept: list[int] = []
+        self._paused = 0.0
+        """How long the master has been away in all. Times here leave that out."""
 
     def on_hello(self, peer: bytes, permit: Permit | None, hello: Hello, now: float) -> None:
         try:
@@ -65,7 +76,7 @@ class Sessions:
             return
         self._allowances.on_opened(session)
         self._journal.record(SessionOpened(session, hello.name, peer))
-        self._presence[session] = _Presence(now)
+        self._presence[session] = _Presence(now - self._paused)
         self._link(session)
         self._outbox.send(peer, Opened(hello.request, session, self._state.root.version))
 
@@ -75,7 +86,7 @@ class Sessions:
         if presence is None:
             return False
         self._allowances.admit(session, peer, permit)
-        presence.heard, presence.gone_since = now, None
+        presence.heard, presence.gone_since = now - self._paused, None
         if self._sessions[session].peer != peer:
             self._unlink(session)
             self._journal.record(SessionMoved(session, peer))
@@ -83,6 +94,7 @@ class Sessions:
         return True
 
     def on_undeliverable(self, peer: bytes, now: float) -> None:
+        now -= self._paused
         for session in self._by_peer.get(peer, ()):
             self._waiters.remove_session(session)
             presence = self._presence[session]
@@ -91,26 +103,26 @@ class Sessions:
                 presence.gone_since = now
 
     def close(self, session: int, cause: Cause) -> None:
-        self._end_leases(session, cause)
+        """It is gone for its client at once, and for the log when its leases have ended."""
         self._waiters.forget_session(session)
         self._unlink(session)
-        self._allowances.on_closed(session)
         del self._presence[session]
-        self._journal.record(SessionClosed(session))
+        self.departures.begin(session, cause, closes_session=True)
 
     def on_tick(self, now: float) -> None:
-        if now < self._next_sweep:
-            return
-        self._next_sweep = now + _SWEEP_SECONDS
-        for session, presence in list(self._presence.items()):
+        now -= self._paused
+        if not self.unswept and now >= self._next_sweep:
+            self._next_sweep, self.unswept = now + _SWEEP_SECONDS, list(reversed(self._presence))
+        for _ in range(min(len(self.unswept), _SESSIONS_A_TICK)):
+            if (presence := self._presence.get(session := self.unswept.pop())) is None:
+                continue
             if now - presence.heard > SILENCE_SECONDS_MAX:
                 self.close(session, Cause.DIED)
             elif now - presence.heard > _QUIET_SECONDS:
                 self._check_on(session, presence, now)
 
-    def excuse_pause(self, now: float) -> None:
-        for presence in self._presence.values():
-            presence.heard, presence.gone_since = now, None
+    def excuse_pause(self, seconds: float) -> None:
+        self._paused += seconds
 
     def _new_session(self, peer: bytes, permit: Permit | None) -> int:
         if len(self._by_peer.get(peer, ())) >= CONNECTION_SESSIONS_MAX:
@@ -132,20 +144,16 @@ class Sessions:
             del self._by_peer[peer]
 
     def _check_on(self, session: int, presence: _Presence, now: float) -> None:
-        if not self._state.leases_of[session] and not self._waiters.has_session(session):
+        if not self._state.leases_of[session] and not self._waiters.count_of_session(session):
             return
         if presence.bounced < presence.probed:
             # The last probe went through, so ZeroMQ has reconnected by itself.
             presence.gone_since = None
         if presence.gone_since is not None and now - presence.gone_since > _GRACE_SECONDS:
-            logger.warning("client gone; its messages return", client=self._sessions[session].name)
-            self._end_leases(session, Cause.DIED)
+            if session not in self.departures.under_way:
+                name = self._sessions[session].name
+                logger.warning("client gone; its messages return", client=name)
+                self.departures.begin(session, Cause.DIED, closes_session=False)
         else:
             presence.probed = now
             self._outbox.send(self._sessions[session].peer, Probe())
-
-    def _end_leases(self, session: int, cause: Cause) -> None:
-        leases = list(self._state.leases_of[session])
-        had_company = sum(self._state.leases[lease].held for lease in leases) > 1
-        for lease in leases:
-            self._journal.record(LeaseEnded(lease, cause, had_company))

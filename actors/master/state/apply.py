@@ -1,6 +1,6 @@
 """The one way that durable state changes. It reads no clock or disk, so replay gives the same."""
 
-from blizzard.actors.master.state import records
+from blizzard.actors.master.state import forgetting, records
 from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.history import Ending
@@ -54,7 +54,13 @@ def apply(state: State, record: records.Record) -> Consequences:
                 left = state.catalog.move(batch, record.nodes, root.index)
                 lifecycle.consequences.deletes.append((batch, left))
         case records.Pruned():
-            _prune(state, record)
+            forgetting.prune(state, record)
+        case records.RowsArchived():
+            forgetting.archive_rows(state, record)
+        case records.DedupIdsArchived():
+            forgetting.archive_dedup_ids(state, record)
+        case records.SheetsChanged():
+            forgetting.change_sheets(state, record)
         case records.Dropped():
             _drop(state, record)
         case records.Recovered():
@@ -209,17 +215,6 @@ def _review_copies(state: State, changed: QueueRow) -> None:
         queues = placement_group.queue, *placement_group.sharers
         if changed.id in queues or changed.dead == placement_group.queue:
             placement_group.copies_wanted = state.copies_wanted(queues)
-
-
-def _prune(state: State, record: records.Pruned) -> None:
-    history = state.forwarding.get(record.queue) or state.queues[record.queue].history
-    for position in record.rows:
-        history.rows.pop(position)
-    for dedup_id in record.dedup_ids:
-        history.dedup_ids.pop(dedup_id)
-    if record.queue in state.forwarding and not history.rows:
-        del state.forwarding[record.queue]
-        state.root.dropped.remove(record.queue)
 
 
 def _drop(state: State, record: records.Dropped) -> None:

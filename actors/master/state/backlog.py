@@ -37,6 +37,8 @@ class Run(Value, frozen=True):
     """When it joined this queue, if it came from another."""
     dead_from: int = 0
     """The queue that gave up on it, if it is a dead letter."""
+    ready_ms: int = 0
+    """When its delay ended or it came back, if either has happened in this queue."""
 
     @property
     def joined_ms(self) -> int:
@@ -109,6 +111,12 @@ class QueueRow(Struct):
     """The latest first. Only that one can be running."""
     dead_letters: dict[int, int] = field(default_factory=dict, name="letters")
     """How many dead letters are here, by the id of the queue that they came from."""
+    history_cut_ms: int = 0
+    """Messages that ended before this time may have been forgotten, to keep the archive small."""
+
+    @property
+    def ready(self) -> int:
+        return self.unfinished - self.leased - self.delayed
 
 
 class Backlog:

@@ -10,3 +10,5 @@ class Consequences(Struct):
     """A queue, a time, and the position and count of the messages to look at then."""
     deletes: list[tuple[int, tuple[str, ...]]]
     """A batch, and the nodes whose copies of it are no longer needed."""
+    removals: list[tuple[int, int, int]]
+    """A queue, and the position and count of messages that have left it."""

@@ -4,6 +4,7 @@ from enum import IntEnum
 
 from msgspec.structs import replace
 
+from blizzard.actors.master.state.dedup import DedupIds
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.values import Place, Value
 
@@ -30,17 +31,10 @@ class HistoryRow(Value, frozen=True):
     moved_to: Place | None = None
 
 
-class DedupRow(Value, frozen=True):
-    """The message that a dedup id was last given to."""
-
-    position: int
-    time_ms: int
-
-
 class History:
     def __init__(self, pool: PagePool, queue: int) -> None:
         self.rows = PagedMap(pool, f"fates/{queue}", int, HistoryRow)
-        self.dedup_ids = PagedMap(pool, f"claims/{queue}", str, DedupRow)
+        self.dedup_ids = DedupIds(pool, queue)
 
     def add(self, position: int, history_row: HistoryRow) -> None:
         after = self.rows.get(position + history_row.count)
@@ -62,6 +56,16 @@ class History:
     def overlaps(self, position: int, count: int) -> bool:
         found = self.rows.floor(position + count - 1)
         return found is not None and found[0] + found[1].count > position
+
+    def has_moves(self, start: int, end: int) -> bool:
+        """Whether a row in this range leads to another queue."""
+        first = self.rows.floor(start)
+        for position, row in self.rows.items(start if first is None else first[0]):
+            if position >= end:
+                break
+            if row.moved_to is not None and position + row.count > start:
+                return True
+        return False
 
 
 def _can_join(first: HistoryRow, second: HistoryRow) -> bool:

@@ -17,6 +17,8 @@ from blizzard.wire.errors import CannotStart
 from blizzard.wire.values import NUMBER_MAX
 
 _UNAPPLIED_RECORDS_MAX = 64
+# A few records can be much work, but no more than the leader did in the time that they span.
+_UNAPPLIED_MS_MAX = 20
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Decisions).decode
@@ -125,14 +127,15 @@ class Journal:
         `catch_up` applies it later. The leader waits only for the sync, and applying many together
         costs far less than applying each by itself.
         """
-        epoch, index, _, records = _skim(content)
+        epoch, index, time_ms, records = _skim(content)
         if index == self.end + 1:
             self.storage.append(content, 0)
             self._unapplied.append(content)
             self._unapplied_records += len(records)
             # A standby reports the incarnation, so apply at once whatever may begin a new one.
             may_restart = not epoch or epoch != self.state.root.epoch
-            if may_restart or self._unapplied_records > _UNAPPLIED_RECORDS_MAX:
+            is_long = time_ms - self.state.root.time_ms > _UNAPPLIED_MS_MAX
+            if may_restart or is_long or self._unapplied_records > _UNAPPLIED_RECORDS_MAX:
                 self.catch_up()
 
     def catch_up(self) -> None:

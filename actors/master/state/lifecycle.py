@@ -6,9 +6,11 @@ from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import Backlog, Run
 from blizzard.actors.master.state.catalog import LandingBatch
 from blizzard.actors.master.state.consequences import Consequences
-from blizzard.actors.master.state.history import DedupRow, Ending, HistoryRow
+from blizzard.actors.master.state.dedup import DedupRow
+from blizzard.actors.master.state.history import Ending, HistoryRow
 from blizzard.actors.master.state.tables import LeaseRow, State
 from blizzard.wire.values import Entry, IdRange, Settlement, Traits, Verdict
+from blizzard.wire.versions import ARCHIVE
 
 
 class Lifecycle:
@@ -18,7 +20,7 @@ class Lifecycle:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.consequences = Consequences([], [], [])
+        self.consequences = Consequences([], [], [], [])
 
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
@@ -98,13 +100,20 @@ class Lifecycle:
                     )
                 self._append(queue, run, batch_row.share(offset, traits.count))
                 if traits.dedup_id:
-                    queue.history.dedup_ids.put(traits.dedup_id, DedupRow(position, now_ms))
+                    self._note_dedup_id(queue, traits.dedup_id, position)
             if ids and ids[-1][1] + ids[-1][2] == position:
                 ids[-1] = queue_row.id, ids[-1][1], ids[-1][2] + traits.count
             else:
                 ids.append((queue_row.id, position, traits.count))
             offset += traits.count
         return ids
+
+    def _note_dedup_id(self, queue: Backlog, dedup_id: str, position: int) -> None:
+        root, dedup_ids = self.state.root, queue.history.dedup_ids
+        if root.version >= ARCHIVE.since:
+            dedup_ids.add(dedup_id, position, root.time_ms)
+        else:
+            dedup_ids.by_name.put(dedup_id, DedupRow(position, root.time_ms))
 
     def lease(self, record: records.Leased) -> None:
         root, queue = self.state.root, self.state.queues[record.queue]
@@ -197,7 +206,7 @@ class Lifecycle:
                     self._end(queue, position, run, Ending.EXPIRED)
                 else:
                     queue.row.delayed -= run.count
-                    queue.runs.put(position, replace(run, due_ms=0))
+                    queue.runs.put(position, replace(run, due_ms=0, ready_ms=run.due_ms))
                     self.consequences.offers.append(
                         (queue.row.id, position, position + run.count, "")
                     )
@@ -223,7 +232,7 @@ class Lifecycle:
         for start, count in record.ranges:
             for position, run in dead.carve(start, count):
                 fresh = replace(run, attempts=0, first_leased_ms=0, dead_from=0)
-                self._move(dead, position, fresh, target)
+                self._move(dead, position, fresh, target, record.keeps_times)
 
     def _after(self, seconds: float) -> int:
         """A time on the queue clock, or 0 for no time at all."""
@@ -282,14 +291,19 @@ class Lifecycle:
             self._end(queue, position, run, Ending.EXPIRED)
             return
         due_ms = self._after(delay)
-        queue.runs.put(position, replace(run, lease=0, due_ms=due_ms, last_lease=run.lease))
+        back = replace(
+            run, lease=0, due_ms=due_ms, last_lease=run.lease, ready_ms=self.state.root.time_ms
+        )
+        queue.runs.put(position, back)
         if due_ms:
             queue.row.delayed += run.count
             self._set_alarm(queue, due_ms, position, run.count)
         # Even a delayed run is offered, as an earlier message of its key may have waited for it.
         self.consequences.offers.append((queue.row.id, position, position + run.count, run.key))
 
-    def _move(self, queue: Backlog, position: int, run: Run, target: Backlog) -> None:
+    def _move(
+        self, queue: Backlog, position: int, run: Run, target: Backlog, keeps_times: bool = False
+    ) -> None:
         """Move a run to another queue's tail. The batch stays put, and messages keep their ids."""
         size = self.state.catalog.batches[run.batch].share(run.offset, run.count)
         self._remove(queue, position, run, size)
@@ -310,8 +324,8 @@ class Lifecycle:
         if target.row.id not in (queue.row.dead, queue.row.source):
             self.state.catalog.share_with(run.batch, target.row.id, target.row.settings.copies)
         run = replace(run, origin=queue.id_of(position, run), moved_ms=self.state.root.time_ms)
-        run = replace(run, lease=0, last_lease=0, due_ms=0, expires_ms=0, alone=False)
-        self._append(target, run, size)
+        run = replace(run, lease=0, last_lease=0, ready_ms=0, alone=False)
+        self._append(target, run if keeps_times else replace(run, due_ms=0, expires_ms=0), size)
 
     def _end(self, queue: Backlog, position: int, run: Run, ending: Ending) -> None:
         self._remove(queue, position, run, self._finish_in_batch(run.batch, run.offset, run.count))
@@ -331,6 +345,7 @@ class Lifecycle:
 
     def _remove(self, queue: Backlog, position: int, run: Run, size: int) -> None:
         queue.remove(position, size)
+        self.consequences.removals.append((queue.row.id, position, run.count))
         # Whatever waited behind the run, for its key or for the window, may now go.
         self.consequences.offers.append((queue.row.id, 0, 0, run.key))
 

@@ -1,4 +1,4 @@
-"""Finding a message by its id or dedup id, wherever it has moved or however it ended."""
+"""Finding a message by its id, wherever it has moved or however it ended."""
 
 from typing import NamedTuple
 
@@ -7,67 +7,81 @@ from blizzard.actors.master.state.history import HistoryRow
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.errors import MessageNotFound
 from blizzard.wire.ids import message_id
-from blizzard.wire.messages import Track
 from blizzard.wire.values import Place
 
 
-class Trace(NamedTuple):
-    queue: Backlog
+class Live(NamedTuple):
+    queue: int
     position: int
-    row: Run | HistoryRow
+    run: Run
 
 
-def find(state: State, place: Place) -> Trace | None:
-    """Follows a message from the place in its id, through every move and deleted queue."""
-    has_moved = False
-    while (history := state.history_of(place[0])) is not None:
-        queue, position = state.queues.get(place[0]), place[1]
-        if queue is not None and queue.row.deleted:
-            queue = None
-        if queue is not None:
-            for _, run in queue.overlapping(position, position + 1):
-                return Trace(queue, position, run) if has_moved or not run.origin else None
-        found = history.rows.floor(position)
-        if found is None or found[0] + found[1].count <= position:
-            return None
-        start, history_row = found
-        if history_row.is_visitor and not has_moved:
-            return None
-        if history_row.moved_to is None:
-            if queue is None:
+class Ended(NamedTuple):
+    queue: int
+    row: HistoryRow
+
+
+class Lead(NamedTuple):
+    """Where to look next. From `find`, it is a place that only the archive can tell of."""
+
+    place: Place
+    has_moved: bool = False
+
+
+def find(state: State, lead: Lead) -> Live | Ended | Lead | None:
+    """Follows a message through every move and deleted queue. A live one needs no archive."""
+    while True:
+        number, position = lead.place
+        if (queue := _queue(state, number)) is not None:
+            if position >= queue.row.next_position:
                 return None
-            is_kept = state.root.time_ms - history_row.ended_ms <= 1000 * queue.row.settings.history
-            return Trace(queue, position, history_row) if is_kept else None
-        place, has_moved = (
-            (history_row.moved_to[0], history_row.moved_to[1] + position - start),
-            True,
+            for _, run in queue.overlapping(position, position + 1):
+                return Live(number, position, run) if lead.has_moved or not run.origin else None
+        history = state.history_of(number)
+        found = None if history is None else history.rows.floor(position)
+        if found is None or found[0] + found[1].count <= position:
+            return lead if number in state.archive.sizes else None
+        following = follow(state, lead, *found)
+        if not isinstance(following, Lead):
+            return following
+        lead = following
+
+
+def follow(state: State, lead: Lead, start: int, row: HistoryRow) -> Ended | Lead | None:
+    """What the row that covers the lead's place says."""
+    if row.is_visitor and not lead.has_moved:
+        return None
+    if row.moved_to is not None:
+        return Lead((row.moved_to[0], row.moved_to[1] + lead.place[1] - start), has_moved=True)
+    queue = _queue(state, lead.place[0])
+    if queue is None or state.root.time_ms - row.ended_ms > 1000 * queue.row.settings.history:
+        return None
+    return Ended(queue.row.id, row)
+
+
+def find_live(state: State, place: Place) -> Live | None:
+    """None if it has ended. Raises `MessageNotFound` if nothing can be known of it."""
+    found = find(state, Lead(place))
+    if found is None:
+        raise not_found(state, place)
+    return found if isinstance(found, Live) else None
+
+
+def not_found(state: State, place: Place) -> MessageNotFound:
+    first = _queue(state, place[0])
+    if first is None or place[1] >= first.row.next_position:
+        return MessageNotFound(
+            f"message {message_id(*place)} was never sent, or its queue was deleted"
         )
-    return None
+    is_cut = state.root.time_ms - first.row.history_cut_ms < 1000 * first.row.settings.history
+    remedy = "the master's --max-history" if is_cut else "that setting"
+    return MessageNotFound(
+        f"message {message_id(*place)} ended longer ago than the history of "
+        f"{first.row.name!r} reaches; raise {remedy} to track for longer. "
+        "Or it moved to a queue that has since been deleted"
+    )
 
 
-def require(state: State, place: Place) -> Trace:
-    first = state.queues.get(place[0])
-    trace = find(state, place)
-    if trace is not None:
-        return trace
-    if first is not None and not first.row.deleted and place[1] < first.row.next_position:
-        raise MessageNotFound(
-            f"message {message_id(*place)} ended longer ago than the history of "
-            f"{first.row.name!r} reaches; raise that setting to track for longer. "
-            "Or it moved to a queue that has since been deleted"
-        )
-    raise MessageNotFound(f"message {message_id(*place)} was never sent, or its queue was deleted")
-
-
-def place_of(state: State, request: Track) -> Place:
-    return request.message or _by_dedup_id(state, request.queue, request.dedup_id)
-
-
-def _by_dedup_id(state: State, name: str, dedup_id: str) -> Place:
-    queue = state.queue_named(name)
-    dedup_row = queue.history.dedup_ids.get(dedup_id)
-    if dedup_row is None:
-        raise MessageNotFound(
-            f"{name!r} has no message with the dedup_id {dedup_id!r} in its history"
-        )
-    return queue.row.id, dedup_row.position
+def _queue(state: State, number: int) -> Backlog | None:
+    queue = state.queues.get(number)
+    return None if queue is None or queue.row.deleted else queue

@@ -97,6 +97,8 @@ class Redriven(_Record, frozen=True, tag="Redriven"):
     queue: int
     ranges: Ranges
     target: int = 0
+    keeps_times: bool = False
+    """What remains of their delays and ttls goes with them."""
 
 
 class Settled(_Record, frozen=True, tag="Settled"):
@@ -277,6 +279,29 @@ class SalvagedParts(_Record, frozen=True, tag="SalvagedParts"):
     parts: tuple[tuple[Entry, int], ...]
 
 
+class RowsArchived(_Record, frozen=True, tag="RowsArchived"):
+    """These rows of a queue's history become a sheet. None leads to an unfinished message."""
+
+    queue: int
+    rows: tuple[int, ...]
+    kept_until_ms: int
+
+
+class DedupIdsArchived(_Record, frozen=True, tag="DedupIdsArchived"):
+    """The queue's oldest dedup ids are past its window. All but the brief ones become a sheet."""
+
+    queue: int
+    count: int
+
+
+class SheetsChanged(_Record, frozen=True, tag="SheetsChanged"):
+    ended: tuple[tuple[int, int], ...] = ()
+    """Sheets of dedup ids whose messages have all ended."""
+    expired: tuple[tuple[int, int], ...] = ()
+    evicted: tuple[tuple[int, int], ...] = ()
+    """Dropped before their time, to keep the archive within its size."""
+
+
 Record = (
     Started
     | NodeSeen
@@ -303,6 +328,9 @@ Record = (
     | Gathered
     | Landed
     | SalvagedParts
+    | RowsArchived
+    | DedupIdsArchived
+    | SheetsChanged
 )
 
 

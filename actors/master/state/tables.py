@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec import Struct, field
 
+from blizzard.actors.master.state.archive import Archive
 from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.catalog import Catalog, LandingBatch, PlacementGroup
 from blizzard.actors.master.state.history import History
@@ -78,6 +79,9 @@ class Root(Struct):
     """Queues that are gone, but whose history may still point to messages in others."""
     version: int = FIRST_VERSION
     landing: dict[int, LandingBatch] = field(default_factory=dict)
+    archive_sizes: dict[int, int] = field(default_factory=dict)
+    forwards_until_ms: int = 0
+    """The latest time until which a sheet is kept for the sake of another queue's history."""
 
 
 class State:
@@ -90,6 +94,7 @@ class State:
         }
         self.named = {each.row.name: each for each in self.queues.values() if not each.row.deleted}
         self.forwarding = {number: History(pool, number) for number in root.dropped}
+        self.archive = Archive(pool, root.archive_sizes)
         self.metadata = PagedMap(pool, "metadata", int, dict[str, str])
         self.leases = PagedMap(pool, "leases", int, LeaseRow)
         self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}

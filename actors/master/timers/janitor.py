@@ -1,113 +1,86 @@
 """Slow work in the background: old history and dedup ids, deleted queues, retention, moves."""
 
-from collections import deque
+from collections import OrderedDict, deque
 from itertools import islice
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.history import DedupRow, History, HistoryRow
 from blizzard.actors.master.state.journal import Journal
-from blizzard.actors.master.state.lookup import find
 from blizzard.actors.master.timers.moves import Moves
+from blizzard.actors.master.timers.pruning import Pruning
 from blizzard.actors.master.timers.retention import Retention
-from blizzard.wire.values import BRIEF_DEDUP_PREFIX
+from blizzard.actors.master.timers.sheets import Sheets
 
-_ROWS_A_STEP = 400
 _REST_SECONDS = 0.5
 
 
 class Janitor:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, budget: Budget, archive_bytes: int) -> None:
         self._journal = journal
         self._state = journal.state
-        self._retention = Retention(journal)
-        self._moves = Moves(journal)
+        self._budget = budget
+        self.pruning = Pruning(journal, budget)
+        self._sheets = Sheets(journal, budget, archive_bytes)
+        self._retention = Retention(journal, budget)
+        self._moves = Moves(journal, budget)
         self._round: deque[int] = deque()
-        self._cursors: dict[int, tuple[int, str]] = {}
-        self._next_step = float("-inf")
+        self._working: OrderedDict[int, None] = OrderedDict()
+        """Queues that have more to do, and so do not wait for the next round."""
+        self._next_round = self._next_pruning = float("-inf")
         self.busy = False
 
     def on_tick(self, now: float) -> None:
-        if now < self._next_step and not self.busy:
-            return
-        self._next_step = now + _REST_SECONDS
-        doomed = next((each for each in self._state.queues.values() if each.row.deleted), None)
-        if doomed is not None:
-            self._clear(doomed)
-        self.busy = any([self._prune_some(), self._retention.step(), self._moves.step(), doomed])
+        # Each kind of chore gets the whole share, but only one kind is likely to need it.
+        share = self._budget.chores
+        self.pruning.catch_up()
+        self.busy = self._sheets.evict()
+        if now >= self._next_pruning:
+            self._budget.chores = share
+            has_more = self.pruning.go_round() | self._sheets.go_round()
+            self._next_pruning = now + (0 if has_more else _REST_SECONDS)
+            self.busy |= has_more
+        if not self._round and now >= self._next_round:
+            self._next_round = now + _REST_SECONDS
+            self._round.extend(self._state.queues)
+        self._budget.chores = share
+        while self._round and self._budget.chores > 0:
+            self._budget.chores -= 2
+            if self._has_chores(number := self._round.popleft()):
+                self._working[number] = None
+        self._budget.chores = share
+        for _ in range(len(self._working)):
+            self._budget.chores -= 1
+            if self._has_chores(number := self._working.popitem(last=False)[0]):
+                self.busy |= self._step(self._state.queues[number])
+                self._working[number] = None
+            if self._budget.chores <= 0:
+                self.busy = True
+                break
+
+    def _has_chores(self, number: int) -> bool:
+        queue = self._state.queues.get(number)
+        if queue is None:
+            self._retention.forget(number)
+            return False
+        if queue.row.deleted:
+            return not queue.row.source
+        return self._retention.is_due(queue) or self._moves.is_running(queue)
+
+    def _step(self, queue: Backlog) -> bool:
+        """Returns whether there may be more to do at once."""
+        if queue.row.deleted:
+            self._clear(queue)
+            return True
+        return self._retention.step(queue) | self._moves.step(queue)
 
     def _clear(self, queue: Backlog) -> None:
         for each in (queue, self._state.queues[queue.row.dead]):
-            runs = islice(each.runs.items(0), _ROWS_A_STEP)
+            runs = islice(each.runs.items(0), max(1, self._budget.chores))
             if ranges := tuple((position, run.count) for position, run in runs):
+                self._budget.chores -= len(ranges)
                 self._journal.record(records.Discarded(each.row.id, ranges))
                 return
+        # It goes through every placement group.
+        self._budget.chores = 0
         self._journal.record(records.Dropped(queue.row.id))
-
-    def _prune_some(self) -> bool:
-        """Returns whether it found so much that it should go on at once."""
-        if not self._round:
-            self._round.extend([*self._state.queues, *self._state.forwarding])
-        seen = pruned = 0
-        while self._round and seen < _ROWS_A_STEP:
-            number = self._round.popleft()
-            cursor = self._cursors.pop(number, (0, ""))
-            if (history := self._state.history_of(number)) is not None:
-                looked_at, removed = self._prune(number, history, *cursor)
-                seen, pruned = seen + 1 + looked_at, pruned + removed
-        return pruned > _ROWS_A_STEP // 4
-
-    def _prune(
-        self, number: int, history: History, first_row: int, first_dedup_id: str
-    ) -> tuple[int, int]:
-        rows = list(islice(history.rows.items(first_row), _ROWS_A_STEP))
-        dedup_ids = list(islice(history.dedup_ids.items(first_dedup_id), _ROWS_A_STEP))
-        if _ROWS_A_STEP in (len(rows), len(dedup_ids)):
-            self._cursors[number] = (
-                rows[-1][0] if len(rows) == _ROWS_A_STEP else 0,
-                dedup_ids[-1][0] if len(dedup_ids) == _ROWS_A_STEP else "",
-            )
-        record = records.Pruned(
-            number,
-            tuple(
-                position
-                for position, history_row in rows
-                if self._is_spent_row(number, history_row)
-            ),
-            tuple(
-                name
-                for name, dedup_row in dedup_ids
-                if self._is_spent_dedup_id(number, name, dedup_row)
-            ),
-        )
-        if record.rows or record.dedup_ids:
-            self._journal.record(record)
-        return len(rows) + len(dedup_ids), len(record.rows) + len(record.dedup_ids)
-
-    def _is_spent_row(self, number: int, history_row: HistoryRow) -> bool:
-        state = self._state
-        queue_row = state.root.queue_rows.get(number)
-        if (
-            queue_row
-            and state.root.time_ms - history_row.ended_ms <= 1000 * queue_row.settings.history
-        ):
-            return False
-        if history_row.moved_to is None:
-            return True
-        # The row is kept while it points to moved messages that may still be tracked.
-        target, position = history_row.moved_to
-        queue, history = state.queues.get(target), state.history_of(target)
-        is_live = queue is not None and any(
-            queue.overlapping(position, position + history_row.count)
-        )
-        return not is_live and not (history and history.overlaps(position, history_row.count))
-
-    def _is_spent_dedup_id(self, number: int, dedup_id: str, dedup_row: DedupRow) -> bool:
-        root = self._state.root
-        settings, age_ms = root.queue_rows[number].settings, root.time_ms - dedup_row.time_ms
-        if dedup_id.startswith(BRIEF_DEDUP_PREFIX):
-            return age_ms > 1000 * settings.dedup_window
-        return (
-            age_ms > 1000 * max(settings.dedup_window, settings.history)
-            and find(self._state, (number, dedup_row.position)) is None
-        )

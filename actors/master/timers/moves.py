@@ -5,6 +5,7 @@ from math import ceil
 
 from msgspec.structs import replace
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state.backlog import Backlog, Move, Run
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import MoveChanged, Redriven
@@ -12,8 +13,9 @@ from blizzard.actors.master.state.tables import State
 from blizzard.wire import commands
 from blizzard.wire.errors import InvalidArgument, QueueConflict
 from blizzard.wire.values import NUMBER_MAX
+from blizzard.wire.versions import MOVES_KEEP_TIMES
 
-_RUNS_A_STEP = 100
+_COST_OF_A_RUN = 5
 _BURST_MS = 1000
 
 
@@ -47,33 +49,33 @@ def _running(queue: Backlog) -> Move | None:
 
 
 class Moves:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, budget: Budget) -> None:
         self._journal = journal
         self._state = journal.state
+        self._budget = budget
 
-    def step(self) -> bool:
+    def is_running(self, queue: Backlog) -> bool:
+        return _running(queue) is not None
+
+    def step(self, queue: Backlog) -> bool:
         """Returns whether there is more to do at once."""
-        running = [
-            (queue, move)
-            for queue in self._state.named.values()
-            if queue.row.moves and (move := _running(queue))
-        ]
-        has_more = False
-        for queue, move in running:
-            advanced = self._advance(queue, move, 1 + _RUNS_A_STEP // len(running))
-            if advanced != move:
-                self._journal.record(MoveChanged(queue.row.id, advanced))
-            has_more |= advanced.state == "running" and advanced != move
-        return has_more
+        if (move := _running(queue)) is None:
+            return False
+        advanced = self._advance(queue, move, max(1, self._budget.chores // _COST_OF_A_RUN))
+        if advanced != move:
+            self._journal.record(MoveChanged(queue.row.id, advanced))
+        return advanced.state == "running" and advanced != move
 
     def _advance(self, queue: Backlog, move: Move, budget: int) -> Move:
         now_ms = self._state.root.time_ms
         # Time that the master was away is not made up for.
         since_ms = max(move.paid_until_ms, now_ms - _BURST_MS)
         allowed = move.rate * max(0, now_ms - since_ms) // 1000 if move.rate else NUMBER_MAX
+        keeps_times = self._state.root.version >= MOVES_KEEP_TIMES.since
         runs = list(islice(queue.overlapping(move.position, move.end), budget))
         for position, run in runs:
             count = run.count
+            self._budget.chores -= _COST_OF_A_RUN
             if not run.lease:
                 target = self._target(move, run)
                 if target is None:
@@ -82,7 +84,7 @@ class Moves:
                 if not (count := min(count, allowed)):
                     return move
                 ranges = ((position, count),)
-                self._journal.record(Redriven(queue.row.id, ranges, target.row.id))
+                self._journal.record(Redriven(queue.row.id, ranges, target.row.id, keeps_times))
                 allowed -= count
                 since_ms += ceil(1000 * count / move.rate) if move.rate else 0
                 move = replace(move, moved=move.moved + count, paid_until_ms=since_ms)

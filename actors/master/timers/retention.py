@@ -2,40 +2,41 @@
 
 from itertools import islice, takewhile
 
+from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Outlived
-
-_RUNS_A_STEP = 200
 
 
 class Retention:
     """Messages join a queue in order of time, so only its head needs looking at."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, budget: Budget) -> None:
         self._journal = journal
-        self._state = journal.state
+        self._root = journal.state.root
+        self._budget = budget
         self._oldest_ms: dict[int, int] = {}
         """For each queue, a time before which none of its messages joined. It saves a page read."""
 
-    def step(self) -> bool:
-        """Returns whether there may be more to do at once."""
-        known, self._oldest_ms = self._oldest_ms, {}
-        budget = _RUNS_A_STEP
-        for number, queue in self._state.queues.items():
-            retention = queue.row.settings.retention
-            if retention is not None and queue.row.unfinished:
-                oldest_ms = known.get(number, 0)
-                if budget and self._state.root.time_ms - oldest_ms >= 1000 * retention:
-                    budget -= self._expire(queue, budget)
-                    head = queue.runs.ceiling(0)
-                    oldest_ms = 0 if head is None else head[1].joined_ms
-                self._oldest_ms[number] = oldest_ms
-        return not budget
+    def is_due(self, queue: Backlog) -> bool:
+        retention = queue.row.settings.retention
+        if retention is None or not queue.row.unfinished:
+            return False
+        return self._root.time_ms - self._oldest_ms.get(queue.row.id, 0) >= 1000 * retention
 
-    def _expire(self, queue: Backlog, budget: int) -> int:
-        now_ms = self._state.root.time_ms
+    def step(self, queue: Backlog) -> bool:
+        """Returns whether there is more to do at once."""
+        if not self.is_due(queue):
+            return False
+        now_ms = self._root.time_ms
         old = takewhile(lambda item: queue.has_outlived(item[1], now_ms), queue.runs.items(0))
-        if ranges := tuple((position, run.count) for position, run in islice(old, budget)):
+        some = islice(old, max(1, self._budget.chores // 2))
+        if ranges := tuple((position, run.count) for position, run in some):
             self._journal.record(Outlived(queue.row.id, ranges))
-        return len(ranges)
+        self._budget.chores -= 4 + 2 * len(ranges)
+        head = queue.runs.ceiling(0)
+        self._oldest_ms[queue.row.id] = now_ms if head is None else head[1].joined_ms
+        return self.is_due(queue)
+
+    def forget(self, number: int) -> None:
+        self._oldest_ms.pop(number, None)

@@ -3,12 +3,13 @@
 import logging
 import sqlite3
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
+import structlog
 import xxhash
 from sqlitedict import SqliteDict
 
@@ -21,6 +22,11 @@ logging.getLogger("sqlitedict").setLevel(logging.CRITICAL)
 _CANNOT_WRITE = ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_CANTOPEN")
 _ROWS_A_STATEMENT = 64
 
+ARCHIVE_PREFIX = "archive/"
+"""Keys that start so are saved like any other, but are left on disk until they are asked for."""
+
+logger = structlog.get_logger()
+
 
 class StoreDamaged(BlizzardError):
     """The store does not read back as it was written."""
@@ -28,10 +34,16 @@ class StoreDamaged(BlizzardError):
 
 class CheckpointStore(Protocol):
     def load(self) -> dict[str, bytes]:
-        """Everything saved. Raises `StoreDamaged`, or `OSError` if the disk is full."""
+        """All but the archive. Raises `StoreDamaged`, or `OSError` if the disk is full."""
 
     def save(self, changes: Mapping[str, bytes | None]) -> None:
         """All or nothing, and durable on return. None deletes a key. Raises `OSError`."""
+
+    def archived(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """Those of the keys that are there and intact. Any thread may ask."""
+
+    def clear_archive(self) -> None:
+        """The next `save` first deletes the whole archive, as part of its one step."""
 
     def clear(self) -> None:
         """Start again with nothing, even if the store is damaged."""
@@ -41,6 +53,7 @@ class SqliteStore:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._rows: SqliteDict | None = None
+        self._clears_archive = False
 
     def load(self) -> dict[str, bytes]:
         try:
@@ -56,13 +69,36 @@ class SqliteStore:
         return saved
 
     def save(self, changes: Mapping[str, bytes | None]) -> None:
-        items = list(changes.items())
+        tables: dict[str, list[tuple[str, bytes | None]]] = {"pages": [], "archive": []}
+        for key, value in changes.items():
+            tables["archive" if key.startswith(ARCHIVE_PREFIX) else "pages"].append((key, value))
         with self._transaction() as rows:
-            # Many rows a statement, since each hands the GIL to sqlitedict's thread and back.
-            for start in range(0, len(items), _ROWS_A_STATEMENT):
-                for statement in _statements(items[start : start + _ROWS_A_STATEMENT]):
-                    # Each is awaited: a failure would otherwise surface after the commit.
-                    rows.conn.select_one(*statement)
+            if self._clears_archive:
+                self._clears_archive = False
+                rows.conn.select_one("DELETE FROM archive")
+            for table, items in tables.items():
+                # Many rows a statement, since each hands the GIL to sqlitedict's thread and back.
+                for start in range(0, len(items), _ROWS_A_STATEMENT):
+                    for statement in _statements(table, items[start : start + _ROWS_A_STATEMENT]):
+                        # Each is awaited: a failure would otherwise surface after the commit.
+                        rows.conn.select_one(*statement)
+
+    def archived(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        # Not through sqlitedict, whose one thread may be saving, and dies of a damaged row.
+        try:
+            with closing(sqlite3.connect(self._path)) as connection:
+                for key in keys:
+                    query = "SELECT CAST(value AS BLOB) FROM archive WHERE key = ?"
+                    for (value,) in connection.execute(query, (key,)).fetchall():
+                        if value and value[:8] == _checksum(key, value[8:]):
+                            yield key, value[8:]
+                        else:
+                            logger.error("archived history is damaged, and is left out", key=key)
+        except sqlite3.Error as error:
+            logger.error("archived history cannot be read", error=str(error))
+
+    def clear_archive(self) -> None:
+        self._clears_archive = True
 
     def clear(self) -> None:
         self.close()
@@ -97,10 +133,14 @@ class SqliteStore:
         try:
             connection.execute("PRAGMA auto_vacuum=FULL")
             connection.execute("PRAGMA journal_mode=WAL")
-            connection.execute(
-                "CREATE TABLE IF NOT EXISTS pages (key TEXT PRIMARY KEY, value BLOB)"
-            )
-            (finding,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+            for table in ("pages", "archive"):
+                connection.execute(
+                    f"CREATE TABLE IF NOT EXISTS {table} (key TEXT PRIMARY KEY, value BLOB)"
+                )
+            # Checking a large archive too would hold up every start.
+            has_archive = connection.execute("SELECT 1 FROM archive LIMIT 1").fetchone()
+            scope = "pages" if has_archive else "1"
+            (finding,) = connection.execute(f"PRAGMA quick_check({scope})").fetchone()
             if finding != "ok":
                 raise sqlite3.DatabaseError(finding)
             # From the table itself, as sqlitedict will: the index has its own copy of each key.
@@ -125,14 +165,16 @@ class SqliteStore:
             raise OSError(f"cannot write {self._path}: {error}") from None
 
 
-def _statements(changes: list[tuple[str, bytes | None]]) -> Iterator[tuple[str, Sequence[object]]]:
+def _statements(
+    table: str, changes: list[tuple[str, bytes | None]]
+) -> Iterator[tuple[str, Sequence[object]]]:
     if gone := [key for key, value in changes if value is None]:
-        yield f"DELETE FROM pages WHERE key IN ({','.join('?' * len(gone))})", gone
+        yield f"DELETE FROM {table} WHERE key IN ({','.join('?' * len(gone))})", gone
     if kept := [
         (key, _checksum(key, value) + value) for key, value in changes if value is not None
     ]:
         places = ",".join(["(?,?)"] * len(kept))
-        yield f"REPLACE INTO pages (key, value) VALUES {places}", list(chain.from_iterable(kept))
+        yield f"REPLACE INTO {table} (key, value) VALUES {places}", list(chain.from_iterable(kept))
 
 
 def _checksum(key: str, value: bytes) -> bytes:

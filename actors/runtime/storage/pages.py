@@ -6,6 +6,7 @@ bytes a field, gives the garbage collector nothing to walk, and is already what 
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -54,13 +55,15 @@ class _Page:
         return copy
 
 
-Changes = dict[str, _Page | None]
+Changes = dict[str, _Page | bytes | None]
 """Copies, so that the slow part, `pack_changes`, can run off the loop."""
 
 
 def pack_changes(changes: Changes) -> dict[str, bytes | None]:
     # Closing frees the rows here, a page at a time, and not on the loop all at once.
-    return {name: None if page is None else page.close() for name, page in changes.items()}
+    return {
+        name: page.close() if isinstance(page, _Page) else page for name, page in changes.items()
+    }
 
 
 class PagePool:
@@ -78,7 +81,8 @@ class PagePool:
             self._unclaimed.setdefault(owner, []).append(page)
             self._last_number = max(self._last_number, int(number))
         self._open: dict[_Page, None] = {}
-        self.changed: dict[str, _Page | None] = {}
+        self.changed: Changes = {}
+        """Also takes bytes for the archive, which are saved with the pages but never loaded."""
 
     @property
     def count(self) -> int:
@@ -89,12 +93,10 @@ class PagePool:
 
     def take_changes(self) -> Changes:
         """What a checkpoint must write, or delete, since the last call."""
-        changes: Changes = {}
-        for name, page in self.changed.items():
-            changes[name] = page and page.copy()
-            if page is not None:
-                page.saved = True
-        self.changed = {}
+        changes, self.changed = self.changed, {}
+        for name, page in changes.items():
+            if isinstance(page, _Page):
+                changes[name], page.saved = page.copy(), True
         return changes
 
     def claim(self, owner: str) -> list[_Page]:
@@ -124,6 +126,11 @@ class PagePool:
             del self.changed[page.name]
 
 
+@cache
+def _page_decoder(key: type, row: type) -> Callable[[bytes], tuple[Any, list[Any], list[Any]]]:
+    return msgspec.msgpack.Decoder(tuple[key, list[key], list[row]]).decode  # type: ignore[valid-type]
+
+
 class PagedMap(Generic[K, V]):
     """Rows must be immutable: to change one, `put` its replacement."""
 
@@ -133,7 +140,7 @@ class PagedMap(Generic[K, V]):
         self._shorten = shorten
         self._pool = pool
         self._name = name
-        self._decode = msgspec.msgpack.Decoder(tuple[key, list[key], list[row]]).decode  # type: ignore[valid-type]
+        self._decode = _page_decoder(key, row)  # type: ignore[arg-type]
         self._pages = pool.claim(name)
         for page in self._pages:
             page.shorten = shorten
@@ -183,6 +190,21 @@ class PagedMap(Generic[K, V]):
             keys, rows = page.keys or self._open(page), page.rows
             for index in range(bisect_left(keys, start), len(keys)):
                 yield keys[index], rows[index]
+
+    def count(self, start: K, end: K) -> int:
+        """How many keys there are from `start` up to `end`."""
+        found = 0
+        first = max(0, bisect_right(self._lows, start) - 1)
+        for page in self._pages[first : bisect_left(self._lows, end)]:
+            keys = page.keys or self._open(page)
+            found += bisect_left(keys, end) - bisect_left(keys, start)
+        return found
+
+    def frozen(self, start: K, end: K) -> list[Callable[[], Iterator[tuple[K, V]]]]:
+        """A reader for each page that may have keys in the range, as it is now, for any thread."""
+        first = max(0, bisect_right(self._lows, start) - 1)
+        pages = self._pages[first : bisect_left(self._lows, end)]
+        return [partial(self._items_in, page.pack()) for page in pages]
 
     def put(self, key: K, row: V) -> V | None:
         """Returns the row that it replaced."""
@@ -234,6 +256,10 @@ class PagedMap(Generic[K, V]):
         for page in self._pages:
             self._pool.discard(page)
         self._pages, self._lows = [], []
+
+    def _items_in(self, packed: bytes) -> Iterator[tuple[K, V]]:
+        _, keys, rows = self._decode(packed)
+        return zip(keys, rows, strict=True)
 
     def _open(self, page: _Page) -> list[Any]:
         """Returns its keys."""

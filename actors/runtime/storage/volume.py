@@ -1,14 +1,19 @@
 """What a master or a node keeps on disk: a log, and checkpoints that say where replay starts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 import msgspec
 import structlog
 
 from blizzard.actors.runtime.contract import Finished, Offload, Outbox
-from blizzard.actors.runtime.storage.checkpoints import CheckpointStore, StoreDamaged
+from blizzard.actors.runtime.storage.checkpoints import (
+    ARCHIVE_PREFIX,
+    CheckpointStore,
+    StoreDamaged,
+)
 from blizzard.actors.runtime.storage.directory import Identity
 from blizzard.actors.runtime.storage.disk import Disk
 from blizzard.actors.runtime.storage.log import Location, Log, Position
@@ -21,6 +26,9 @@ _ROOT = "root"
 _RETRY_SECONDS = 1.0
 
 logger = structlog.get_logger()
+
+ArchiveReader = Callable[[Iterable[str]], Iterator[tuple[str, bytes]]]
+"""Gives those of the names that are still there, in the order asked for, with their bytes."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,8 @@ class Tuning:
     checkpoint_seconds: float = 10.0
     max_bytes: int | None = None
     """The most that the directory may take up."""
+    archive_bytes: int = 512 * MIB
+    """The most history that a master keeps on disk."""
 
 
 @dataclass(frozen=True)
@@ -142,8 +152,20 @@ class Storage:
         """Atomically replace all state with a leader's snapshot. Then open the volume again."""
         assert not self.is_saving
         self.log.roll()
-        root = msgspec.msgpack.encode(_Root(self.log.end, len(pages), summary))
+        count = sum(not name.startswith(ARCHIVE_PREFIX) for name in pages)
+        root = msgspec.msgpack.encode(_Root(self.log.end, count, summary))
+        self._store.clear_archive()
         self._store.save({**dict.fromkeys(self._store.load()), **pages, _ROOT: root})
+
+    def archive_reader(self) -> ArchiveReader:
+        """For any thread. It also finds what no checkpoint has saved yet."""
+        unsaved = {
+            name: value
+            for changes in (self._unsaved, self.pages.changed)
+            for name, value in changes.items()
+            if isinstance(value, bytes)
+        }
+        return partial(_read_archive, self._store, unsaved)
 
     def on_finished(self, event: Finished, now: float) -> None:
         if event.name == _CHECKPOINT and self._saving is not None:
@@ -174,3 +196,13 @@ class Storage:
 
 def _save(store: CheckpointStore, changes: Changes, root: bytes) -> None:
     store.save({**pack_changes(changes), _ROOT: root})
+
+
+def _read_archive(
+    store: CheckpointStore, unsaved: dict[str, bytes], names: Iterable[str]
+) -> Iterator[tuple[str, bytes]]:
+    for is_unsaved, some in groupby(names, unsaved.__contains__):
+        if is_unsaved:
+            yield from ((name, unsaved[name]) for name in some)
+        else:
+            yield from store.archived(some)

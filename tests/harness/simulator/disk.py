@@ -1,11 +1,11 @@
 """A disk and a checkpoint store in memory, which keep through a power cut only what they must."""
 
 import errno
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
-from blizzard.actors.runtime.storage.checkpoints import StoreDamaged
+from blizzard.actors.runtime.storage.checkpoints import ARCHIVE_PREFIX, StoreDamaged
 from blizzard.wire.limits import MIB
 
 _CAPACITY_BYTES = 1024 * 1024 * MIB
@@ -234,6 +234,10 @@ def _no_space() -> OSError:
     return OSError(errno.ENOSPC, "No space left on device")
 
 
+def _is_archived(key: str) -> bool:
+    return key.startswith(ARCHIVE_PREFIX)
+
+
 class SimStore:
     """A crash can come before a save or after it, but never inside."""
 
@@ -242,11 +246,18 @@ class SimStore:
         self._disk = disk
         self._fuse = disk.fuse
         self._saved: dict[str, bytes] = {}
+        self._doomed: list[str] = []
 
     def load(self) -> dict[str, bytes]:
         if self.damaged:
             raise StoreDamaged("the checkpoint fails its checksum")
-        return dict(self._saved)
+        return {key: value for key, value in self._saved.items() if not _is_archived(key)}
+
+    def archived(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        return ((key, self._saved[key]) for key in keys if key in self._saved)
+
+    def clear_archive(self) -> None:
+        self._doomed = list(filter(_is_archived, self._saved))
 
     def copy(self, disk: SimDisk) -> "SimStore":
         copy = SimStore(disk)
@@ -254,6 +265,7 @@ class SimStore:
         return copy
 
     def save(self, changes: Mapping[str, bytes | None]) -> None:
+        changes, self._doomed = {**dict.fromkeys(self._doomed), **changes}, []
         self._fuse.step()
         growth = sum(
             len(value or b"") - len(self._saved.get(key, b"")) for key, value in changes.items()

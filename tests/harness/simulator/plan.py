@@ -8,11 +8,12 @@ from typing import Any
 from unittest.mock import patch
 
 from blizzard.actors.client.core import batching, cache, reservations
+from blizzard.actors.master import budget
 from blizzard.actors.master.failover import shipping, snapshot, tail
-from blizzard.actors.master.leasing import dequeue, recent
+from blizzard.actors.master.leasing import recent
 from blizzard.actors.master.replicas import inventory, landing
 from blizzard.actors.master.sessions import presence
-from blizzard.actors.master.timers import alarms
+from blizzard.actors.master.timers import alarms, pruning
 from blizzard.actors.node import upkeep
 from blizzard.actors.runtime.storage import log, pages
 from blizzard.actors.runtime.storage.volume import Tuning
@@ -56,6 +57,7 @@ class Plan:
     block_ids: int
     inline_bytes: int = -1
     """The largest write that goes inline. By default none does."""
+    sheet_rows: int = 512
     recent_bytes: int = 1 << 20
     cache_bytes: int = 16 << 20
     """What the master keeps to put in grants, and what a client keeps of what it fetched."""
@@ -175,7 +177,8 @@ def _draw_plain_plan(random: Random) -> Plan:
         sector_bytes=choice([16, 64, 512]),
         dead_after=5.0 if calm else choice([1.5, 2.0, 5.0]),
         session_seconds=300.0 if calm else choice([1.5, 300.0, 300.0]),
-        scan_steps=choice([3, 2000]),
+        scan_steps=choice([2, 20, 500]),
+        sheet_rows=choice([2, 6, 512]),
         block_ids=choice([8, 1024]),
         inline_bytes=choice([-1, 30, 30, 150, 150, 10_000]),
         recent_bytes=choice([0, 2000, 1 << 20]),
@@ -195,7 +198,8 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
         for module, name, value in [
             (presence, "SILENCE_SECONDS_MAX", plan.session_seconds),
             (alarms, "_GRACE_MS", plan.lease_grace_ms),
-            (dequeue, "_STEPS_A_TURN", plan.scan_steps),
+            (budget, "_RUNS_A_TURN", plan.scan_steps),
+            (pruning, "_SHEET_ROWS", plan.sheet_rows),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),
             (reservations, "_BLOCK_SECONDS", plan.block_seconds),
