@@ -8,8 +8,8 @@ from tests.model.driver import Driver
 
 
 class Desk:
-    def __init__(self, **settings):
-        self.driver = Driver(Random(0))
+    def __init__(self, driver=None, **settings):
+        self.driver = driver or Driver(Random(0))
         self.session = self.driver.open()
         self.driver.commit(self.session, command=commands.CreateQueue("q", settings))
 
@@ -20,6 +20,10 @@ class Desk:
     def enqueue(self, **traits):
         entry = self.driver.entry(self.session, "q", (Traits(1, **traits),))
         return self.driver.commit(self.session, entries=(entry,)).ids[0][:2]
+
+    def enqueue_runs(self, traits, queue="q"):
+        entry = self.driver.entry(self.session, queue, tuple(traits))
+        self.driver.commit(self.session, entries=(entry,))
 
     def take(self, queue="q"):
         granted = self.driver.lease(self.session, queue, 1, 0.0)

@@ -1,5 +1,7 @@
 """The real master on a simulated disk, spoken to directly, with a clock that moves when told."""
 
+from collections.abc import Callable
+from contextlib import nullcontext
 from itertools import count
 from random import Random
 from typing import Any
@@ -14,7 +16,9 @@ from blizzard.wire import messages
 from blizzard.wire.errors import error_from_code
 from blizzard.wire.frames import decode_message, encode_message
 from blizzard.wire.values import Entry, Outcome, Traits
+from blizzard.wire.versions import VERSION
 from tests.harness.simulator.disk import SimDisk, SimStore
+from tests.harness.simulator.work import WorkMeter
 
 STEP_SECONDS = 0.5
 _NODES = ("one", "two")
@@ -23,18 +27,21 @@ _TUNING = Tuning(segment_bytes=4096, page_rows=3, checkpoint_changes=25)
 
 
 class Driver:
-    """Nodes are only heartbeats here: the master never sees a body, so none is needed."""
+    """Nodes are only heartbeats here: every batch is named as stored, so no body is needed."""
 
-    def __init__(self, random: Random) -> None:
+    def __init__(self, random: Random, version: int = VERSION, tuning: Tuning = _TUNING) -> None:
+        self.version, self._tuning = version, tuning
+        self.meter: WorkMeter | None = None
         self._random = random
         self._disk = SimDisk()
         self._store = SimStore(self._disk)
         self._requests = count(1)
         self._sequences: dict[int, int] = {}
         self._taken: dict[int, int] = {}
-        self._replies: dict[int, messages.Reply] = {}
+        self.replies: dict[int, messages.Reply] = {}
         self._peers: dict[int, bytes] = {}
         self.now = 0.0
+        self.turns = 0
         self.nodes: tuple[str, ...] = _NODES
         """Those that send heartbeats."""
         self.restart()
@@ -42,7 +49,7 @@ class Driver:
     def restart(self) -> None:
         self._disk.cut_power(self._random, self._random.random())
         identity = open_identity(self._disk, "master", "master", self._random)
-        volume = Volume("master", identity, self._disk, self._store, _TUNING)
+        volume = Volume("master", identity, self._disk, self._store, self._tuning)
         journal = Journal(volume, _WALL + self.now, self.now)
         self.master = Master(volume, journal, self.now, "tcp://master:1", 5.0, self._random)
         self._keep_alive()
@@ -50,6 +57,17 @@ class Driver:
     def step(self) -> None:
         self.now += STEP_SECONDS
         self._keep_alive()
+
+    def run_until(self, condition: Callable[[], object], within: float = 60.0) -> None:
+        """With as many ticks as the master asks for, unlike `step`."""
+        deadline = self.now + within
+        while not condition():
+            assert self.now < deadline, f"not so after {within} s"
+            self.now += self.master.tick_interval()
+            self._keep_alive()
+
+    def archived_keys(self) -> list[str]:
+        return self._store.archived_keys()
 
     def open(self) -> int:
         peer = self._random.randbytes(4)
@@ -88,9 +106,15 @@ class Driver:
         self._taken[session] = granted.lease or self._taken[session]
         return granted
 
+    def park(self, session: int, slot: int, queue: str, wait: float) -> int:
+        """Returns the request, under which its answer comes to be in `replies`."""
+        lease = messages.Lease(next(self._requests), session, slot, 0, (queue,), 1, wait)
+        self._turns([contract.Received(self._peers[session], lease)])
+        return lease.request
+
     def _exchange(self, peer: bytes, request: messages.Request) -> Any:
         self._turns([contract.Received(peer, decode_message(encode_message(request)))])
-        reply = self._replies.pop(request.request)
+        reply = self.replies.pop(request.request)
         if isinstance(reply, messages.Refused):
             raise error_from_code(reply.error, reply.text)
         return reply
@@ -99,7 +123,7 @@ class Driver:
         events: list[contract.Event] = []
         for port, node in enumerate(self.nodes, start=1):
             contact = messages.Contact(f"tcp://node:{port}", f"tcp://publisher:{port}")
-            beat = messages.Heartbeat(node, 1, "", None, contact, "", 0, 2**40)
+            beat = messages.Heartbeat(node, 1, "", None, contact, "", 0, 2**40, 0, self.version)
             events.append(contract.Received(node.encode(), beat))
         for session, peer in self._peers.items():
             events.append(contract.Received(peer, messages.Ping(0, session, 0, ())))
@@ -109,19 +133,20 @@ class Driver:
         """Until the master has nothing more that it wants to do at once."""
         while events:
             effects: list[contract.Effect] = []
-            run_turn(self.master, events, self.now, effects.append)
+            self.turns += 1
+            with nullcontext() if self.meter is None else self.meter.turn(events):
+                run_turn(self.master, events, self.now, effects.append)
             events = [event for effect in effects if (event := self._perform(effect))]
             if self.master.tick_interval() == 0:
                 events.append(contract.Tick())
 
     def _perform(self, effect: contract.Effect) -> contract.Event | None:
         if isinstance(effect, contract.Offload):
-            effect.work()
-            return contract.Finished(effect.name)
+            return contract.Finished(effect.name, result=effect.work())
         assert isinstance(effect, contract.Send)
         message = decode_message(encode_message(effect.message))
         if isinstance(message, messages.Probe) and effect.peer not in self._peers.values():
             return contract.Undeliverable(effect.peer, message)
         if isinstance(message, messages.Reply):
-            self._replies[message.request] = message
+            self.replies[message.request] = message
         return None

@@ -85,7 +85,7 @@ def test_redrive_takes_back_only_the_queues_own_letters():
 
 
 def test_redrive_steps_through_the_chosen_queue_and_then_the_twin(monkeypatch):
-    monkeypatch.setattr("blizzard.actors.master.commits.admin._RUNS_A_STEP", 2)
+    monkeypatch.setattr("blizzard.actors.master.commits.admin.RUNS_A_SWEEP_STEP", 2)
     desk = Desk()
     ids = [bury(desk) for _ in range(3)]
     desk.command(commands.CreateQueue("failed", {}))

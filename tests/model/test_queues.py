@@ -3,7 +3,7 @@
 import pytest
 
 from blizzard.wire import commands, limits, messages
-from blizzard.wire.errors import InvalidArgument, QueueConflict
+from blizzard.wire.errors import InvalidArgument, MessageNotFound, QueueConflict
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Settlement, SettleResult, Verdict
 from tests.model.desk import Desk
 
@@ -99,4 +99,7 @@ def test_a_brief_dedup_id_repels_for_the_window_and_is_then_forgotten():
     desk.skip(299)
     assert desk.enqueue(dedup_id=brief) == first
     desk.skip(2)
-    assert [name for name, _ in desk.state.named["q"].history.dedup_ids.items("")] == ["lasting"]
+    desk.skip(86_400)
+    assert desk.track(None, "q", "lasting") == "ready"
+    with pytest.raises(MessageNotFound):
+        desk.track(None, "q", brief)

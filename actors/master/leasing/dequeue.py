@@ -16,8 +16,6 @@ from blizzard.wire.messages import Granted, Lease, Message, Refused
 from blizzard.wire.permits import Permit
 
 _STEPS_AN_ANSWER = 8
-_STEPS_A_QUESTION = 64
-_OVERDUE_A_TURN = 512
 _BOUNCE_MS = 100
 _LANDING_MS_MAX = 1000
 
@@ -97,7 +95,7 @@ class Dequeue:
         self._just_granted = {
             lease: at for lease, at in self._just_granted.items() if at > since_ms
         }
-        overdue = self._waiters.take_overdue(now, self._budget.leasing // _STEPS_AN_ANSWER + 1)
+        overdue = self._waiters.take_overdue(now, self._budget.empty_answers)
         self._overdue.update(dict.fromkeys(overdue))
         self._has_more_overdue = self._waiters.has_overdue(now)
 
@@ -119,7 +117,7 @@ class Dequeue:
 
     def first_free(self, queue: Backlog) -> Run | None:
         """If it takes long to find, the search goes on in later turns, for the next to ask."""
-        left, self._budget.leasing = self._budget.leasing, _STEPS_A_QUESTION
+        left, self._budget.leasing = self._budget.leasing, self._budget.question
         found = self._survey(queue.row.id)
         self._budget.leasing = left
         return found
@@ -154,8 +152,8 @@ class Dequeue:
 
     def _answer_overdue(self) -> None:
         """Those whose queues are still being searched wait for the result."""
-        self._has_more_overdue |= len(self._overdue) > _OVERDUE_A_TURN
-        for _ in range(min(len(self._overdue), _OVERDUE_A_TURN)):
+        self._has_more_overdue |= len(self._overdue) > self._budget.empty_answers
+        for _ in range(min(len(self._overdue), self._budget.empty_answers)):
             waiter = self._overdue.popitem(last=False)[0]
             lease = waiter.lease
             if self._waiters.in_slot(lease.session, lease.slot) is not waiter:

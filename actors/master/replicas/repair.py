@@ -1,6 +1,6 @@
 """Bringing every batch to the right nodes: fewest copies first, and from the head of the queue."""
 
-from itertools import islice
+from itertools import islice, starmap
 
 from blizzard.actors.master.replicas.balance import Balance
 from blizzard.actors.master.replicas.copying import Copying
@@ -67,7 +67,7 @@ class Repair:
         self._writable = self._placer.writable(0)
         self._urgencies.clear()
         before = self._levels
-        urgencies = map(self._urgency, self._catalog.placement_groups.values())
+        urgencies = starmap(self._judge, self._catalog.sizes)
         self._levels = {urgency for urgency in urgencies if urgency is not None}
         if self._level is not None:
             # Only a new urgency interrupts a pass, so an unmendable batch starves no others.

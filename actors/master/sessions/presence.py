@@ -25,7 +25,6 @@ from blizzard.wire.messages import Denied, Hello, Opened, Probe
 from blizzard.wire.permits import Permit
 
 _SWEEP_SECONDS = 0.25
-_SESSIONS_A_TICK = 500
 _QUIET_SECONDS = 1.25
 _GRACE_SECONDS = 2.0
 SILENCE_SECONDS_MAX = 300.0
@@ -51,6 +50,7 @@ class Sessions:
         budget: Budget,
         now: float,
     ) -> None:
+        self._budget = budget
         self.departures = Departures(journal, allowances, budget)
         self._journal = journal
         self._state = journal.state
@@ -113,7 +113,7 @@ class Sessions:
         now -= self._paused
         if not self.unswept and now >= self._next_sweep:
             self._next_sweep, self.unswept = now + _SWEEP_SECONDS, list(reversed(self._presence))
-        for _ in range(min(len(self.unswept), _SESSIONS_A_TICK)):
+        for _ in range(min(len(self.unswept), self._budget.chores)):
             if (presence := self._presence.get(session := self.unswept.pop())) is None:
                 continue
             if now - presence.heard > SILENCE_SECONDS_MAX:

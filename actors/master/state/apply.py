@@ -214,7 +214,7 @@ def _review_copies(state: State, changed: QueueRow) -> None:
     for placement_group in state.catalog.placement_groups.values():
         queues = placement_group.queue, *placement_group.sharers
         if changed.id in queues or changed.dead == placement_group.queue:
-            placement_group.copies_wanted = state.copies_wanted(queues)
+            state.catalog.want_copies(placement_group, state.copies_wanted(queues))
 
 
 def _drop(state: State, record: records.Dropped) -> None:

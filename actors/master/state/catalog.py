@@ -77,6 +77,10 @@ class Catalog:
             placement_group.key: number for number, placement_group in placement_groups.items()
         }
         self._last_number = max(placement_groups, default=0)
+        self.sizes: dict[tuple[tuple[str, ...], int], int] = {}
+        """The bytes on each set of nodes, by the copies wanted, over all queues."""
+        for placement_group in placement_groups.values():
+            self._add_size(placement_group, placement_group.size)
 
     def nodes(self, batch_row: BatchRow) -> tuple[str, ...]:
         if batch_row.placement_group == LANDING:
@@ -85,10 +89,15 @@ class Catalog:
 
     def bytes_by_node(self) -> Counter[str]:
         held: Counter[str] = Counter()
-        for placement_group in self.placement_groups.values():
-            for node in placement_group.nodes:
-                held[node] += placement_group.size
+        for (nodes, _), size in self.sizes.items():
+            for node in nodes:
+                held[node] += size
         return held
+
+    def want_copies(self, placement_group: PlacementGroup, copies: int) -> None:
+        self._add_size(placement_group, -placement_group.size)
+        placement_group.copies_wanted = copies
+        self._add_size(placement_group, placement_group.size)
 
     def add(self, entry: Entry, queue: int, copies_wanted: int, index: int) -> None:
         number = self._enter(queue, (), entry.nodes, copies_wanted, entry.count, entry.size)
@@ -185,8 +194,10 @@ class Catalog:
                 queue, nodes, copies_wanted, sharers=sharers
             )
         number = self._numbers[key]
-        self.placement_groups[number].messages += messages
-        self.placement_groups[number].size += size
+        placement_group = self.placement_groups[number]
+        placement_group.messages += messages
+        placement_group.size += size
+        self._add_size(placement_group, size)
         return number
 
     def _leave(self, number: int, messages: int, size: int) -> None:
@@ -194,6 +205,15 @@ class Catalog:
             return
         placement_group = self.placement_groups[number]
         placement_group.messages -= messages
-        placement_group.size -= size
+        if size:
+            placement_group.size -= size
+            self._add_size(placement_group, -size)
         if not placement_group.messages:
             del self.placement_groups[number], self._numbers[placement_group.key]
+
+    def _add_size(self, placement_group: PlacementGroup, size: int) -> None:
+        key = placement_group.nodes, placement_group.copies_wanted
+        if total := self.sizes.get(key, 0) + size:
+            self.sizes[key] = total
+        else:
+            self.sizes.pop(key, None)

@@ -22,6 +22,7 @@ from tests.harness.simulator.network import Network
 from tests.harness.simulator.plan import Plan
 from tests.harness.simulator.process import End, Process
 from tests.harness.simulator.upgrade_audit import UpgradeAudit
+from tests.harness.simulator.work import WorkMeter
 from tests.harness.simulator.world import World
 
 WALL_AT_START = 1_700_000_000.0
@@ -152,6 +153,7 @@ class MasterMachine(Machine):
     def _new_process(self) -> Process:
         process = super()._new_process()
         process.after_turn = lambda _events: self._cluster.audit_turn(self)
+        process.meter = WorkMeter() if self._plan.counts_work else None
         return process
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:

@@ -257,7 +257,10 @@ class SimStore:
         return ((key, self._saved[key]) for key in keys if key in self._saved)
 
     def clear_archive(self) -> None:
-        self._doomed = list(filter(_is_archived, self._saved))
+        self._doomed = self.archived_keys()
+
+    def archived_keys(self) -> list[str]:
+        return list(filter(_is_archived, self._saved))
 
     def copy(self, disk: SimDisk) -> "SimStore":
         copy = SimStore(disk)

@@ -6,11 +6,13 @@ from typing import Any
 from unittest.mock import patch
 
 from blizzard.actors.client.core.calls import Ask
-from blizzard.actors.master.reports import tracking
+from blizzard.actors.master.reports.tracking import Tracking
 from blizzard.actors.master.sessions import presence
-from blizzard.wire.errors import BlizzardError, MessageNotFound
+from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.runtime.contract import Finished, Offload, Outbox
+from blizzard.wire.errors import BlizzardError
 from blizzard.wire.ids import parse_message_id
-from blizzard.wire.messages import GetStats, GetStatus, Request, Track
+from blizzard.wire.messages import Answer, GetStats, GetStatus, Request, Track
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
 from tests.harness.history.calls import Sighting
@@ -90,15 +92,12 @@ class Ending:
 
     def track_everything(self) -> None:
         """Asked of the master directly: a call for each message would double a run's cost."""
-        state, now = self._cluster.master.actor.state, self._world.now
+        journal, now = self._cluster.master.actor.journal, self._world.now
         history = self._workload.history
         ids = [id for write in history.writes for id in write.ids]
         ids += [receipt.id for take in history.takes for receipt in take.receipts]
         for id in dict.fromkeys(ids):
-            try:
-                found = tracking.track(state, Track(0, parse_message_id(id)))["state"]
-            except MessageNotFound:
-                found = None
+            found = _state_of(journal, id)
             history.sightings.append(Sighting(id, now, now, found, is_last=True))
 
     def _await_calls(self) -> None:
@@ -166,3 +165,12 @@ def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
     moves = (move for queue in status["queues"] for move in queue.get("moves", ()))
     busy |= any(move["state"] == "running" for move in moves)
     return not busy and living == {node.id: "up" for node in cluster.nodes}
+
+
+def _state_of(journal: Journal, id: str) -> str | None:
+    outbox = Outbox()
+    tracking = Tracking(journal, outbox)
+    tracking.on_track(b"", None, Track(0, parse_message_id(id)))
+    while isinstance(effect := outbox.take()[0], Offload):
+        tracking.on_finished(Finished(effect.name, result=effect.work()))
+    return effect.message.value["state"] if isinstance(effect.message, Answer) else None

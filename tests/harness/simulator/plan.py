@@ -9,20 +9,35 @@ from unittest.mock import patch
 
 from blizzard.actors.client.core import batching, cache, reservations
 from blizzard.actors.master import budget
+from blizzard.actors.master.commits import admin
 from blizzard.actors.master.failover import shipping, snapshot, tail
 from blizzard.actors.master.leasing import recent
-from blizzard.actors.master.replicas import inventory, landing
+from blizzard.actors.master.replicas import inventory, landing, repair
+from blizzard.actors.master.reports import stats
 from blizzard.actors.master.sessions import presence
-from blizzard.actors.master.timers import alarms, pruning
+from blizzard.actors.master.timers import alarms, pruning, sheets
 from blizzard.actors.node import upkeep
 from blizzard.actors.runtime.storage import log, pages
 from blizzard.actors.runtime.storage.volume import Tuning
+from blizzard.wire import limits
 from tests.harness.history.calls import PLAIN_SETTINGS
 from tests.harness.simulator.network import Weather
 
 # Longer than all of a run's clock jumps together.
 _YEAR_SECONDS = 365 * 86_400.0
 _LIMITS = {"max_hold": [0.3, 1.0, 2.5], "max_bytes": [400, 1500], "retention": [0.7, 2.0, 4.0]}
+
+
+STEP_SIZES = [
+    (budget, "_RUNS_A_TURN", 20),
+    (pruning, "_SHEET_ROWS", 16),
+    (sheets, "_SHEETS_A_STEP", 16),
+    (limits, "LEASE_SPANS_MAX", 24),
+    (admin, "RUNS_A_SWEEP_STEP", 24),
+    (repair, "_ROWS_A_STEP", 40),
+    (stats, "_RUNS_LOOKED_AT", 16),
+]
+"""Every limit on a step, made small enough for a modest state to be far beyond it."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,8 @@ class Plan:
     inline_bytes: int = -1
     """The largest write that goes inline. By default none does."""
     sheet_rows: int = 512
+    counts_work: bool = False
+    """Whether each of a master's turns is held to a bound, which makes a run much slower."""
     recent_bytes: int = 1 << 20
     cache_bytes: int = 16 << 20
     """What the master keeps to put in grants, and what a client keeps of what it fetched."""
@@ -105,10 +122,10 @@ def draw_plan(random: Random) -> Plan:
 
 
 def _with_administrator(plan: Plan, random: Random) -> Plan:
-    limits = {
+    chosen = {
         name: random.choice(values) for name, values in _LIMITS.items() if random.random() < 0.4
     }
-    plan = replace(plan, limits=limits, chores=random.choice([0, 3, 6, 10]))
+    plan = replace(plan, limits=chosen, chores=random.choice([0, 3, 6, 10]))
     if "b" not in plan.tolerances or random.random() < 0.5:
         return plan
     # What outlasts it is kept only as well as the other queue asks, and harm must allow for that.
@@ -179,6 +196,7 @@ def _draw_plain_plan(random: Random) -> Plan:
         session_seconds=300.0 if calm else choice([1.5, 300.0, 300.0]),
         scan_steps=choice([2, 20, 500]),
         sheet_rows=choice([2, 6, 512]),
+        counts_work=random.random() < 0.05,
         block_ids=choice([8, 1024]),
         inline_bytes=choice([-1, 30, 30, 150, 150, 10_000]),
         recent_bytes=choice([0, 2000, 1 << 20]),
@@ -200,6 +218,7 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (alarms, "_GRACE_MS", plan.lease_grace_ms),
             (budget, "_RUNS_A_TURN", plan.scan_steps),
             (pruning, "_SHEET_ROWS", plan.sheet_rows),
+            *(STEP_SIZES if plan.counts_work else ()),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),
             (reservations, "_BLOCK_SECONDS", plan.block_seconds),

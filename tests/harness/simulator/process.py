@@ -1,6 +1,7 @@
 """One run of an actor, from start to death: the simulator's counterpart of the shell."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 from blizzard.actors.runtime.contract import (
     Actor,
@@ -22,6 +23,7 @@ from blizzard.actors.runtime.turn import run_turn
 from blizzard.wire.errors import CannotStart
 from tests.harness.simulator.disk import Crash
 from tests.harness.simulator.network import Network, Port
+from tests.harness.simulator.work import WorkMeter
 from tests.harness.simulator.world import World
 
 _TICK = Tick()
@@ -45,6 +47,7 @@ class Process:
         self.name = name
         self.port = Port(name, self.post)
         self.after_turn: Callable[[list[Event]], None] = lambda _events: None
+        self.meter: WorkMeter | None = None
         self.alive = True
         self.paused_until = 0.0
         self._stopping = False
@@ -95,7 +98,8 @@ class Process:
             self._trace(events)
         try:
             if events:
-                run_turn(actor, events, self.now, self._perform)
+                with nullcontext() if self.meter is None else self.meter.turn(events):
+                    run_turn(actor, events, self.now, self._perform)
                 self.after_turn(events)
         except (Crash, OSError, CannotStart) as error:
             world.counts["crashes in a turn"] += 1

@@ -12,9 +12,11 @@ _NEW_MESSAGES = {
     *(messages.InlineCommit, messages.AckEach, messages.Keep, messages.Kept),
     *(messages.FetchMany, messages.FetchedMany),
 }
-_VERSIONED = messages.Opened, messages.Pong, messages.Heartbeat, group.Follow, group.Shipment
+_VERSIONED = messages.Opened, messages.Heartbeat, group.Follow, group.Shipment
 _NEW_FIELDS: dict[type[Message], dict[str, Any]] = {
     **{kind: {"version": FIRST_VERSION} for kind in (*_VERSIONED, group.SnapshotPart)},
+    messages.Pong: {"version": FIRST_VERSION, "waiting": 0},
+    messages.Ping: {"changed_slots": ()},
     messages.Lease: {"takes_bodies": False, "ahead": 0},
     messages.Granted: {"bodies": (), "ahead": ()},
 }
