@@ -9,7 +9,15 @@ _RUNS_A_TURN = 500
 
 
 class Budget:
-    __slots__ = ("alarms", "chores", "commits", "departures", "empty_answers", "leasing", "question")
+    __slots__ = (
+        "alarms",
+        "chores",
+        "commits",
+        "departures",
+        "empty_answers",
+        "leasing",
+        "question",
+    )
 
     def __init__(self) -> None:
         self.renew()

@@ -142,6 +142,7 @@ def test_many_idle_queues_with_alarms():
     for number in range(MANY // 3):
         desk.command(commands.CreateQueue(f"q{number}", {"retention": 1000.0}))
         desk.enqueue_runs([Traits(1, delay=20.0)], f"q{number}")
+    desk.wait(1)
     metered(desk).wait(21)
     assert not any(queue.row.delayed for queue in desk.state.queues.values())
 

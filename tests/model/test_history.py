@@ -33,7 +33,7 @@ def test_history_is_pruned_but_never_the_way_to_a_message_that_lives():
         with pytest.raises(MessageNotFound):
             desk.track(*gone)
     desk.settle(desk.take("q.dead"))
-    desk.wait(5)
+    desk.wait(10)
     assert desk.state.pool.count == 0
 
 

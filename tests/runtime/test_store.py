@@ -1,5 +1,7 @@
 """The checkpoint store, on real SQLite."""
 
+import sqlite3
+from contextlib import closing
 import re
 import sqlite3
 from contextlib import closing
@@ -98,3 +100,19 @@ def test_ruined_file_is_damage_until_cleared(path, harm):
         store.clear()
         store.save({"fresh": b"start"})
         assert store.load() == {"fresh": b"start"}
+
+
+def test_the_archive_is_saved_with_the_pages_and_read_only_when_asked_for(tmp_path):
+    path = tmp_path / "checkpoint.sqlite"
+    with closing(SqliteStore(path)) as store:
+        store.save({"page": b"1", "archive/1": b"one", "archive/2": b"two", "archive/3": b"three"})
+        store.save({"archive/1": None})
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE archive SET value = x'00' WHERE key = 'archive/3'")
+    with closing(SqliteStore(path)) as store:
+        assert store.load() == {"page": b"1"}
+        keys = [f"archive/{number}" for number in range(5)]
+        assert dict(store.archived(keys)) == {"archive/2": b"two"}
+        store.clear_archive()
+        store.save({"archive/4": b"four"})
+        assert dict(store.archived(keys)) == {"archive/4": b"four"}
