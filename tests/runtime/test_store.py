@@ -1,7 +1,5 @@
 """The checkpoint store, on real SQLite."""
 
-import sqlite3
-from contextlib import closing
 import re
 import sqlite3
 from contextlib import closing

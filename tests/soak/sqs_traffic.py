@@ -48,7 +48,9 @@ def _entry(index: int, is_fifo: bool, random: Random) -> dict[str, object]:
     body = random.randbytes(random.choice([20, 20, 500, 500, 10_000])).hex()
     entry = {"Id": str(index), "MessageBody": body}
     if is_fifo:
-        return entry | {key: uuid.uuid4().hex for key in ("MessageGroupId", "MessageDeduplicationId")}
+        return entry | {
+            key: uuid.uuid4().hex for key in ("MessageGroupId", "MessageDeduplicationId")
+        }
     return entry | {"DelaySeconds": random.choice([0, 0, 1])}
 
 
