@@ -35,7 +35,7 @@ def chaos(
     failover: Annotated[
         bool,
         typer.Option(
-            "--failover", help="Three masters on etcd, with partitions. Needs root, ip and etcd."
+            "--failover", help="Three masters and etcds, with cuts. Needs root, ip and etcd."
         ),
     ] = False,
     parent: Annotated[
@@ -43,7 +43,7 @@ def chaos(
         typer.Option("--dir", exists=True, file_okay=False, help="Where to put the cluster."),
     ] = None,
 ) -> None:
-    """Kill, pause, wipe, add and retire real processes under load, then check every call."""
+    """Kill, pause, slow, wipe, add and retire real processes under load, then check every call."""
     if failover:
         if missing := missing_needs():
             sys.exit(f"chaos: --failover needs {', '.join(missing)}")

@@ -1,12 +1,14 @@
 """What is done to the processes. Only a wipe destroys data, so only wipes are rationed."""
 
 import json
+import math
 import shutil
 import signal
 import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from random import Random
 
 from blizzard import Client, NotDone, OutcomeUnknown, Unreachable
@@ -14,9 +16,12 @@ from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.runtime.storage.directory import IDENTITY_FILE
 from blizzard.supervisor import MASTER, NODE_NAME, Supervisor
 from blizzard.wire.commands import Retire
+from tests.harness.slowing import Slowing
 
 # On both sides of the master's --dead-after, and of the hasty clients' timeout.
 _OUTAGE_SECONDS = (0.0, 0.3, 0.8, 1.5, 4.0)
+# On both sides of the time that the master takes to notice.
+_SLOW_SECONDS = (2.0, 6.0, 12.0)
 _EXTRA_NODES_MAX = 2
 
 Fault = Callable[[], str | None]
@@ -25,6 +30,10 @@ Fault = Callable[[], str | None]
 
 class Crashed(Exception):
     """A process ended though nothing was done to it."""
+
+
+class Stuck(Exception):
+    """A cluster made no progress where it should."""
 
 
 class Faults:
@@ -44,6 +53,7 @@ class Faults:
         self._usual_nodes = len(self.nodes)
         self._killed_until: dict[str, float] = {}
         self._paused_until: dict[str, float] = {}
+        self._slowed: dict[str, tuple[Slowing, float]] = {}
         self._wiped: set[str] = set()
         self._unrepaired_wipes = 0
         self._retiring: set[str] = set()
@@ -70,6 +80,7 @@ class Faults:
 
     def end_outages(self, now: float) -> None:
         """End those that are due by `now`, and look for processes that died by themselves."""
+        self._end_slowness(now)
         for name in [name for name, until in self._paused_until.items() if until <= now]:
             del self._paused_until[name]
             self._processes.signal(name, signal.SIGCONT)
@@ -82,6 +93,13 @@ class Faults:
             if status is not None and not self._processes.is_retired(name):
                 self._on_exit(name, status)
 
+    def close(self) -> None:
+        self._end_slowness(math.inf)
+
+    def _end_slowness(self, now: float) -> None:
+        for name in [name for name, (_, until) in self._slowed.items() if until <= now]:
+            self._slowed.pop(name)[0].close()
+
     def _on_exit(self, name: str, status: int) -> None:
         raise Crashed(f"{name} ended by itself with status {status}")
 
@@ -89,13 +107,15 @@ class Faults:
         return [
             *(self._kill_node, self._pause_node, self._wipe, self._wipe, self._join),
             *(self._kill_master, self._pause_master, self._kill_several, self._retire),
+            self._slow_node,
         ]
 
     def _servers(self) -> list[str]:
         return [name for name in self._processes.names if not self._processes.is_retired(name)]
 
     def _untouched(self, names: list[str]) -> list[str]:
-        return [name for name in names if name not in self._killed_until | self._paused_until]
+        touched = {*self._killed_until, *self._paused_until, *self._slowed}
+        return [name for name in names if name not in touched]
 
     def _pick(self, names: list[str], count: int = 1) -> list[str]:
         names = self._untouched(names)
@@ -127,6 +147,13 @@ class Faults:
 
     def _pause_node(self) -> str:
         return self._pause(self._pick(self.nodes))
+
+    def _slow_node(self) -> str:
+        names = self._pick(self.nodes)
+        for name in names:
+            until = time.monotonic() + self._random.choice(_SLOW_SECONDS)
+            self._slowed[name] = Slowing(partial(self._processes.signal, name)), until
+        return " ".join(names)
 
     def _pause_master(self) -> str:
         return self._pause(self._pick([MASTER]))

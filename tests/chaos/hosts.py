@@ -1,10 +1,10 @@
-"""A group of masters, its etcd and its nodes, each on a host of its own, with keys."""
+"""A group of masters, the members of its etcd and its nodes, each on a host of its own, with keys."""
 
 import os
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
@@ -17,8 +17,9 @@ from tests.chaos.network import Network
 from tests.harness.etcd import EtcdServer
 
 MASTERS = ["master-1", "master-2", "master-3"]
-ETCD, CLIENTS = "etcd", "clients"
-_PORT = 7700
+ETCDS = ["etcd-1", "etcd-2", "etcd-3"]
+CLIENTS = "clients"
+_PORT, _PEER_PORT = 7700, 2380
 
 
 def missing_needs() -> list[str]:
@@ -37,12 +38,16 @@ class Hosts(Supervisor):
         keyring = Keyring(directory / "keys")
         keyring.create()
         self.admin_key = keyring.path_of(Role.ADMIN)
-        with self.network.on(ETCD):
-            self._etcd = EtcdServer(directory, host=self.network.address_of(ETCD))
+        hosts = {name: self.network.address_of(name) for name in ETCDS}
+        peers = {name: f"http://{host}:{_PEER_PORT}" for name, host in hosts.items()}
+        self._etcds: dict[str, EtcdServer] = {}
+        for name, host in hosts.items():
+            with self.network.on(name):
+                self._etcds[name] = EtcdServer(directory, host=host, name=name, peers=peers)
         super().__init__(
             directory,
             ",".join(map(self.address_of, MASTERS)),
-            [*master_flags, "--etcd", self._etcd.url],
+            [*master_flags, "--etcd", ",".join(etcd.url for etcd in self._etcds.values())],
             key_file=str(keyring.path_of(Role.MEMBER)),
         )
 
@@ -50,38 +55,50 @@ class Hosts(Supervisor):
         return f"tcp://{self.network.address_of(name)}:{_PORT}"
 
     def start_cluster(self, nodes: int) -> None:
-        self.start(ETCD, *MASTERS, *self._node_names(nodes))
+        self.start(*ETCDS)
+        for etcd in self._etcds.values():
+            etcd.wait_until_ready()
+        self.start(*MASTERS, *self._node_names(nodes))
 
     def start(self, *names: str, node_flags: Sequence[str] = ()) -> None:
-        servers = [name for name in names if name != ETCD]
+        servers = [name for name in names if name not in ETCDS]
         for name in servers:
             arguments = ["node", "--master", self.address, *self._node_flags, *node_flags]
             if name in MASTERS:
                 arguments = ["master", *self._master_flags]
             with self.network.on(name):
                 self._spawn(name, [*arguments, "--listen", self.address_of(name)])
-        if ETCD in names:
-            with self.network.on(ETCD):
-                self._etcd.start()
+        for name in filter(ETCDS.__contains__, names):
+            with self.network.on(name):
+                self._etcds[name].spawn()
         for name in servers:
             self._children[name].wait_for_address()
 
     def kill(self, *names: str) -> None:
-        if ETCD in names:
-            self._etcd.kill()
-        super().kill(*(name for name in names if name != ETCD))
+        for name in filter(ETCDS.__contains__, names):
+            self._etcds[name].kill()
+        super().kill(*(name for name in names if name not in ETCDS))
+
+    def signal(self, name: str, signal_number: int) -> None:
+        if name in ETCDS:
+            self._etcds[name].signal(signal_number)
+        else:
+            super().signal(name, signal_number)
+
+    def exit_status(self, name: str) -> int | None:
+        return self._etcds[name].exit_status() if name in ETCDS else super().exit_status(name)
 
     def was_deposed(self, name: str) -> bool:
         return self.exit_status(name) == 1 and str(Deposed()) in self._children[name]._last_words()
 
-    def group_record(self) -> GroupRecord | None:
-        """Read on etcd's own host, which no cut affects. None if etcd is down or has no roll."""
-        try:
-            with self.network.on(ETCD), closing(Etcd(EtcdSettings(self._etcd.url))) as etcd:
+    def group_record(self, members: Sequence[str] = ETCDS) -> GroupRecord | None:
+        """Read on a member's own host. None if none of them has a majority, or there is none."""
+        for name in members:
+            settings = EtcdSettings(self._etcds[name].url)
+            with suppress(OSError), self.network.on(name), closing(Etcd(settings)) as etcd:
                 return etcd.read().group_record()
-        except OSError:
-            return None
+        return None
 
     def close(self) -> None:
         super().close()
-        self._etcd.kill()
+        self.kill(*ETCDS)

@@ -4,7 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from blizzard import BlizzardError, Client, Unreachable
 from blizzard.supervisor import MASTER, Supervisor
 from blizzard.wire.values import Verdict
-from tests.chaos.faults import Crashed, Faults
+from tests.chaos.faults import Crashed, Faults, Stuck
 from tests.chaos.load import Load, tolerances
 from tests.chaos.recorder import Recorder
 from tests.harness.history.calls import PLAIN_SETTINGS, History, Outcome
@@ -21,10 +21,6 @@ from tests.harness.history.checker import Violation, check
 MASTER_FLAGS = ("--dead-after", "1s")
 _POLL_SECONDS = 0.05
 _REST_SECONDS_MAX = 120
-
-
-class Stuck(Exception):
-    """A healed cluster made no progress."""
 
 
 class Run:
@@ -73,9 +69,11 @@ class Run:
         with (
             Client(address, timeout=0.5, key_file=self._key) as admin,
             closing(Load(address, self.history, self._seed, self._key)) as load,
+            ExitStack() as stack,
         ):
             faults = self._make_faults(admin)
             self.faults = faults.counts
+            stack.callback(faults.close)
             load.start()
             next_fault, end = time.monotonic() + 0.5, time.monotonic() + seconds
             while (now := time.monotonic()) < end and not load.is_idle():

@@ -1,4 +1,4 @@
-"""A real etcd of one member, by default on loopback."""
+"""A member of a real etcd: by default the only one, and on loopback."""
 
 import shutil
 import subprocess
@@ -17,26 +17,44 @@ class EtcdServer:
         scheme: str = "http",
         flags: tuple[str, ...] = (),
         host: str = "127.0.0.1",
+        name: str = "etcd",
+        peers: dict[str, str] | None = None,
     ) -> None:
-        self._data = directory / "etcd"
+        """`peers` has each member's name and the URL at which the others reach it."""
+        self._data = directory / name
+        self._log = self._data.with_suffix(".log")
         self.url = f"{scheme}://{host}:{free_port()}"
-        peer = f"http://127.0.0.1:{free_port()}"
+        peers = peers or {name: f"http://127.0.0.1:{free_port()}"}
+        peer, members = peers[name], ",".join(map("=".join, peers.items()))
         self._command = [
-            *("etcd", "--data-dir", str(self._data), "--initial-cluster", f"default={peer}"),
+            *("etcd", "--data-dir", str(self._data), "--name", name, "--initial-cluster", members),
             *("--listen-client-urls", self.url, "--advertise-client-urls", self.url),
             *("--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, *flags),
         ]
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
-        log = self._data.with_suffix(".log")
-        with log.open("wb") as output:
+        self.spawn()
+        self.wait_until_ready()
+
+    def spawn(self) -> None:
+        with self._log.open("wb") as output:
             self._process = subprocess.Popen(self._command, stdout=output, stderr=output)
+
+    def wait_until_ready(self) -> None:
+        """That takes a majority of the members."""
         deadline = time.monotonic() + _START_SECONDS_MAX
-        while b"ready to serve client requests" not in log.read_bytes():
-            if self._process.poll() is not None or time.monotonic() > deadline:
-                raise OSError(f"etcd did not start: {log.read_text()[-500:]}")
+        while b"ready to serve client requests" not in self._log.read_bytes():
+            if self.exit_status() is not None or time.monotonic() > deadline:
+                raise OSError(f"etcd did not start: {self._log.read_text()[-500:]}")
             time.sleep(0.02)
+
+    def exit_status(self) -> int | None:
+        return None if self._process is None else self._process.poll()
+
+    def signal(self, number: int) -> None:
+        if self._process is not None:
+            self._process.send_signal(number)
 
     def kill(self) -> None:
         if self._process is not None:
