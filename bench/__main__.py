@@ -12,6 +12,7 @@ from bench.churn import commands as churn
 from bench.decode import decode
 from bench.failover import failover
 from bench.fairness import fairness
+from bench.faults.command import faults
 from bench.gateway import gateway
 from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
@@ -32,6 +33,7 @@ app.command()(churn.disk)
 app.command()(decode)
 app.command()(failover)
 app.command()(fairness)
+app.command()(faults)
 app.command()(gateway)
 app.command()(peers)
 app.command()(scale)

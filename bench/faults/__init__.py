@@ -1,0 +1,1 @@
+"""What one fault, or an awkward order, costs everybody else."""
