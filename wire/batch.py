@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import msgspec
 import xxhash
 from msgspec import Meta
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from blizzard.wire import limits
 from blizzard.wire.errors import MalformedFrame
+from blizzard.wire.pieces import Piece, encode_in_pieces
 from blizzard.wire.values import Label, Number, Seconds, Traits, Value
 
 BATCH_VERSION = 1
@@ -62,6 +63,7 @@ class Batch(Value, frozen=True):
     """One for each body, or None if no message has any."""
     origins: list[tuple[int, int, int]] | None = None
     """In a batch that the master gathered: the session, serial and count of each writer's part."""
+    # In a stored batch, the next field is the table of `pieces.py`.
 
     def traits(self) -> tuple[Traits, ...]:
         return traits_of(self.options)
@@ -95,9 +97,16 @@ class _Header(Value, frozen=True):
 _decode_header = msgspec.msgpack.Decoder(_Header).decode
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Batch).decode
+_decode_bodies = msgspec.msgpack.Decoder(list[bytes]).decode
+_decode_options = msgspec.msgpack.Decoder(list[Options | None]).decode
 
 
 def encode_batch(batch_id: int, batch: Batch) -> bytes:
+    if len(batch.bodies) > 1 and (parts := encode_in_pieces(batch_id, astuple(batch))):
+        checksum = xxhash.xxh3_64(seed=batch_id)
+        for part in parts:
+            checksum.update(part)
+        return b"".join([_ENVELOPE.pack(BATCH_VERSION, checksum.intdigest()), *parts])
     content = _encode(batch)
     # Seeding with the id makes the right bytes under the wrong id fail the check too.
     return _ENVELOPE.pack(BATCH_VERSION, xxhash.xxh3_64_intdigest(content, batch_id)) + content
@@ -124,3 +133,25 @@ def decode_batch(batch_id: int, block: bytes) -> Batch:
         return _decode(memoryview(block)[ENVELOPE_BYTES:])
     except (ValueError, RecursionError) as error:
         raise MalformedFrame(f"batch {batch_id} is malformed: {error}") from None
+
+
+def decode_part(
+    batch_id: int, queue: str, pieces: Sequence[Piece], offset: int, count: int
+) -> Batch:
+    """Just those messages, out of pieces that are in order."""
+    bodies: list[bytes] = []
+    options: list[Options | None] = []
+    for piece in pieces:
+        start, end = offset + len(bodies) - piece.first, offset + count - piece.first
+        if len(bodies) < count and 0 <= start < piece.count:
+            if not piece.is_intact(batch_id, queue):
+                raise MalformedFrame(f"a piece of batch {batch_id} fails its checksum")
+            try:
+                bodies += _decode_bodies(piece.as_array(piece.bodies))[start:end]
+                if piece.options:
+                    options += _decode_options(piece.as_array(piece.options))[start:end]
+            except (ValueError, RecursionError) as error:
+                raise MalformedFrame(f"a piece of batch {batch_id} is malformed: {error}") from None
+    if len(bodies) != count or len(options) not in (0, count):
+        raise MalformedFrame(f"the pieces of batch {batch_id} lack some messages")
+    return Batch(queue, 0, 0, 0.0, bodies, options or None)

@@ -30,6 +30,8 @@ class Follow(Message, frozen=True, tag="Follow"):
     parts: Number = 0
     version: Number = FIRST_VERSION
     """The newest that the standby supports."""
+    hears_nodes: bool = False
+    """Nodes are calling on it, as they do when no leader answers them."""
 
 
 class Shipment(Message, frozen=True, tag="Shipment"):

@@ -9,7 +9,7 @@ TOLERATE_MAX = 15
 SECONDS_MAX = 10 * 365 * 24 * 3600
 
 BATCH_MESSAGES_MAX = 1024
-# A reader of one message fetches its whole batch, so batches stop growing here.
+# A reader of one message may fetch its whole batch, so batches stop growing here.
 BATCH_BYTES_TARGET = 512 * KIB
 BATCH_BYTES_MAX = MESSAGE_BYTES_MAX + 2 * MIB
 # Above the batch limit, because ZeroMQ drops the connection at this size and explains nothing.

@@ -7,6 +7,7 @@ from msgspec import Meta, field
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Inline
 from blizzard.wire.commands import Command
+from blizzard.wire.pieces import Count, Offset, Piece
 from blizzard.wire.values import (
     Address,
     Entry,
@@ -295,6 +296,24 @@ class FetchedMany(Message, frozen=True, tag="FetchedMany"):
     batches: tuple[tuple[Number, bytes], ...]
 
 
+class FetchParts(Message, frozen=True, tag="FetchParts"):
+    """Asks for some messages only. Each range is a batch, an offset in it and a count."""
+
+    number: Number
+    node: NodeId
+    ranges: Annotated[
+        tuple[tuple[Number, Offset, Count], ...], Meta(max_length=limits.LEASE_SPANS_MAX)
+    ]
+
+
+class FetchedParts(Message, frozen=True, tag="FetchedParts"):
+    """A batch comes as its queue and some pieces, or whole if it is small. Fetch any other."""
+
+    number: Number
+    pieces: tuple[tuple[Number, Label, tuple[Piece, ...]], ...]
+    small: tuple[tuple[Number, bytes], ...]
+
+
 class Denied(Message, frozen=True, tag="Denied"):
     """Refuses the `Store` or `Fetch` of a batch or, with batch 0, the whole connection."""
 
@@ -405,6 +424,17 @@ class Holdings(Message, frozen=True, tag="Holdings"):
     token: Number
     end: Number
     batches: Annotated[tuple[Number, ...], Meta(max_length=limits.INVENTORY_BATCHES_MAX)]
+
+
+class Echo(Order, frozen=True, tag="Echo"):
+    """The master times the answer, to find slow nodes."""
+
+    round: Number
+
+
+class Echoed(Message, frozen=True, tag="Echoed"):
+    node: NodeId
+    round: Number
 
 
 class Dismiss(Order, frozen=True, tag="Dismiss"):

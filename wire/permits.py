@@ -36,6 +36,7 @@ OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
         messages.Store,
         messages.Fetch,
         messages.FetchMany,
+        messages.FetchParts,
     }
 )
 """Only members may send any other kind. The master or node still judges what these ask for."""

@@ -24,6 +24,8 @@ SMALL_MESSAGES = Feature("the short route for small messages", 2)
 ARCHIVE = Feature("history on disk", 2)
 QUIET_WAITING = Feature("dequeues that wait without asking again", 2)
 MOVES_KEEP_TIMES = Feature("moves that keep delays", 2)
+AVOIDING_SLOW_NODES = Feature("the avoidance of slow nodes", 2)
+PARTIAL_READS = Feature("reads of part of a batch", 2)
 FEATURES = (SMALL_MESSAGES, ARCHIVE)
 """Those that `status` names while a server holds them back."""
 

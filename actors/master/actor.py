@@ -17,6 +17,7 @@ from blizzard.actors.master.replicas.landing import Landing
 from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.replicas.repair import Repair
+from blizzard.actors.master.replicas.slowness import Slowness
 from blizzard.actors.master.replicas.upgrade import Upgrade
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
@@ -75,6 +76,7 @@ class Master:
         self._sessions = Sessions(journal, waiters, outbox, allowances, budget, now)
         self._departures = self._sessions.departures
         self.crowd = Crowd()
+        self._slowness = Slowness(self.state, membership, now)
         placer = Placer(membership, random)
         self._copying = copying = Copying(journal, membership)
         self._landing = landing = Landing(journal, membership, placer, copying, outbox, now)
@@ -178,6 +180,7 @@ class Master:
         # First, so that no node is forgotten while it has a copy that the catalog does not list.
         self._landing.record_landings()
         self._membership.on_tick(now)
+        self._slowness.on_tick(now)
         self.upgrade.consider()
         self._landing.on_tick(now)
         self._landing.record_landings()
@@ -213,6 +216,8 @@ class Master:
             self._membership.on_heartbeat(peer, message, now)
             self.upgrade.consider()
             self._landing.keep_ids_ready()
+        elif isinstance(message, messages.Echoed):
+            self._slowness.on_echoed(message, now)
         elif isinstance(message, messages.FindLeader):
             self._outbox.send(peer, messages.LeaderAt(self._address, is_sender=True))
         elif isinstance(message, messages.Copied):

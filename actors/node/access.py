@@ -26,6 +26,9 @@ class Access:
         self._outbox.send(event.peer, Denied(str(refusal), batch))
         return False
 
+    def may_read(self, event: Received, queue: str) -> bool:
+        return event.permit is None or event.permit.may_use(queue)
+
     def allows_store(self, event: Received, store: Store, cluster: str) -> bool:
         """A batch under another key's id would block its store, or be taken for a repair's copy."""
         permit = event.permit

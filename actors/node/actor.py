@@ -31,9 +31,12 @@ from blizzard.wire.messages import (
     Delete,
     Denied,
     Dismiss,
+    Echo,
+    Echoed,
     Fetch,
     Fetched,
     FetchMany,
+    FetchParts,
     Holdings,
     Keep,
     Kept,
@@ -122,6 +125,8 @@ class Node:
                 self._replication.on_replicated(message, now)
             case Fetch() | FetchMany():
                 self._reading.on_fetch(event, message, since)
+            case FetchParts():
+                self._reading.on_fetch_parts(event, message, since)
             case Fetched():
                 self._copier.on_fetched(event.peer, message, event.payload, now)
             case Welcome() if isinstance(event.peer, str):
@@ -151,6 +156,8 @@ class Node:
                 self._copier.on_order(order, now)
             case ListHoldings():
                 self._link.tell_master(self._holdings(order))
+            case Echo():
+                self._link.tell_master(Echoed(order.node, order.round))
             case Dismiss():
                 self._link.leave()
         if self._unvouched:

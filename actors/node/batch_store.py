@@ -9,8 +9,11 @@ from blizzard.actors.runtime.contract import Outbox
 from blizzard.actors.runtime.storage.checkpoints import StoreDamaged
 from blizzard.actors.runtime.storage.log import Damage, Location
 from blizzard.actors.runtime.storage.pages import PagedMap
+from blizzard.actors.runtime.storage.segment import HEADER_BYTES
 from blizzard.actors.runtime.storage.space import is_disk_full
 from blizzard.actors.runtime.storage.volume import Storage, Volume
+from blizzard.wire.batch import ENVELOPE_BYTES
+from blizzard.wire.pieces import Piece, read_pieces
 from blizzard.wire.values import Stamp, Value
 
 logger = structlog.get_logger()
@@ -86,6 +89,20 @@ class BatchStore:
             self._write_or_remember(Drop([batch]))
             return None
         return _decode_put(content).block
+
+    def pieces(
+        self, batch: int, copy: Copy, ranges: list[tuple[int, int]]
+    ) -> tuple[str, tuple[Piece, ...]] | None:
+        """As `read_pieces`. Damage is left for `get` to find."""
+        size = _block_bytes(batch, copy) - ENVELOPE_BYTES
+        content_at = copy.offset + copy.length - size
+
+        def read(start: int, end: int) -> bytes:
+            if not 0 <= start < end <= size:
+                return b""
+            return self._log.read_unchecked(copy.segment, content_at + start, end - start)
+
+        return read_pieces(batch, size, read, ranges)
 
     def put(self, batch: int, block: bytes, generation: int = 0) -> bool:
         """Returns False if there is no room, or if other bytes already have that id."""
@@ -165,6 +182,12 @@ class BatchStore:
         self.live_bytes[copy.segment] -= copy.length
         if not self.live_bytes[copy.segment]:
             del self.live_bytes[copy.segment]
+
+
+def _block_bytes(batch: int, copy: Copy) -> int:
+    """The block ends its record, behind a MessagePack header of 2, 3 or 5 bytes."""
+    with_header = copy.length - HEADER_BYTES - len(_encode(Put(batch, copy.generation, b""))) + 2
+    return with_header - (5 if with_header >= 2**16 + 5 else 3 if with_header >= 2**8 + 3 else 2)
 
 
 def _open_storage(volume: Volume) -> Storage:

@@ -4,14 +4,19 @@ from blizzard.actors.node.access import Access
 from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.node.deferred import Deferred
 from blizzard.actors.runtime.contract import Outbox, Received
+from blizzard.wire.batch import queue_of
 from blizzard.wire.limits import KIB, MIB
-from blizzard.wire.messages import Fetch, Fetched, FetchedMany, FetchMany
+from blizzard.wire.messages import Fetch, Fetched, FetchedMany, FetchedParts, FetchMany, FetchParts
+from blizzard.wire.pieces import WHOLE_BYTES_MAX
 
 _BYTES_A_TURN = 16 * MIB
 # What reading costs apart from the bytes, so that small batches are bounded in number.
 _OVERHEAD_BYTES = 4 * KIB
 # A larger batch goes in a frame of its own, which saves copying it.
 _SMALL_BYTES_MAX = 16 * KIB
+_PARTS_BYTES_MAX = 8 * MIB
+# With room for all that a record holds besides the messages.
+_UNCUT_RECORD_BYTES_MAX = WHOLE_BYTES_MAX + 4 * KIB
 
 
 class Reading:
@@ -44,3 +49,29 @@ class Reading:
                 self._outbox.send(event.peer, Fetched(batch), block)
         if small:
             self._outbox.send(event.peer, FetchedMany(tuple(small)))
+
+    def on_fetch_parts(self, event: Received, fetch: FetchParts, since: float) -> None:
+        """Whatever is amiss with a batch, it is left out: the client's `Fetch` then finds why."""
+        if self._bytes_read >= _BYTES_A_TURN:
+            self.deferred.add(event, since)
+            return
+        wanted: dict[int, list[tuple[int, int]]] = {}
+        for batch, offset, count in fetch.ranges if fetch.node == self._node else ():
+            wanted.setdefault(batch, []).append((offset, count))
+        cut, small, limit = [], [], self._bytes_read + _PARTS_BYTES_MAX
+        for batch, ranges in wanted.items():
+            copy = self._batch_store.index.get(batch)
+            self._bytes_read += _OVERHEAD_BYTES
+            if copy is None or self._bytes_read >= limit:
+                continue
+            if copy.length <= _UNCUT_RECORD_BYTES_MAX:
+                self._bytes_read += copy.length
+                block = self._batch_store.get(batch)
+                if block and self._access.may_read(event, queue_of(block)):
+                    small.append((batch, block))
+            elif found := self._batch_store.pieces(batch, copy, ranges):
+                queue, pieces = found
+                self._bytes_read += sum(len(each.bodies) + len(each.options) for each in pieces)
+                if self._access.may_read(event, queue):
+                    cut.append((batch, queue, pieces))
+        self._outbox.send(event.peer, FetchedParts(fetch.number, tuple(cut), tuple(small)))

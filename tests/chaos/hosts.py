@@ -1,4 +1,4 @@
-"""A group of masters, the members of its etcd and its nodes, each on a host of its own, with keys."""
+"""The masters of a group, its etcd members and its nodes, each on a host of its own, with keys."""
 
 import os
 import shutil

@@ -74,3 +74,22 @@ def test_fetching_many_gives_only_the_batches_of_the_key(rig, world):
     ((batch, block),) = replies[messages.FetchedMany].batches
     assert batch == ours.batch and world.own.name.encode() in block
     assert len(drain(world.own)) == len(drain(world.other)) == 1
+
+
+@pytest.mark.parametrize("count", [2, 100], ids=["small", "in pieces"])
+def test_fetching_parts_gives_only_the_batches_of_the_key(rig, world, count):
+    admin = rig.dial(rig.address, rig.admin_key)
+
+    def landed(queue):
+        queue.enqueue_many([bytes(1000)] * count)
+        peek = messages.Peek(1, queue.name, 1)
+        return wait_until(lambda: (span := admin.ask(peek).spans[0]).nodes and span)
+
+    ours, theirs = landed(world.own), landed(world.other)
+    node = ours.nodes[0]
+    fetch = messages.FetchParts(1, node, ((theirs.batch, 0, 1), (ours.batch, 0, 1)))
+    for key, expected in [(world.key, [ours]), (rig.admin_key, [theirs, ours])]:
+        reply = rig.dial(rig.nodes()[node], key).ask(fetch)
+        assert [each[0] for each in reply.small + reply.pieces] == [s.batch for s in expected]
+        assert bool(reply.pieces) == (count == 100)
+    assert len(drain(world.own)) == len(drain(world.other)) == count

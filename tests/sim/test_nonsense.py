@@ -110,6 +110,9 @@ GARBLED = {
     messages.Kept: ["node", "batches", "refused"],
     messages.FetchMany: ["batches"],
     messages.FetchedMany: ["batches"],
+    messages.FetchParts: ["ranges", "node"],
+    messages.FetchedParts: ["pieces", "small"],
+    messages.Echoed: ["node", "round"],
     messages.Granted: ["bodies", "ahead"],
 }
 

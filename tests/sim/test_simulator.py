@@ -43,6 +43,7 @@ def test_promises_hold_through_every_kind_of_fault():
         *("shared acks partly lost", "sessions that use both routes", "landings resumed"),
         *("inline commits after a refusal", "bodies in grants", "grants before landing"),
         *("gathered batches left to fetch", "fetches of many", "hints to read ahead"),
+        *("slow nodes", "batches read in part"),
         *("released clients", "servers upgraded", "upgrades in service"),
     }
     assert expected <= counts.keys()

@@ -13,6 +13,7 @@ from blizzard.actors.client.core.calls import (
 )
 from blizzard.actors.client.core.consumer import Consumer
 from blizzard.actors.client.core.fetching import Fetching
+from blizzard.actors.client.core.part_fetching import PartFetching
 from blizzard.actors.client.core.producer import Producer
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.reservations import Reservations
@@ -34,6 +35,7 @@ from blizzard.wire.messages import (
     Denied,
     Fetched,
     FetchedMany,
+    FetchedParts,
     LeaderAt,
     Ping,
     Pong,
@@ -62,7 +64,8 @@ class ClientActor:
         self._storing = storing = Storing(reservations, suspects, outbox)
         self._producer = Producer(requests, reservations, storing, outbox, timeout, wall_offset)
         self._fetching = Fetching(requests, suspects, outbox)
-        self._consumer = Consumer(requests, self._fetching, outbox, timeout)
+        self._parts = PartFetching(self._fetching, suspects, outbox)
+        self._consumer = Consumer(requests, self._fetching, self._parts, outbox, timeout)
         self._questions: dict[int, Ask] = {}
         self._releases: list[Write] = []
         self._closing: Close | None = None
@@ -103,7 +106,8 @@ class ClientActor:
         """A client keeps nothing on disk."""
 
     def tick_interval(self) -> float:
-        if self._producer.busy or self._fetching.busy or self._questions or self._closing:
+        is_reading = self._fetching.busy or self._parts.busy
+        if self._producer.busy or is_reading or self._questions or self._closing:
             return _BUSY_TICK_SECONDS
         is_waiting = self._consumer.busy or self._requests.may_search
         return _WAITING_TICK_SECONDS if is_waiting else _PING_SECONDS
@@ -165,6 +169,9 @@ class ClientActor:
                 self._suspects.hear(str(event.peer), now)
                 for batch, block in message.batches:
                     self._fetching.on_fetched(event.peer, batch, block, now)
+            case FetchedParts():
+                self._suspects.hear(str(event.peer), now)
+                self._parts.on_fetched(message, now)
             case LeaderAt():
                 # A new leader soon ends the leases of a client that it has not heard from.
                 if self._requests.on_leader_at(event.peer, message, now):
@@ -179,6 +186,7 @@ class ClientActor:
         if not self._requests.is_master(address):
             self._storing.on_denied(address, denied, now)
             self._consumer.fail_readers(self._fetching.on_denied(address, denied, now), error)
+            self._parts.on_denied(address, now)
         # A standby may merely have an old list of keys.
         elif self._requests.depends_on(address, now):
             self._fail_all(error)
@@ -222,6 +230,7 @@ class ClientActor:
             self._requests.give_up_hello()
         self._storing.on_tick(now)
         self._fetching.on_tick(now)
+        self._parts.on_tick(now)
         self._reservations.on_tick(now)
         self._requests.on_tick(now)
 

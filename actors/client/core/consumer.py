@@ -13,13 +13,14 @@ from msgspec.structs import replace
 
 from blizzard.actors.client.core.calls import Delivery, Look, Take
 from blizzard.actors.client.core.fetching import Fetching, Reader
+from blizzard.actors.client.core.part_fetching import PartFetching, Parts, Ranges
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch
 from blizzard.wire.errors import BlizzardError, NotEnoughNodes, error_from_code
 from blizzard.wire.messages import Granted, Lease, Pong, Refused, Reply, Request
-from blizzard.wire.versions import SMALL_MESSAGES
+from blizzard.wire.versions import PARTIAL_READS, SMALL_MESSAGES
 
 _RETRY_SECONDS = 0.2
 _PARKED_SECONDS = 2.0
@@ -39,15 +40,22 @@ class _Job:
     grant: Granted | None = None
     reader: Reader | None = None
     batches: dict[int, Batch] = field(default_factory=dict)
+    parts: Parts = field(default_factory=dict)
     missing: dict[int, None] = field(default_factory=dict)
 
 
 class Consumer:
     def __init__(
-        self, requests: Requests, fetching: Fetching, outbox: Outbox, timeout: float
+        self,
+        requests: Requests,
+        fetching: Fetching,
+        parts: PartFetching,
+        outbox: Outbox,
+        timeout: float,
     ) -> None:
         self._requests = requests
         self._fetching = fetching
+        self._parts = parts
         self._outbox = outbox
         self._timeout = timeout
         self._jobs: dict[Take, _Job] = {}
@@ -207,20 +215,60 @@ class Consumer:
             grant = replace(grant, bodies=())
         job.grant, job.reader = grant, reader
         wanted: dict[tuple[str, ...], list[int]] = {}
+        in_part: dict[tuple[str, ...], dict[int, Ranges]] = {}
         for index, span in enumerate(grant.spans):
             batch_id = span.batch
-            if (grant.bodies and grant.bodies[index]) or batch_id in job.missing:
+            if grant.bodies and grant.bodies[index]:
                 continue
-            if (batch := self._fetching.cache.read(batch_id, span.offset, span.count)) is not None:
+            if batch_id in job.missing:
+                if in_part and (ranges := in_part.get(span.nodes, {}).get(batch_id)):
+                    ranges.append((span.offset, span.count))
+            elif batch := self._fetching.cache.read(batch_id, span.offset, span.count):
+                if batch_id not in job.batches:
+                    self._fetching.thrift.on_hit()
                 job.batches[batch_id] = batch
             elif batch_id not in job.batches:
                 job.missing[batch_id] = None
-                wanted.setdefault(span.nodes, []).append(batch_id)
+                if self._wants_whole(grant, index):
+                    wanted.setdefault(span.nodes, []).append(batch_id)
+                else:
+                    in_part.setdefault(span.nodes, {})[batch_id] = [(span.offset, span.count)]
         for nodes, batches in wanted.items():
             self._fetching.fetch(batches, _addresses(grant, nodes), reader, now)
+        for nodes, some in in_part.items():
+            addresses = _addresses(grant, nodes)
+            self._parts.fetch(some, addresses, partial(self._on_parts, job, grant, addresses), now)
         if not isinstance(job.call, Look):
             self._look_ahead(job, grant, now)
         self._deliver_if_whole(job, grant)
+
+    def _wants_whole(self, grant: Granted, index: int) -> bool:
+        span, before = grant.spans[index], grant.spans[index - 1]
+        place = (grant.queue, before.position + before.count) if index else self._next_place
+        return (
+            # The queue is draining in order, and into a new batch.
+            (not span.offset and place == (grant.queue, span.position))
+            or self._fetching.is_under_way(span.batch)
+            or not self._requests.supports(PARTIAL_READS)
+            or grant.addresses.keys().isdisjoint(span.nodes)
+            or self._fetching.thrift.buys_whole(span.batch, span.count)
+        )
+
+    def _on_parts(
+        self,
+        job: _Job,
+        grant: Granted,
+        addresses: dict[str, str],
+        parts: Parts,
+        unread: list[int],
+        now: float,
+    ) -> None:
+        if job.grant is grant and job.reader is not None:
+            job.parts |= parts
+            for batch_id, _, _ in parts:
+                job.missing.pop(batch_id, None)
+            self._fetching.fetch(unread, addresses, job.reader, now)
+            self._deliver_if_whole(job, grant)
 
     def _look_ahead(self, job: _Job, grant: Granted, now: float) -> None:
         first, last = grant.spans[0], grant.spans[-1]
@@ -233,11 +281,17 @@ class Consumer:
     def _deliver_if_whole(self, job: _Job, grant: Granted) -> None:
         if not job.missing:
             lease, queue = grant.lease, grant.queue
+            bodies = grant.bodies or repeat(None)
+            if job.parts:
+                bodies = tuple(
+                    carried or job.parts.get((span.batch, span.offset, span.count))
+                    for span, carried in zip(grant.spans, bodies, strict=False)
+                )
             job.call.delivered = [
                 Delivery(lease, queue, span, job.batches[span.batch])
                 if carried is None
                 else Delivery(lease, queue, replace(span, offset=0), carried)
-                for span, carried in zip(grant.spans, grant.bodies or repeat(None), strict=False)
+                for span, carried in zip(grant.spans, bodies, strict=False)
             ]
             if not isinstance(job.call, Look):
                 self._taken[job.slot] = grant.lease
@@ -268,6 +322,7 @@ class Consumer:
             if not job.call.delivered:
                 self._unreported[job.slot] = self._requests.next_request
         job.request, job.grant, job.reader, job.batches, job.missing = 0, None, None, {}, {}
+        job.parts.clear()
 
 
 def _addresses(grant: Granted, nodes: tuple[str, ...]) -> dict[str, str]:

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from blizzard.actors.client.core.cache import BatchCache
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.suspects import Suspects
+from blizzard.actors.client.core.thrift import Thrift
 from blizzard.actors.runtime.contract import Outbox, Peer
 from blizzard.wire.batch import Batch, decode_batch
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.messages import Denied, Fetch, FetchMany, Locate, Located, Reply
 from blizzard.wire.versions import SMALL_MESSAGES
 
-_TIMEOUT_SECONDS = 0.5
+TIMEOUT_SECONDS = 0.5
 _TIMEOUT_SECONDS_MAX = 8.0
 _RETRY_SECONDS = 0.1
 
@@ -28,7 +29,7 @@ class _Fetch:
     untried: list[tuple[str, str]]
     source: tuple[str, str] | None = None
     sent: float = 0.0
-    timeout: float = _TIMEOUT_SECONDS
+    timeout: float = TIMEOUT_SECONDS
     request: int = 0
 
 
@@ -40,10 +41,14 @@ class Fetching:
         self._fetches: dict[int, _Fetch] = {}
         self._readers: dict[int, list[Reader]] = {}
         self.cache = BatchCache()
+        self.thrift = Thrift()
 
     @property
     def busy(self) -> bool:
         return bool(self._fetches)
+
+    def is_under_way(self, batch: int) -> bool:
+        return batch in self._fetches
 
     def fetch(
         self, batches: Sequence[int], addresses: dict[str, str], reader: Reader, now: float
@@ -56,6 +61,15 @@ class Fetching:
         """Fetch into the cache, but give up if no listed node has them and nobody has asked."""
         new = [each for each in batches if each not in self._fetches and each not in self.cache]
         self._begin(new, addresses, now)
+
+    def rank(self, batch: int, addresses: dict[str, str], now: float) -> list[tuple[str, str]]:
+        """Reads are spread over the copies, with suspects last."""
+        sources = list(addresses.items())
+        first = batch % max(1, len(sources))
+        sources = sources[first:] + sources[:first]
+        if suspects := self._suspects.current(now):
+            sources.sort(key=lambda each: each[0] in suspects)
+        return sources
 
     def cancel(self, batch: int, reader: Reader) -> None:
         readers = self._readers.get(batch)
@@ -74,7 +88,7 @@ class Fetching:
             if fetch.source is not None and fetch.source[1] == peer:
                 self._try_next(self._split_off(batch_id), now)
             return
-        readers = self._end(batch_id)
+        readers = self._end(batch_id, len(block), len(batch.bodies))
         if not readers or len(batch.bodies) > 1:
             self.cache.add(batch_id, batch, len(block))
         for reader in readers:
@@ -107,7 +121,7 @@ class Fetching:
 
     def _begin(self, batches: list[int], addresses: dict[str, str], now: float) -> None:
         if batches:
-            fetch = _Fetch(dict.fromkeys(batches), self._rank(batches[0], addresses, now))
+            fetch = _Fetch(dict.fromkeys(batches), self.rank(batches[0], addresses, now))
             self._fetches |= dict.fromkeys(batches, fetch)
             self._try_next(fetch, now)
 
@@ -118,15 +132,6 @@ class Fetching:
             progress = shared.source, shared.sent, shared.timeout
             self._fetches[batch] = _Fetch({batch: None}, shared.untried.copy(), *progress)
         return self._fetches[batch]
-
-    def _rank(self, batch: int, addresses: dict[str, str], now: float) -> list[tuple[str, str]]:
-        """Reads are spread over the copies, with suspects last."""
-        sources = list(addresses.items())
-        first = batch % max(1, len(sources))
-        sources = sources[first:] + sources[:first]
-        if suspects := self._suspects.current(now):
-            sources.sort(key=lambda each: each[0] in suspects)
-        return sources
 
     def _try_next(self, fetch: _Fetch, now: float) -> None:
         fetch.source, fetch.sent = fetch.untried.pop(0) if fetch.untried else None, now
@@ -147,15 +152,16 @@ class Fetching:
                 for reader in self._end(batch):
                     reader(batch, None, now)
             elif isinstance(reply, Located) and reply.addresses is not None:
-                fetch.untried = self._rank(batch, reply.addresses, now)
+                fetch.untried = self.rank(batch, reply.addresses, now)
                 self._try_next(fetch, now)
 
         fetch.request = self._requests.ask(lambda id, _: Locate(id, batch), on_reply, now)
 
-    def _end(self, batch: int) -> Sequence[Reader]:
+    def _end(self, batch: int, size: int = 0, messages: int = 0) -> Sequence[Reader]:
         """Returns those that were waiting for it."""
         fetch = self._fetches.pop(batch)
         del fetch.batches[batch]
+        self.thrift.on_ended(batch, size, messages)
         if fetch.request:
             self._requests.done(fetch.request)
         return self._readers.pop(batch, ())

@@ -127,6 +127,7 @@ class GroupMaster:
             case Heartbeat() | Request() | FindLeader():
                 if isinstance(message, Heartbeat):
                     self._election.on_heartbeat(message)
+                    self.standby.node_heard = now
                 self._outbox.send(event.peer, LeaderAt(self.standby.live_leader(now)))
 
     def _on_view(self, view: View, now: float) -> None:

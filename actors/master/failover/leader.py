@@ -24,6 +24,9 @@ _RENEW_SECONDS = 0.4
 _STALLED_SECONDS = 2 * LAG_SECONDS_MAX
 _STALLED_TICK_SECONDS = 0.05
 _PAUSE_SECONDS = 0.5
+# Less than a standby may lag, so that a leader that is cut off knows before it would drop them.
+_UNCALLED_SECONDS = 1.0
+_STEP_DOWN_SECONDS = 3.0
 _NOTHING = Placed((), ())
 
 logger = structlog.get_logger()
@@ -64,6 +67,9 @@ class Leader:
         # Earlier leaders may have confirmed all that comes before this one's first record.
         self.confirmed = self._synced = self._root.history[-1].index - 1
         self._last_turn = now
+        self._called = now
+        """When a node or a client was last heard."""
+        self._is_stepping_down = False
         master.journal.flush()
         master.journal.on_standbys = self.confirmed
         master.upgrade.standby_versions = self._standby_versions
@@ -83,6 +89,9 @@ class Leader:
                 pass
             case Received(message=Heartbeat() as beat) if self._shows_successor(beat, now):
                 raise Deposed
+            case Received():
+                self._called = now
+                self._pass_on(event, now)
             case Drained():
                 self._pass_on(event, now)
                 self._end_turn(now)
@@ -179,6 +188,11 @@ class Leader:
     def _tend_group_record(self, now: float) -> None:
         if not self._etcd_calls.is_free(now):
             return
+        if self._steps_down(now):
+            # The lease runs out. If no standby then takes over, this master is still the leader.
+            if self._etcd_calls.is_due(_RENEW_SECONDS, now):
+                self._etcd_calls.read(now)
+            return
         fit = (
             instance
             for instance, follower in self._shipping.followers.items()
@@ -186,6 +200,9 @@ class Leader:
             and (instance in self._group_record.in_sync or follower.synced >= self.confirmed)
         )
         wanted = (self._instance, *fit)
+        if len(wanted) == 1 and now - self._called > _UNCALLED_SECONDS:
+            # It may be this master that is cut off, and only a listed standby could succeed it.
+            wanted = self._group_record.in_sync
         if self._lost_at is not None:
             # Until the standbys have answered, one of them may be leading.
             must_write = self.confirmed >= self._lost_at
@@ -196,6 +213,24 @@ class Leader:
             self._etcd_calls.swap(self._view, self._next_group_record(wanted), now)
         elif self._etcd_calls.is_due(_RENEW_SECONDS, now):
             self._etcd_calls.renew(now)
+
+    def _steps_down(self, now: float) -> bool:
+        """Whether nobody calls, and a standby might do better.
+
+        One that follows and hears no node either would not: the nodes are simply not running.
+        """
+        listed = [self._shipping.followers[each] for each in self._group_record.in_sync[1:]]
+        following = [follower for follower in listed if follower.keeps_up(now)]
+        steps_down = (
+            now - self._called > _STEP_DOWN_SECONDS
+            and self._lost_at is None
+            and bool(listed)
+            and (not following or any(follower.hears_nodes for follower in following))
+        )
+        if steps_down and not self._is_stepping_down:
+            logger.warning("no node or client reaches this master; offering the lead to a standby")
+        self._is_stepping_down = steps_down
+        return steps_down
 
     def _next_group_record(self, in_sync: tuple[MasterInstance, ...]) -> GroupRecord:
         return msgspec.structs.replace(

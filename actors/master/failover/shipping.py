@@ -42,6 +42,7 @@ class Follower:
     snapshot: Snapshot | None = None
     part_sent: int = -1
     version: int = 0
+    hears_nodes: bool = False
 
     def keeps_up(self, now: float) -> bool:
         return now - self.level_at <= LAG_SECONDS_MAX
@@ -75,6 +76,7 @@ class Shipping:
             follower = Follower(now, float("-inf"), (root.index, now))
             self.followers[follow.instance] = follower
         follower.heard, follower.version = now, follow.version
+        follower.hears_nodes = follow.hears_nodes
         if position and position.index > follower.synced and self._is_ours(follow):
             follower.synced, follower.moved = position.index, now
             while follower.in_flight and follower.in_flight[0] <= position.index:

@@ -17,6 +17,7 @@ from blizzard.wire.versions import VERSION
 _REPORT_SECONDS = 0.1
 _SILENT_SECONDS = 0.25
 _REDIAL_SECONDS = 3.0
+_NODES_HEARD_SECONDS = 1.0
 
 _decode = msgspec.msgpack.Decoder(list[bytes]).decode
 
@@ -34,6 +35,7 @@ class Standby:
         self._epoch = self._clock_epoch = 0
         self._leader = self._publisher = self._leader_id = ""
         self._heard = self._dialled = self._reported = float("-inf")
+        self.node_heard = float("-inf")
         self._download: Download | None = None
         self._has_news = False
         self.clock_offset = wall - now
@@ -120,9 +122,9 @@ class Standby:
             history = self._journal.state.root.history
             position = Stamp(history[-1].incarnation, self._journal.end) if history else None
             progress = (download.position.index, download.parts) if download else (0, 0)
-            self._outbox.send(
-                self._leader, Follow(self._instance, self._epoch, position, *progress, VERSION)
-            )
+            hears_nodes = now - self.node_heard < _NODES_HEARD_SECONDS
+            follow = Follow(self._instance, self._epoch, position, *progress, VERSION, hears_nodes)
+            self._outbox.send(self._leader, follow)
 
     def _hear(self, now: float) -> None:
         # A copy would pass for the leader restarted, and could take over while that still leads.

@@ -101,7 +101,8 @@ class Grants:
         batch_row = self._catalog.batches.get(locate.batch)
         if batch_row is None:
             return Located(locate.request, None)
-        return Located(locate.request, self._addresses([self._nodes_with(batch_row)]))
+        # Slow nodes too, since the client has tried the others.
+        return Located(locate.request, self._addresses([self._living_with(batch_row)]))
 
     def _show(
         self,
@@ -186,10 +187,14 @@ class Grants:
             known.clear()
         nodes = known.get(batch_row.placement_group)
         if nodes is None:
-            # After a `recover`, a node has no address until its first heartbeat.
-            alive = membership.alive(self._catalog.nodes(batch_row))
-            nodes = known[batch_row.placement_group] = tuple(filter(membership.address, alive))
+            nodes = tuple(membership.without_slow(self._living_with(batch_row)))
+            known[batch_row.placement_group] = nodes
         return nodes
+
+    def _living_with(self, batch_row: BatchRow) -> Nodes:
+        # After a `recover`, a node has no address until its first heartbeat.
+        alive = self._membership.alive(self._catalog.nodes(batch_row))
+        return tuple(filter(self._membership.address, alive))
 
     def _addresses(self, sets: Iterable[Nodes]) -> dict[str, str]:
         address = self._membership.address

@@ -22,7 +22,7 @@ class Balance:
         capacity = {
             node: held[node] + membership.room(node)
             for node in membership.states
-            if membership.is_steady(node)
+            if membership.is_steady(node) and node not in membership.slow
         }
         fill = sum(held[node] for node in capacity) / max(1, sum(capacity.values()))
         self._excess = {node: held[node] - fill * size for node, size in capacity.items()}

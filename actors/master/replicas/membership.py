@@ -1,5 +1,6 @@
 """Which nodes are alive. Kept only in memory: after a restart, timeouts start afresh."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -49,8 +50,10 @@ class Membership:
         self.dead_after = dead_after
         self.suspect_after = min(1.0, dead_after / 2)
         self.states = {node: NodeState(now) for node in self._nodes}
+        self.slow: set[str] = set()
+        """Nodes that are healthy, but are used only where no other will do."""
         self.version = 0
-        """Changes whenever a node's health does."""
+        """Changes whenever a node's health does, or whether it is slow."""
         self._next_farewell = now
 
     def health(self, node: str) -> Health:
@@ -84,6 +87,19 @@ class Membership:
         """The nodes worth reading from: those that are up or, failing that, the suspects."""
         up = tuple(node for node in nodes if self.health(node) is Health.UP)
         return up or tuple(node for node in nodes if self.health(node) is Health.SUSPECT)
+
+    def without_slow(self, nodes: Sequence[str]) -> Sequence[str]:
+        """Or all of them, if all are slow."""
+        return (self.slow and [node for node in nodes if node not in self.slow]) or nodes
+
+    def set_slow(self, slow: set[str]) -> None:
+        for node in sorted(slow ^ self.slow):
+            self.version += 1
+            if node in slow:
+                logger.warning("node slow", node=node, address=self.address(node))
+            elif self.health(node) is Health.UP:
+                logger.info("node no longer slow", node=node, address=self.address(node))
+        self.slow = slow
 
     def address(self, node: str) -> str:
         return self._nodes[node].address

@@ -49,6 +49,8 @@ class Placer:
         crowding = Counter(membership.zone(node) for node in beside)
         least = min(crowding[membership.zone(node)] for node in others)
         others = [node for node in others if crowding[membership.zone(node)] == least]
+        # After the zones, since a far zone is slow by nature and is there to be used.
+        others = list(membership.without_slow(others))
         return self._random.choices(others, [1 + membership.room(node) for node in others])[0]
 
     def _shortage(self, copies: int, size: int) -> NotEnoughNodes | QueueFull:

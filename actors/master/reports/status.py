@@ -111,6 +111,11 @@ class Status:
         for node, node_state in membership.states.items():
             if node_state.health is Health.UP and membership.room(node) < BATCH_BYTES_TARGET:
                 warnings.append(f"node {node} is full; drain some queues, or add nodes")
+            if node in membership.slow:
+                warnings.append(
+                    f"node {node} is slow, so it is used only where no other will do; "
+                    "check its disk, CPU and network"
+                )
             if node_state.beat is None and node_state.health is not Health.DEAD:
                 warnings.append(f"node {node} has not been heard from since the master started")
             if unknown := self._inventory.unknown.get(node):

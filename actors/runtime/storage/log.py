@@ -81,6 +81,13 @@ class Log:
         record = SegmentFormat(self._directory_id, number).parse(data, 0, offset)
         return None if record is None else record.content
 
+    def read_unchecked(self, segment: int, offset: int, length: int) -> bytes:
+        """For a part of a record that has a checksum of its own. Empty if it cannot be read."""
+        try:
+            return self._disk.read(segment_name(segment), offset, length)
+        except OSError:
+            return b""
+
     def append(self, content: bytes) -> Location:
         if self._offset >= self._segment_bytes:
             self.roll()

@@ -52,6 +52,7 @@ class Faults:
             self.storm: 1,
             self.partition: 2,
             self.pause: 2,
+            self.slow_node: 1.5,
             self.jump_clock: 0.5,
             self.fill_disk: 1.5,
             self.limit_node: 0.5,
@@ -123,6 +124,12 @@ class Faults:
         processes.append(self._random.choice(self._workload.programs).client.process)
         self._world.counts["pauses"] += 1
         self._random.choice(processes).pause(self._world.spread(0.2, 6.0))
+
+    def slow_node(self) -> None:
+        if process := self._random.choice(self._cluster.nodes).process:
+            self._world.counts["slow nodes"] += 1
+            left = self._cluster.plan.seconds - self._world.now
+            process.slow_down(self._random.choice([0.15, 0.45]), min(left, 6.0))
 
     def jump_clock(self) -> None:
         """Only a master or a client that is starting reads the wall clock, so one is restarted."""

@@ -55,6 +55,9 @@ class LandingAudit:
             messages.InlineCommit: self._on_inline_commit,
             messages.Commit: self._on_commit,
             messages.AckEach: lambda *_: self._counts.update(["shared acks"]),
+            messages.FetchedParts: lambda _, sent, __: self._counts.update(
+                ["batches read in part"] * len(sent.pieces)
+            ),
             messages.FetchedMany: lambda *_: self._counts.update(["fetches of many"]),
         }
 

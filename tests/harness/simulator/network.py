@@ -7,7 +7,7 @@ from itertools import product
 from blizzard.actors.runtime.contract import Event, Peer, Publish, Received, Send, Undeliverable
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.frames import decode_message, encode_message
-from blizzard.wire.messages import Keep, Message
+from blizzard.wire.messages import Echo, Keep, Message
 from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.released import as_released, is_unknown_to_release
 from tests.harness.simulator.world import World
@@ -192,7 +192,7 @@ class Network:
             self._world.counts["malformed frames"] += 1
             return
         if receiver.is_released:
-            if type(message) is Keep:
+            if type(message) in (Keep, Echo):
                 raise Breach("too new", f"{receiver.name} cannot read {message}")
             # The others may be meant for a new leader, or for whoever had this address before.
             if is_unknown_to_release(message):

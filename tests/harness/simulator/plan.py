@@ -7,19 +7,19 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-from blizzard.actors.client.core import batching, cache, reservations
+from blizzard.actors.client.core import batching, cache, reservations, thrift
 from blizzard.actors.master import budget
 from blizzard.actors.master.commits import admin
 from blizzard.actors.master.failover import shipping, snapshot, tail
 from blizzard.actors.master.leasing import recent
-from blizzard.actors.master.replicas import inventory, landing, repair
+from blizzard.actors.master.replicas import inventory, landing, repair, slowness
 from blizzard.actors.master.reports import stats
 from blizzard.actors.master.sessions import presence
 from blizzard.actors.master.timers import alarms, pruning, sheets
-from blizzard.actors.node import upkeep
+from blizzard.actors.node import reading, upkeep
 from blizzard.actors.runtime.storage import log, pages
 from blizzard.actors.runtime.storage.volume import Tuning
-from blizzard.wire import limits
+from blizzard.wire import limits, pieces
 from tests.harness.history.calls import PLAIN_SETTINGS
 from tests.harness.simulator.network import Weather
 
@@ -78,6 +78,9 @@ class Plan:
     recent_bytes: int = 1 << 20
     cache_bytes: int = 16 << 20
     """What the master keeps to put in grants, and what a client keeps of what it fetched."""
+    piece_bytes: int = 0
+    """If not 0, even tiny batches are cut into pieces of about this size, and are read in part."""
+    echoes_judged: int = 18
     landing_bytes: int = 4 << 20
     landing_batches: int = 256
     released_clients: float = 0.0
@@ -201,11 +204,23 @@ def _draw_plain_plan(random: Random) -> Plan:
         inline_bytes=choice([-1, 30, 30, 150, 150, 10_000]),
         recent_bytes=choice([0, 2000, 1 << 20]),
         cache_bytes=choice([0, 10_000, 16 << 20, 16 << 20]),
+        piece_bytes=choice([0, 1, 1, 40]),
+        echoes_judged=choice([4, 18]),
         landing_bytes=choice([400, 4 << 20, 4 << 20]),
         landing_batches=choice([3, 256, 256]),
         released_clients=choice([0, 0, 0.4]),
         released_servers=() if calm else _draw_released_servers(nodes, random),
     )
+
+
+def _tiny_pieces(size: int) -> list[tuple[Any, str, int]]:
+    return [
+        (pieces, "WHOLE_BYTES_MAX", size),
+        (pieces, "_PIECE_BYTES", size),
+        (pieces, "_PLAIN_PIECE_BYTES", size),
+        (reading, "_UNCUT_RECORD_BYTES_MAX", 100),
+        (thrift, "_CREDIT_BYTES_MAX", 0),
+    ]
 
 
 @contextmanager
@@ -229,6 +244,8 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (landing, "_BATCHES_MAX", plan.landing_batches),
             (recent, "_BYTES_MAX", plan.recent_bytes),
             (cache, "_BYTES_MAX", plan.cache_bytes),
+            *(_tiny_pieces(plan.piece_bytes) if plan.piece_bytes else ()),
+            (slowness, "_DELAYS_MIN", plan.echoes_judged),
             (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
             (pages, "_OPEN_PAGES_MAX", 4),
             (log, "_SMALL_SYNCS_A_SEGMENT", 8),

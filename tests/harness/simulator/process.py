@@ -80,6 +80,12 @@ class Process:
         self.paused_until = max(self.paused_until, self._world.now + seconds)
         self._world.after(seconds + 1e-6, self._turn)
 
+    def slow_down(self, stopped: float, seconds: float) -> None:
+        """For that many seconds, it runs for only 5 ms between pauses."""
+        if self.alive and seconds > 0:
+            self.pause(stopped)
+            self._world.after(stopped + 0.005, self.slow_down, stopped, seconds - stopped - 0.005)
+
     def post(self, event: Event) -> None:
         if not self._inbox:
             # Whatever else arrives meanwhile shares the turn, as it would behind a real sync.

@@ -10,11 +10,13 @@ from blizzard.wire.versions import FIRST_VERSION
 
 _NEW_MESSAGES = {
     *(messages.InlineCommit, messages.AckEach, messages.Keep, messages.Kept),
-    *(messages.FetchMany, messages.FetchedMany),
+    *(messages.FetchMany, messages.FetchedMany, messages.FetchParts, messages.FetchedParts),
+    *(messages.Echo, messages.Echoed),
 }
-_VERSIONED = messages.Opened, messages.Heartbeat, group.Follow, group.Shipment
+_VERSIONED = messages.Opened, messages.Heartbeat, group.Shipment
 _NEW_FIELDS: dict[type[Message], dict[str, Any]] = {
     **{kind: {"version": FIRST_VERSION} for kind in (*_VERSIONED, group.SnapshotPart)},
+    group.Follow: {"version": FIRST_VERSION, "hears_nodes": False},
     messages.Pong: {"version": FIRST_VERSION, "waiting": 0},
     messages.Ping: {"changed_slots": ()},
     messages.Lease: {"takes_bodies": False, "ahead": 0},

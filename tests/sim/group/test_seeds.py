@@ -21,6 +21,7 @@ def test_promises_hold_through_failover():
         *("masters cut off", "leaders deposed", "etcd outages", "failed etcd calls"),
         *("snapshot parts", "groups formed from a single master", "power cuts", "full disks"),
         *("gathered batches", "landings resumed", "shared acks", "bodies in grants"),
+        *("leaders marooned", "batches read in part"),
         *("released clients", "servers upgraded", "upgrades in service"),
     }
     assert expected <= counts.keys()

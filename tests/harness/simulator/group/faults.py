@@ -50,6 +50,7 @@ class GroupFaults(Faults):
             self.pause_master: 1.5,
             self.cut_off_master: 4,
             self.unseat_leader: 8,
+            self.maroon_leader: 3,
             self.stop_etcd: 2,
             self.skew_master: 0.5,
             self.fill_disk: 1.5,
@@ -101,6 +102,17 @@ class GroupFaults(Faults):
         else:
             cluster.network.cut([leader.name], [ETCD])
             self._cut_off(leader.name, seconds)
+
+    def maroon_leader(self) -> None:
+        """It keeps etcd, and perhaps its standbys, but loses every node and client."""
+        cluster, name = self._cluster, self._cluster.master.name
+        kept = [ETCD, *(each.name for each in cluster.members if self._world.chance(0.5))]
+        lost = [other for other in self._names() if other not in kept]
+        self._world.counts["leaders marooned"] += 1
+        self._world.note("faults", f"CUT {name} <-> {lost}")
+        cluster.network.cut([name], lost)
+        cluster.network.cut(lost, [name])
+        self._world.after(self._random.uniform(2.0, 8.0), cluster.network.mend)
 
     def _cut_off(self, name: str, seconds: float) -> None:
         """From any mix of etcd, the other masters, the nodes and the clients."""
