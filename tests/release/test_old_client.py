@@ -73,5 +73,16 @@ def test_batches_that_the_master_gathered_are_read_from_the_nodes(servers):
         assert queue.stats()["done"] == len(waiting)
 
 
+def test_a_batch_with_a_table_of_pieces_is_read(servers):
+    address, key_file = servers
+    with blizzard.Client(address, key_file=key_file) as client:
+        queue = client.create_queue("pieces")
+        queue.enqueue_many(Item(f"{n:1000}", headers={"n": str(n)}) for n in range(100))
+        waiting = queue.peek(100)
+        assert len({each._delivery.span.batch for each in waiting}) == 1
+        read = released().python(PROGRAM, "drain", *servers, "pieces")
+        assert read.splitlines() == [f"{each.id} {each.body} {each.headers}" for each in waiting]
+
+
 def test_a_key_has_the_same_limits(cluster_with_keys):
     released().python(PROGRAM, "limits", *cluster_with_keys)

@@ -66,7 +66,7 @@ class Faults:
             self._harm.flip_bit: 1.5,
             self._harm.truncate_log: 1,
             self._harm.damage_index: 0.5,
-            self._harm.swap_master: 1,
+            self._harm.swap_master: 2,
         }
 
     def heal(self) -> None:
