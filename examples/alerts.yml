@@ -65,12 +65,12 @@ groups:
 
       - alert: BlizzardQueueStuck
         expr: >
-          max without (instance) (blizzard_queue_oldest_age_seconds > 3600
+          max without (instance) (blizzard_queue_oldest_ready_age_seconds > 3600
           unless blizzard_queue_paused == 1 unless blizzard_queue_takes_dead_letters == 1)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The oldest message of {{ $labels.queue }} has waited for over an hour."
+          summary: "A message of {{ $labels.queue }} has been ready for over an hour."
 
       - alert: BlizzardDeadLetters
         expr: max without (instance, state) (blizzard_queue_messages{state="dead"}) > 0

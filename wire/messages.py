@@ -1,5 +1,6 @@
 """Everything that actors say to each other. `docs/protocol.md` explains the conversations."""
 
+from enum import IntEnum
 from typing import Annotated, Any
 
 from msgspec import Meta, field
@@ -167,8 +168,24 @@ class Locate(Request, frozen=True, tag="Locate"):
     batch: Number
 
 
+class StatusPart(IntEnum):
+    WHOLE = 0
+    CLUSTER = 1
+    """All but the queues, with a page of their counts."""
+    COUNTS = 2
+    NAMES = 3
+
+
 class GetStatus(Request, frozen=True, tag="GetStatus"):
-    pass
+    """A page has up to `count` of the queues that have the `prefix` and come after `after`.
+
+    A master of the first release ignores these fields, and answers with the whole status.
+    """
+
+    part: StatusPart = StatusPart.WHOLE
+    prefix: Label = ""
+    after: Label = ""
+    count: Number = limits.PAGE_QUEUES_MAX
 
 
 # Master to client

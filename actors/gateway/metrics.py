@@ -37,6 +37,16 @@ _NODE = [
 _QUEUE = [
     ("bytes", "queue_bytes", "The size of the unfinished messages."),
     ("oldest_age", "queue_oldest_age_seconds", "The age of the first unfinished message, or 0."),
+    (
+        "oldest_ready_age",
+        "queue_oldest_ready_age_seconds",
+        "How long the oldest ready message has been ready, or 0.",
+    ),
+    (
+        "history_cut_to",
+        "queue_history_cut_to_seconds",
+        "How much history is left if the master's --max-history has cut it, or 0.",
+    ),
     ("waiting_consumers", "queue_waiting_consumers", "Dequeues that wait for a message."),
     ("paused", "queue_paused", "1 if the queue is paused."),
     ("enqueued", "queue_enqueued_total", "Messages ever added."),
@@ -115,7 +125,8 @@ def _table(fields: list[tuple[str, str, str]], labels: list[str], rows: Rows) ->
     for field, name, meaning in fields:
         family = _family(name, meaning, *labels)
         for values, row in rows:
-            family.add_metric(values, row[field] or 0)
+            # A master of the first release lacks some.
+            family.add_metric(values, row.get(field) or 0)
         yield family
 
 

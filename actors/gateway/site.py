@@ -9,6 +9,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.gateway.access import HttpAccess, check_origin
 from blizzard.actors.gateway.dashboard import Dashboard
 from blizzard.actors.gateway.exchange import HttpReply, HttpRequest, Refusal
@@ -57,7 +58,10 @@ class Site:
     def __init__(self, client: AsyncClient, access: HttpAccess, metrics: Metrics) -> None:
         self._access = access
         self._metrics = metrics
-        self._watch = Watch(client)
+        self._watch = Watch(client.status)
+        operations = operations_of(client)
+        # With no queues, so that readiness does not depend on how many there are.
+        self._health_watch = Watch(lambda: operations.awaited(operations.status()))
         dashboard = Dashboard(client, self._watch)
         self._pages: dict[tuple[str, str], PageHandler] = {
             ("GET", "/healthz"): self._health,
@@ -103,7 +107,7 @@ class Site:
 
     async def _health(self, _: Query) -> HttpReply:
         try:
-            status = await self._watch.status()
+            status = await self._health_watch.status()
         except NotAllowed:
             # The master's reason names the gateway's key, and /healthz needs no password.
             return _reply(503, _TEXT, b"the master refuses this gateway; the dashboard says why\n")

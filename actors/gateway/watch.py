@@ -1,10 +1,9 @@
 """Reads from the cluster with short timeouts, for the dashboard, metrics and health checks."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.wire.errors import BlizzardError, NotAllowed, Unreachable
 
 T = TypeVar("T")
@@ -15,14 +14,14 @@ TIMEOUT_SECONDS = 2
 class Watch:
     """The cluster's status. Concurrent callers share one request to the master."""
 
-    def __init__(self, client: AsyncClient) -> None:
-        self._client = client
+    def __init__(self, read: Callable[[], Coroutine[Any, Any, dict[str, Any]]]) -> None:
+        self._read = read
         self._asking: asyncio.Task[dict[str, Any]] | None = None
 
     async def status(self) -> dict[str, Any] | None:
         """None if the master does not answer soon. Raises `NotAllowed` if it refuses."""
         if self._asking is None or self._asking.done():
-            self._asking = asyncio.create_task(self._client.status())
+            self._asking = asyncio.create_task(self._read())
             # Its callers may all have given up, and asyncio would log an error that nobody read.
             self._asking.add_done_callback(lambda task: task.cancelled() or task.exception())
         asking = self._asking

@@ -19,6 +19,7 @@ from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.replicas.repair import Repair
 from blizzard.actors.master.replicas.slowness import Slowness
 from blizzard.actors.master.replicas.upgrade import Upgrade
+from blizzard.actors.master.reports.listing import Listings
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
 from blizzard.actors.master.reports.tracking import ARCHIVE_READ, Tracking
@@ -96,9 +97,8 @@ class Master:
         self._tracking = Tracking(journal, outbox)
         self._stats = Stats(self.state, self._dequeue, grants, waiters)
         me = {"id": volume.identity.id, "address": address}
-        self.status = Status(
-            journal, membership, self._stats, copying, self._inventory, self.upgrade, me
-        )
+        self.status = Status(journal, membership, copying, self._inventory, self.upgrade, me)
+        self._listings = Listings(self.state, self._stats, self.status, outbox)
         self._last_turn = now
         self._pause_seconds = _TICK_SECONDS + membership.suspect_after / 2
         journal.on_consequences = self._follow_up
@@ -118,6 +118,8 @@ class Master:
             if self._departures.under_way:
                 self._departures.step()
             self._dequeue.dispatch()
+            if self._listings.waiting:
+                self._listings.step()
             self._budget.renew()
         elif type(event) is Tick:
             self._on_tick(now)
@@ -141,6 +143,7 @@ class Master:
             self._dequeue.busy
             or self._commits.postponed
             or self._alarms.busy
+            or self._listings.waiting
             or self._pruning.overdue
             or (self._departures.under_way and self._departures.busy)
         ):
@@ -258,7 +261,7 @@ class Master:
                 report = self._stats.in_full if request.in_full else self._stats.of
                 return messages.Answer(request.request, report(queue))
             case messages.GetStatus():
-                return messages.Answer(request.request, self.status.cluster())
+                self._listings.on_request(peer, permit, request)
         return None
 
     def _answer_in_session(

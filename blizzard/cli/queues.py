@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument, QueueConflict
+from blizzard.actors.client.api.handles import operations_of
+from blizzard.actors.client.api.listing import Listing
 from blizzard.cli.messages import count_of_messages
 from blizzard.cli.options import (
     KeyFileOption,
@@ -14,6 +16,7 @@ from blizzard.cli.options import (
 )
 from blizzard.cli.settings import with_settings
 from blizzard.cli.tables import print_messages, print_queues
+from blizzard.wire.messages import StatusPart
 from blizzard.wire.settings import DEAD_SUFFIX
 
 app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
@@ -55,10 +58,20 @@ def configure(
 
 
 @app.command("list")
-def list_queues(master: MasterOption = None, key_file: KeyFileOption = None) -> None:
+def list_queues(
+    prefix: Annotated[str, typer.Option(help="Only the queues whose names start so.")] = "",
+    names: Annotated[bool, typer.Option("--names", help="Only their names, one a line.")] = False,
+    master: MasterOption = None,
+    key_file: KeyFileOption = None,
+) -> None:
     """List the queues and what they hold."""
     with Client(master, key_file=key_file) as client:
-        print_queues(client.status()["queues"])
+        if names:
+            print("".join(f"{name}\n" for name in client.queues(prefix)), end="", flush=True)
+        else:
+            print_queues(
+                Listing(operations_of(client), StatusPart.COUNTS, prefix).result()["queues"]
+            )
 
 
 @app.command()

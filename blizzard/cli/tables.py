@@ -39,15 +39,21 @@ def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
             queue["name"],
             *(f"{queue[count]:,}" for count in counts),
             decimal(queue["bytes"]),
-            str(timedelta(seconds=round(queue["oldest_age"]))) if queue["oldest_age"] else "-",
+            _duration(queue["oldest_age"]),
             queue["blocked_by"] or "-",
             "yes" if queue["paused"] else "-",
+            # A master of the first release gives neither.
+            _duration(queue.get("oldest_ready_age")),
+            _duration(queue.get("history_cut_to")),
         ]
         for queue in queues
     ]
-    print_table(
-        ["QUEUE"], [*map(str.upper, counts), "SIZE", "OLDEST", "BLOCKED BY", "PAUSED"], rows
-    )
+    others = ["SIZE", "OLDEST", "BLOCKED BY", "PAUSED", "OLDEST READY", "HISTORY CUT TO"]
+    print_table(["QUEUE"], [*map(str.upper, counts), *others], rows)
+
+
+def _duration(seconds: float | None) -> str:
+    return "-" if seconds is None else str(timedelta(seconds=round(seconds)))
 
 
 def print_messages(messages: Sequence[Message]) -> None:

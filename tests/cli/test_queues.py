@@ -149,6 +149,7 @@ def test_the_queue_table_shows_what_is_stuck(blizzard, queue):
     [row] = [row for row in table(blizzard("queue", "list")) if row["QUEUE"] == queue.name]
     columns = ["READY", "DELAYED", "DEAD", "BLOCKED BY", "PAUSED"]
     assert [row[column] for column in columns] == ["1", "2", "1", blocker, "yes"]
+    assert row["OLDEST READY"].startswith("0:0") and row["HISTORY CUT TO"] == "-"
 
 
 def test_peek_shows_text_as_it_is_and_takes_nothing(blizzard, queue):

@@ -6,7 +6,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.gateway.calls import fetch, list_queues
-from tests.harness.processes import ROOT
+from tests.harness.processes import ROOT, wait_until
 
 
 def scrape(gateway):
@@ -79,3 +79,12 @@ def test_the_manual_lists_exactly_the_metrics_served(gateway):
     served = re.findall(r"^# TYPE (blizzard_\w+)", fetch(gateway.url, "/metrics").text, re.M)
     listed = re.findall(r"`(blizzard_\w+)`", (ROOT / "docs/gateway.md").read_text())
     assert set(listed) == set(served)
+
+
+def test_a_delayed_message_has_an_age_but_not_the_one_that_alerts(gateway, queue):
+    queue.enqueue(b"later", delay=600)
+    wait_until(lambda: value(scrape(gateway), "queue_oldest_age_seconds", queue=queue.name))
+    assert value(scrape(gateway), "queue_oldest_ready_age_seconds", queue=queue.name) == 0
+    queue.enqueue(b"now")
+    wait_until(lambda: value(scrape(gateway), "queue_oldest_ready_age_seconds", queue=queue.name))
+    assert "queue_oldest_age" not in (ROOT / "examples/alerts.yml").read_text()

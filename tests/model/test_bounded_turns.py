@@ -173,3 +173,15 @@ def test_many_sessions_that_fall_silent(monkeypatch):
     for _ in range(MANY):
         desk.driver.kill(desk.driver.open())
     metered(desk).driver.run_until(lambda: len(desk.state.root.sessions) == 1)
+
+
+def test_the_status_of_many_queues_with_messages():
+    desk = Desk(Driver(Random(0), tuning=TUNING))
+    driver = desk.driver
+    for name in map(str, range(MANY // 3)):
+        desk.command(commands.CreateQueue(name, {}))
+        driver.commit(desk.session, entries=(driver.entry(desk.session, name, (Traits(1),)),))
+    # Ticks, so that no checkpoint is overdue.
+    desk.wait(1)
+    metered(desk)
+    assert len(driver.ask(desk.session, messages.GetStatus).value["queues"]) == MANY // 3 + 1

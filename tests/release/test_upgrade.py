@@ -67,6 +67,19 @@ def test_todays_clients_fall_back_on_released_servers(servers, caplog):
         assert "dropped" not in servers.log(name)
 
 
+def test_queues_are_listed_by_a_master_that_knows_no_pages(servers):
+    servers.start(released(), "master")
+    for name in ("b2", "a", "b1"):
+        servers.client.create_queue(name)
+    for _ in range(2):
+        assert servers.client.queues() == ["a", "b1", "b2"]
+        assert servers.client.queues("b") == ["b1", "b2"]
+        status = servers.client.status()
+        assert [queue["name"] for queue in status["queues"]] == ["a", "b1", "b2"]
+        assert "next" not in status
+        servers.start(CURRENT, "master")
+
+
 def test_a_cluster_moves_on_once_its_last_node_is_upgraded_and_never_back(servers):
     servers.start(released(), "master", "node-1", "node-2")
     queue, sent = servers.client.create_queue("q"), []

@@ -84,6 +84,15 @@ def test_a_call_beyond_the_key_is_refused(world, call):
         BEYOND_A_CLIENT[call](world)
 
 
+def test_a_client_lists_only_its_own_queues(rig, world):
+    assert world.client.queues() == [world.own.name]
+    assert world.client.queues(world.other.name) == []
+    assert {world.own.name, world.other.name} <= set(rig.admin.queues())
+    table = run_blizzard("queue", "list", "--master", rig.address, "--key-file", world.key).stdout
+    assert [line.split()[0] for line in table.decode().splitlines()[1:]] == [world.own.name]
+    assert is_refusal(rig.dial(rig.address, world.key).ask(messages.GetStatus(1)))
+
+
 def test_the_master_refuses_what_only_a_bare_socket_can_ask(rig, world):
     other = world.other.name
     span = rig.dial(rig.address, rig.admin_key).ask(messages.Peek(1, other, 1)).spans[0]

@@ -17,7 +17,8 @@ def test_a_gateway_with_a_clients_key_works_on_its_own_queues(rig, monkeypatch):
         queue.send()
         queue.delete(queue.receive()[0])
         assert own.stats()["done"] == 1
-        for call in (SqsQueue(sqs, other.name).receive, queue.purge_queue, sqs.list_queues):
+        assert [url.rpartition("/")[2] for url in sqs.list_queues()["QueueUrls"]] == [own.name]
+        for call in (SqsQueue(sqs, other.name).receive, queue.purge_queue):
             with refused("AccessDenied", status=403):
                 call()
 

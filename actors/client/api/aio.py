@@ -19,6 +19,7 @@ from blizzard.actors.client.api.handles import (
     take,
 )
 from blizzard.actors.client.api.item import Headers, Sendable, with_options
+from blizzard.actors.client.api.listing import Listing
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.pacing import (
@@ -37,6 +38,7 @@ from blizzard.actors.client.core.calls import Take, Write
 from blizzard.wire import commands
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.ids import parse_message_id, parse_receipt
+from blizzard.wire.messages import StatusPart
 from blizzard.wire.values import Verdict
 
 
@@ -85,8 +87,11 @@ class AsyncClient(BaseClient):
         )
 
     async def status(self) -> dict[str, Any]:
-        status: dict[str, Any] = await self._operations.awaited(self._operations.status())
-        return status
+        return await Listing(self._operations, StatusPart.CLUSTER).awaited()
+
+    async def queues(self, prefix: str = "") -> list[str]:
+        report = await Listing(self._operations, StatusPart.NAMES, prefix).awaited()
+        return list(report["queues"])
 
     async def close(self) -> None:
         call = self._operations.connection.close()

@@ -19,6 +19,7 @@ from blizzard.actors.client.api.handles import (
     take,
 )
 from blizzard.actors.client.api.item import Headers, Sendable, with_options
+from blizzard.actors.client.api.listing import Listing
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.pacing import (
@@ -35,6 +36,7 @@ from blizzard.actors.client.core.calls import Take
 from blizzard.wire import commands
 from blizzard.wire.errors import BlizzardError, OutcomeUnknown
 from blizzard.wire.ids import parse_message_id, parse_receipt
+from blizzard.wire.messages import StatusPart
 from blizzard.wire.values import Verdict
 
 
@@ -85,8 +87,11 @@ class Client(BaseClient):
 
     def status(self) -> dict[str, Any]:
         """What `blizzard status --json` prints."""
-        status: dict[str, Any] = self._operations.result(self._operations.status())
-        return status
+        return Listing(self._operations, StatusPart.CLUSTER).result()
+
+    def queues(self, prefix: str = "") -> list[str]:
+        """The names of the queues that start with `prefix`, in order."""
+        return list(Listing(self._operations, StatusPart.NAMES, prefix).result()["queues"])
 
     def close(self) -> None:
         """Finish the writes under way, and hand back any messages still held."""

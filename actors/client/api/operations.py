@@ -77,8 +77,15 @@ class Operations:
     def replay(self, queue: str, token: str) -> Look:
         return self._look(lambda request: messages.Replay(request, queue, token))
 
-    def status(self) -> Ask:
-        return self._ask(messages.GetStatus)
+    def status(
+        self,
+        part: messages.StatusPart = messages.StatusPart.CLUSTER,
+        prefix: str = "",
+        after: str = "",
+        count: int = 0,
+    ) -> Ask:
+        """One page, by default with no queues. `Listing` gathers them all."""
+        return self._ask(lambda request: messages.GetStatus(request, part, prefix, after, count))
 
     def stats(self, queue: str, in_full: bool = False) -> Ask:
         return self._ask(lambda request: messages.GetStats(request, queue, in_full))

@@ -6,9 +6,11 @@ from typing import Any
 
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
+from blizzard.actors.client.api.listing import Listing
 from blizzard.actors.client.core.calls import Ask, Delivery, Draft
 from blizzard.actors.gateway.sqs.receipts import Receipts
 from blizzard.wire import commands
+from blizzard.wire.messages import StatusPart
 from blizzard.wire.sqs.messages import Prepared
 from blizzard.wire.sqs.queue_attributes import Description
 
@@ -62,8 +64,11 @@ class Cluster:
 
     async def queues(self) -> list[dict[str, Any]]:
         """Every queue's counts and settings, in order of name."""
-        queues: list[dict[str, Any]] = (await self.client.status())["queues"]
-        return queues
+        return list((await Listing(self._operations, StatusPart.COUNTS).awaited())["queues"])
+
+    async def names(self, prefix: str, after: str, limit: int | None) -> list[str]:
+        listing = Listing(self._operations, StatusPart.NAMES, prefix, after, limit)
+        return list((await listing.awaited())["queues"])
 
     async def enqueue(self, queue: str, sent: list[Prepared]) -> list[str]:
         """Enqueue all of `sent` or none, in a batch that concurrent calls share."""

@@ -39,9 +39,10 @@ async def get_url(cluster: Cluster, call: SqsCall, request: shapes.GetQueueUrl) 
 
 
 async def list_all(cluster: Cluster, call: SqsCall, request: shapes.ListQueues) -> Result:
-    prefix = request.queue_name_prefix or ""
-    found = [each["name"] for each in await cluster.queues() if each["name"].startswith(prefix)]
-    page = _page(call, request, "QueueUrls", found)
+    after, size = _bounds(request)
+    # One more than is wanted shows whether another page follows.
+    found = await cluster.names(request.queue_name_prefix or "", after, size + 1 if size else None)
+    page = _page(call, "QueueUrls", found, size)
     return page if page["QueueUrls"] else {}
 
 
@@ -50,7 +51,8 @@ async def list_sources(
 ) -> Result:
     target = await cluster.describe(names.name_in_url(request.queue_url))
     found = [each["name"] for each in await cluster.queues() if each["dead_queue"] == target.name]
-    return _page(call, request, "queueUrls", found)
+    after, size = _bounds(request)
+    return _page(call, "queueUrls", [name for name in found if name > after], size)
 
 
 async def get_attributes(
@@ -129,14 +131,17 @@ async def _check_dead_letter_target(cluster: Cluster, source: str, changes: Chan
             raise invalid(f"The RedriveAllowPolicy of {name} does not allow {source}.")
 
 
-def _page(call: SqsCall, request: shapes.Page, key: str, found: list[str]) -> Result:
-    if request.next_token:
-        if not request.next_token.startswith(_TOKEN_PREFIX):
-            raise invalid("NextToken must be one that an earlier page gave.")
-        found = [name for name in found if name > request.next_token.removeprefix(_TOKEN_PREFIX)]
-    size = shapes.in_range(
-        "MaxResults", request.max_results, 1, limits.LIST_RESULTS_MAX, len(found)
-    )
+def _bounds(request: shapes.Page) -> tuple[str, int]:
+    """The name that the page comes after, and its size, which is 0 for no limit."""
+    token = request.next_token or _TOKEN_PREFIX
+    if not token.startswith(_TOKEN_PREFIX):
+        raise invalid("NextToken must be one that an earlier page gave.")
+    size = shapes.in_range("MaxResults", request.max_results, 1, limits.LIST_RESULTS_MAX, 0)
+    return token.removeprefix(_TOKEN_PREFIX), size
+
+
+def _page(call: SqsCall, key: str, found: list[str], size: int) -> Result:
+    size = size or len(found)
     page: Result = {key: [names.queue_url(call.endpoint, name) for name in found[:size]]}
     if size < len(found):
         page["NextToken"] = _TOKEN_PREFIX + found[size - 1]

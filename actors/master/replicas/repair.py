@@ -67,7 +67,7 @@ class Repair:
         self._writable = self._placer.writable(0)
         self._urgencies.clear()
         before = self._levels
-        urgencies = starmap(self._judge, self._catalog.sizes)
+        urgencies = starmap(self._judge, self._catalog.tallies)
         self._levels = {urgency for urgency in urgencies if urgency is not None}
         if self._level is not None:
             # Only a new urgency interrupts a pass, so an unmendable batch starves no others.

@@ -1,16 +1,19 @@
-"""The cluster as `status` shows it."""
+"""The cluster as `status` shows it, apart from its queues."""
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.inventory import Inventory
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.replicas.upgrade import Upgrade
-from blizzard.actors.master.reports.stats import Stats
+from blizzard.actors.master.state.catalog import Tally
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.limits import BATCH_BYTES_TARGET
+
+_LOST_GROUPS_NAMED = 100
 
 
 class Status:
@@ -18,7 +21,6 @@ class Status:
         self,
         journal: Journal,
         membership: Membership,
-        stats: Stats,
         copying: Copying,
         inventory: Inventory,
         upgrade: Upgrade,
@@ -27,7 +29,6 @@ class Status:
         self._journal = journal
         self._state = journal.state
         self._membership = membership
-        self._stats = stats
         self._copying = copying
         self._inventory = inventory
         self._upgrade = upgrade
@@ -37,41 +38,31 @@ class Status:
 
     def cluster(self) -> dict[str, Any]:
         under_replicated = bytes_left = 0
-        unavailable: Counter[tuple[str, ...]] = Counter()
+        unavailable: list[Tally] = []
         unheard = {
             node
             for node, node_state in self._membership.states.items()
             if node_state.beat is None and node_state.health is not Health.DEAD
         }
         in_doubt = False
-        for placement_group in self._state.catalog.placement_groups.values():
-            living = sum(
-                self._membership.health(node) is not Health.DEAD for node in placement_group.nodes
-            )
-            staying = sum(map(self._membership.is_staying, placement_group.nodes))
-            in_doubt |= not unheard.isdisjoint(placement_group.nodes)
+        for tally in self._state.catalog.tallies.values():
+            living = sum(self._membership.health(node) is not Health.DEAD for node in tally.nodes)
+            staying = sum(map(self._membership.is_staying, tally.nodes))
+            in_doubt |= not unheard.isdisjoint(tally.nodes)
             if not living:
-                names = tuple(queue_row.name for queue_row in self._state.owners(placement_group))
-                unavailable[names] += placement_group.messages
+                unavailable.append(tally)
                 continue
-            under_replicated += (
-                placement_group.messages if living < placement_group.copies_wanted else 0
-            )
-            bytes_left += placement_group.size * max(0, placement_group.copies_wanted - staying)
+            under_replicated += tally.messages if living < tally.copies_wanted else 0
+            bytes_left += tally.size * max(0, tally.copies_wanted - staying)
         standbys, group_warnings = self.group()
         return {
             "safe": not (under_replicated or unavailable or in_doubt),
             "under_replicated": under_replicated,
-            "unavailable": unavailable.total(),
+            "unavailable": sum(tally.messages for tally in unavailable),
             "repair": {"bytes_left": bytes_left, "bytes_copied": self._copying.bytes_copied},
             "warnings": self._warnings(unavailable, under_replicated) + group_warnings,
             "masters": [self._leader, *standbys],
             "nodes": [self._node(node) for node in self._state.root.nodes],
-            "queues": [
-                self._stats.of(queue)
-                for _, queue in sorted(self._state.named.items())
-                if queue.row.dead
-            ],
         }
 
     def _node(self, node: str) -> dict[str, Any]:
@@ -86,25 +77,36 @@ class Status:
             "free_bytes": self._membership.room(node),
         }
 
-    def _warnings(self, unavailable: Counter[tuple[str, ...]], under_replicated: int) -> list[str]:
-        membership = self._membership
+    def _losses(self, unavailable: list[Tally]) -> list[str]:
+        groups = (group for tally in unavailable for group in tally.groups.values())
+        lost: Counter[tuple[str, ...]] = Counter()
+        for group in islice(groups, _LOST_GROUPS_NAMED):
+            lost[tuple(queue_row.name for queue_row in self._state.owners(group))] += group.messages
         warnings = [
             f"{count} messages of {' or '.join(names)} have no living copy; bring their nodes "
             "back, or give them up with " + " and ".join(f"`blizzard abandon {n}`" for n in names)
-            for names, count in sorted(unavailable.items())
+            for names, count in sorted(lost.items())
         ]
+        if others := sum(tally.messages for tally in unavailable) - lost.total():
+            warnings.append(
+                f"{others} more messages have no living copy, in these queues or others"
+            )
+        return warnings
+
+    def _warnings(self, unavailable: list[Tally], under_replicated: int) -> list[str]:
+        membership = self._membership
+        warnings = self._losses(unavailable)
         if under_replicated:
             warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")
         zones = [membership.zone(node) for node in membership.states if membership.is_staying(node)]
         staying = len(zones)
-        queue_rows = (queue.row for queue in self._state.named.values())
-        needy = max(queue_rows, key=lambda queue_row: queue_row.settings.copies, default=None)
-        if needy is not None and needy.settings.copies > staying:
+        needy, copies = self._state.queue_index.neediest()
+        if copies > staying:
             warnings.append(
-                f"{needy.name} keeps {needy.settings.copies} copies but only {staying} nodes can "
+                f"{needy} keeps {copies} copies but only {staying} nodes can "
                 "take one, so enqueues fail and repair waits; add nodes"
             )
-        elif needy is not None and needy.settings.copies > 1 and zones[0] and len(set(zones)) == 1:
+        elif copies > 1 and zones[0] and len(set(zones)) == 1:
             warnings.append(f"all copies must go to the zone {zones[0]!r}; add nodes in another")
         if self._journal.storage.is_full:
             warnings.append("the master's disk is full, so enqueues fail; free some space")

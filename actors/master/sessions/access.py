@@ -16,6 +16,8 @@ Queue = str | int
 Rule = Callable[[State, Any], Iterable[Queue]] | None
 """Finds the queues that a client's key must cover. None means administrators only."""
 
+_LISTS = (messages.StatusPart.COUNTS, messages.StatusPart.NAMES)
+
 
 def _nothing(_state: State, _request: object) -> Iterable[Queue]:
     return ()
@@ -70,7 +72,8 @@ RULES: dict[type, Rule] = {
     messages.Reopen: lambda state, reopen: _of_lease(state, reopen.lease),
     messages.Track: _of_tracked,
     messages.Locate: _of_batch,
-    messages.GetStatus: None,
+    # `Listings` shows a client only its own queues. `check` keeps the rest of the status from it.
+    messages.GetStatus: _nothing,
     commands.CreateQueue: _of_creation,
     commands.Cancel: lambda state, cancel: _of_message(state, cancel.message),
     commands.Revoke: lambda state, revoke: _of_message(state, revoke.message),
@@ -92,7 +95,7 @@ def check(state: State, permit: Permit, asked: messages.Request | commands.Comma
     if permit.role is not Role.CLIENT:
         return
     rule = RULES.get(type(asked))
-    if rule is None:
+    if rule is None or (type(asked) is messages.GetStatus and asked.part not in _LISTS):
         raise NotAllowed(
             f"{type(asked).__name__} needs an administrator's key, and {permit.name!r} is a "
             "client's; use admin.key"

@@ -101,6 +101,7 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
             state.root.queue_rows[action.queue].paused = action.paused
             lifecycle.consequences.offers.append((action.queue, 0, 0, ""))
         case records.Deleted():
+            state.queue_index.remove(state.root.queue_rows[action.queue])
             for queue in (action.queue, state.root.queue_rows[action.queue].dead):
                 state.named.pop(state.root.queue_rows[queue].name).row.deleted = True
                 lifecycle.consequences.offers.append((queue, 0, 0, ""))
@@ -197,13 +198,16 @@ def _create(state: State, action: records.Created) -> None:
         queue_row.created_ms = queue_row.configured_ms = root.time_ms
         root.queue_rows[queue_row.id] = queue_row
         state.queues[queue_row.id] = state.named[queue_row.name] = Backlog(state.pool, queue_row)
+    state.queue_index.add(root.queue_rows[number])
     if action.metadata:
         state.metadata.put(number, action.metadata)
 
 
 def _configure(state: State, action: records.Configured) -> None:
     queue_row = state.root.queue_rows[action.queue]
+    state.queue_index.remove(queue_row)
     queue_row.settings, queue_row.configured_ms = action.settings, state.root.time_ms
+    state.queue_index.add(queue_row)
     state.root.queue_rows[queue_row.dead].settings = action.settings.for_dead_letters()
     if action.metadata is not None:
         state.metadata.put(queue_row.id, action.metadata)
@@ -211,10 +215,10 @@ def _configure(state: State, action: records.Configured) -> None:
 
 
 def _review_copies(state: State, changed: QueueRow) -> None:
-    for placement_group in state.catalog.placement_groups.values():
+    for number, placement_group in state.catalog.placement_groups.items():
         queues = placement_group.queue, *placement_group.sharers
         if changed.id in queues or changed.dead == placement_group.queue:
-            state.catalog.want_copies(placement_group, state.copies_wanted(queues))
+            state.catalog.want_copies(number, state.copies_wanted(queues))
 
 
 def _drop(state: State, record: records.Dropped) -> None:

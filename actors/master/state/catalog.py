@@ -28,6 +28,16 @@ class PlacementGroup(Struct):
         return self.queue, self.sharers, self.nodes
 
 
+class Tally(Struct):
+    """The placement groups of all queues that lie on one set of nodes and want as many copies."""
+
+    nodes: tuple[str, ...]
+    copies_wanted: int
+    groups: dict[int, PlacementGroup]
+    messages: int = 0
+    size: int = 0
+
+
 class BatchRow(Value, frozen=True):
     """`live` counts the batch's unfinished messages, in whichever queues, and the pins on it."""
 
@@ -77,10 +87,11 @@ class Catalog:
             placement_group.key: number for number, placement_group in placement_groups.items()
         }
         self._last_number = max(placement_groups, default=0)
-        self.sizes: dict[tuple[tuple[str, ...], int], int] = {}
-        """The bytes on each set of nodes, by the copies wanted, over all queues."""
-        for placement_group in placement_groups.values():
-            self._add_size(placement_group, placement_group.size)
+        self.tallies: dict[tuple[tuple[str, ...], int], Tally] = {}
+        """Their number follows the nodes and not the queues, so a turn may walk them."""
+        self._tally_of: dict[int, Tally] = {}
+        for number in placement_groups:
+            self._join_tally(number)
 
     def nodes(self, batch_row: BatchRow) -> tuple[str, ...]:
         if batch_row.placement_group == LANDING:
@@ -89,15 +100,15 @@ class Catalog:
 
     def bytes_by_node(self) -> Counter[str]:
         held: Counter[str] = Counter()
-        for (nodes, _), size in self.sizes.items():
-            for node in nodes:
-                held[node] += size
+        for tally in self.tallies.values():
+            for node in tally.nodes:
+                held[node] += tally.size
         return held
 
-    def want_copies(self, placement_group: PlacementGroup, copies: int) -> None:
-        self._add_size(placement_group, -placement_group.size)
-        placement_group.copies_wanted = copies
-        self._add_size(placement_group, placement_group.size)
+    def want_copies(self, number: int, copies: int) -> None:
+        self._quit_tally(number)
+        self.placement_groups[number].copies_wanted = copies
+        self._join_tally(number)
 
     def add(self, entry: Entry, queue: int, copies_wanted: int, index: int) -> None:
         number = self._enter(queue, (), entry.nodes, copies_wanted, entry.count, entry.size)
@@ -130,7 +141,7 @@ class Catalog:
         batch_row = self.batches[batch]
         self.batches.put(batch, replace(batch_row, live=batch_row.live + count))
         if batch_row.placement_group != LANDING:
-            self.placement_groups[batch_row.placement_group].messages += count
+            self._count(batch_row.placement_group, count, 0)
 
     def move(self, batch: int, nodes: tuple[str, ...], index: int) -> tuple[str, ...]:
         """Returns the nodes that the batch has left."""
@@ -193,27 +204,41 @@ class Catalog:
             self.placement_groups[self._last_number] = PlacementGroup(
                 queue, nodes, copies_wanted, sharers=sharers
             )
+            self._join_tally(self._last_number)
         number = self._numbers[key]
-        placement_group = self.placement_groups[number]
-        placement_group.messages += messages
-        placement_group.size += size
-        self._add_size(placement_group, size)
+        self._count(number, messages, size)
         return number
 
     def _leave(self, number: int, messages: int, size: int) -> None:
         if number == LANDING:
             return
-        placement_group = self.placement_groups[number]
-        placement_group.messages -= messages
-        if size:
-            placement_group.size -= size
-            self._add_size(placement_group, -size)
+        placement_group = self._count(number, -messages, -size)
         if not placement_group.messages:
+            self._quit_tally(number)
             del self.placement_groups[number], self._numbers[placement_group.key]
 
-    def _add_size(self, placement_group: PlacementGroup, size: int) -> None:
+    def _count(self, number: int, messages: int, size: int) -> PlacementGroup:
+        placement_group, tally = self.placement_groups[number], self._tally_of[number]
+        placement_group.messages += messages
+        placement_group.size += size
+        tally.messages += messages
+        tally.size += size
+        return placement_group
+
+    def _join_tally(self, number: int) -> None:
+        placement_group = self.placement_groups[number]
         key = placement_group.nodes, placement_group.copies_wanted
-        if total := self.sizes.get(key, 0) + size:
-            self.sizes[key] = total
-        else:
-            self.sizes.pop(key, None)
+        if key not in self.tallies:
+            self.tallies[key] = Tally(*key, {})
+        tally = self._tally_of[number] = self.tallies[key]
+        tally.groups[number] = placement_group
+        tally.messages += placement_group.messages
+        tally.size += placement_group.size
+
+    def _quit_tally(self, number: int) -> None:
+        tally = self._tally_of.pop(number)
+        placement_group = tally.groups.pop(number)
+        tally.messages -= placement_group.messages
+        tally.size -= placement_group.size
+        if not tally.groups:
+            del self.tallies[tally.nodes, tally.copies_wanted]

@@ -9,6 +9,7 @@ from blizzard.actors.master.state.archive import Archive
 from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.catalog import Catalog, LandingBatch, PlacementGroup
 from blizzard.actors.master.state.history import History
+from blizzard.actors.master.state.queue_index import QueueIndex
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.errors import QueueNotFound, lease_lost
 from blizzard.wire.values import Outcome, Stamp, Value
@@ -93,6 +94,7 @@ class State:
             number: Backlog(pool, queue_row) for number, queue_row in root.queue_rows.items()
         }
         self.named = {each.row.name: each for each in self.queues.values() if not each.row.deleted}
+        self.queue_index = QueueIndex(root.queue_rows.values())
         self.forwarding = {number: History(pool, number) for number in root.dropped}
         self.archive = Archive(pool, root.archive_sizes)
         self.metadata = PagedMap(pool, "metadata", int, dict[str, str])

@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 import msgspec
 
+from blizzard.actors.master.state.catalog import Catalog
+from blizzard.actors.master.state.queue_index import QueueIndex
 from blizzard.actors.node.batch_store import Put
 from blizzard.actors.runtime.storage.log import Location
+from blizzard.actors.runtime.storage.pages import PagePool
 from blizzard.wire.versions import VERSION
 from tests.harness.simulator.cluster import Cluster, NodeMachine
 from tests.harness.simulator.group.audit import group_flaws
@@ -40,6 +43,10 @@ def flaws(cluster: Cluster) -> Iterator[str]:
     status, catalog = master.status.cluster(), master.state.catalog
     if not status["safe"] or status["repair"]["bytes_left"]:
         yield f"status is not safe: {status}"
+    if catalog.tallies != Catalog(PagePool({}, 1), catalog.placement_groups, {}).tallies:
+        yield "the catalog's tallies differ from its placement groups"
+    if vars(master.state.queue_index) != vars(QueueIndex(master.state.root.queue_rows.values())):
+        yield "the index of queues differs from the queues"
     if catalog.landing:
         yield f"batches {list(catalog.landing)} have not landed"
         return

@@ -13,7 +13,7 @@ from blizzard.actors.master.commits import admin
 from blizzard.actors.master.failover import shipping, snapshot, tail
 from blizzard.actors.master.leasing import recent
 from blizzard.actors.master.replicas import inventory, landing, repair, slowness
-from blizzard.actors.master.reports import stats
+from blizzard.actors.master.reports import listing, stats
 from blizzard.actors.master.sessions import presence
 from blizzard.actors.master.timers import alarms, pruning, sheets
 from blizzard.actors.node import reading, upkeep
@@ -35,6 +35,7 @@ STEP_SIZES = [
     (limits, "LEASE_SPANS_MAX", 24),
     (admin, "RUNS_A_SWEEP_STEP", 24),
     (repair, "_ROWS_A_STEP", 40),
+    (listing, "_STEPS_A_TURN", 40),
     (stats, "_RUNS_LOOKED_AT", 16),
 ]
 """Every limit on a step, made small enough for a modest state to be far beyond it."""
