@@ -19,6 +19,7 @@ from bench.peers.command import peers
 from bench.plots.command import plots, redraw
 from bench.runner import alternate
 from bench.scale.command import scale
+from bench.strain.command import strain
 from bench.system import BenchError
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.redis_streams import REDIS
@@ -37,6 +38,7 @@ app.command()(faults)
 app.command()(gateway)
 app.command()(peers)
 app.command()(scale)
+app.command()(strain)
 app.command()(plots)
 app.command()(redraw)
 # Earlier names, which scripts may still use.
