@@ -21,8 +21,9 @@ class LocalCluster:
     _key_file = ""
 
     def __init__(self, dir: str | os.PathLike[str], nodes: int = 3) -> None:
+        master_flags = [*self._master_flags, *(["--one-node"] if nodes == 1 else [])]
         self._processes = Supervisor(
-            Path(dir), "tcp://127.0.0.1:0", self._master_flags, self._node_flags, self._key_file
+            Path(dir), "tcp://127.0.0.1:0", master_flags, self._node_flags, self._key_file
         )
         try:
             self._processes.start_cluster(nodes)

@@ -64,6 +64,7 @@ class Master:
         address: str,
         dead_after: float,
         random: Random,
+        is_one_node: bool = False,
     ) -> None:
         self._outbox = outbox = Outbox()
         self._address = address
@@ -78,7 +79,7 @@ class Master:
         self._departures = self._sessions.departures
         self.crowd = Crowd()
         self._slowness = Slowness(self.state, membership, now)
-        placer = Placer(membership, random)
+        placer = Placer(membership, random, is_one_node)
         self._copying = copying = Copying(journal, membership)
         self._landing = landing = Landing(journal, membership, placer, copying, outbox, now)
         self._recent = recent = RecentBatches(self.state.catalog)

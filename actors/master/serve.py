@@ -17,7 +17,7 @@ from blizzard.wire.errors import CannotStart
 logger = structlog.get_logger()
 
 
-def serve_master(directory: Path, endpoints: Endpoints, dead_after: float, tuning: Tuning) -> None:
+def serve_master(directory: Path, endpoints: Endpoints, dead_after: float, tuning: Tuning, is_one_node: bool) -> None:
     """Run a single master until SIGTERM or SIGINT."""
     with actor_process(directory, "master", tuning) as (shell, volume):
         if volume.identity.group:
@@ -28,7 +28,7 @@ def serve_master(directory: Path, endpoints: Endpoints, dead_after: float, tunin
         address = endpoints.open(shell.network, probing=True).address
         now = time.monotonic()
         journal = Journal(volume, time.time(), now)
-        master = Master(volume, journal, now, address, dead_after, SystemRandom())
+        master = Master(volume, journal, now, address, dead_after, SystemRandom(), is_one_node)
         announce_address(directory, address)
         logger.info("listening", address=address, queues=len(master.state.queues))
         shell.run(master, lambda: master.crowd.spacing)

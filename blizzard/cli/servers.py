@@ -56,6 +56,8 @@ def master(
     key_file: MemberKeyOption = None,
     insecure: InsecureOption = False,
     parent_pid: SupervisorOption = None,
+    # For `LocalCluster(nodes=1)`, where waiting for a second node would be in vain.
+    one_node: Annotated[bool, typer.Option("--one-node", hidden=True)] = False,
 ) -> None:
     """Run the master, which keeps the order of the queues. With --etcd, it is one of several."""
     from blizzard.actors.master.serve import serve_master
@@ -70,7 +72,7 @@ def master(
         stop_with_parent(parent_pid)
     tuning = Tuning() if max_history is None else Tuning(archive_bytes=max_history)
     if settings is None:
-        serve_master(directory, endpoints, dead_after, tuning)
+        serve_master(directory, endpoints, dead_after, tuning, one_node)
     else:
         from blizzard.actors.master.failover.serve import serve_in_group
 

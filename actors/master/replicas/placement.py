@@ -5,15 +5,16 @@ from collections.abc import Sequence
 from random import Random
 
 from blizzard.actors.master.replicas.membership import Health, Membership
-from blizzard.wire.errors import NotEnoughNodes, QueueFull
+from blizzard.wire.errors import ClusterTooSmall, NotEnoughNodes, QueueFull
 
 _PLACEMENTS_OFFERED = 8
 
 
 class Placer:
-    def __init__(self, membership: Membership, random: Random) -> None:
+    def __init__(self, membership: Membership, random: Random, is_one_node: bool = False) -> None:
         self._membership = membership
         self._random = random
+        self._is_one_node = is_one_node
 
     def writable(self, size: int) -> list[str]:
         """The nodes that could take a batch of that size now."""
@@ -62,6 +63,11 @@ class Placer:
             if node_state.health is Health.SUSPECT
         ]
         needs = f"the queue keeps {copies} {'copy' if copies == 1 else 'copies'} of each message"
+        if self._is_one_node and copies > 1 and len(membership.states) <= 1:
+            return ClusterTooSmall(
+                f"{needs} but the cluster was started with one node; "
+                "give the queue tolerate=0, or start more nodes"
+            )
         with_room = len(self.writable(size))
         if len(steady) >= copies > with_room + len(may_return):
             return QueueFull(
