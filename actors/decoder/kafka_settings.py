@@ -9,6 +9,7 @@ import structlog
 from confluent_kafka import KafkaError, KafkaException
 
 from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.runtime.small_files import read_small_text
 
 _T = TypeVar("_T")
 
@@ -45,7 +46,7 @@ def without_consumer_prefix(properties: Mapping[str, str]) -> dict[str, str]:
 def read_properties(path: Path) -> dict[str, str]:
     """A file of `name=value` lines, as Kafka's own tools take."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = read_small_text(path)
     except (OSError, UnicodeError) as error:
         raise BadConfig(f"cannot read {path}: {error}") from None
     properties = {}

@@ -6,6 +6,8 @@ import socket
 import pytest
 
 from blizzard import Client
+from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.kafka_settings import read_properties
 from blizzard.cli import main, status
 from blizzard.wire.limits import MESSAGE_BYTES_MAX
 from tests.harness.processes import ROOT, drain, run_blizzard
@@ -111,3 +113,13 @@ def test_a_foreign_directory_is_left_untouched(refusal, tmp_path):
     (tmp_path / "thesis.txt").write_text("years of work")
     assert str(tmp_path) in refusal("master", "--dir", tmp_path, "--listen", FREE_PORT)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_a_huge_file_of_settings_is_refused_unread(refusal, tmp_path):
+    huge = tmp_path / "huge"
+    with huge.open("wb") as file:
+        file.truncate(2 << 30)
+    for option in ("--config", "--schema"):
+        assert re.search(r"huge.*over 16 MiB", refusal("decode", option, huge))
+    with pytest.raises(BadConfig, match="over 16 MiB"):
+        read_properties(huge)

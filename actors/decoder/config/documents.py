@@ -11,6 +11,7 @@ import msgspec
 
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.rows.transforms import Expression, parse_expression
+from blizzard.actors.runtime.small_files import read_small_text
 from blizzard.wire.dynamodb.errors import MalformedRecord
 from blizzard.wire.errors import InvalidArgument
 
@@ -28,7 +29,7 @@ def errors_prefixed(path: Path | None) -> Iterator[None]:
 
 def read_document(path: Path) -> dict[str, Any]:
     try:
-        return _decode(path.read_text(encoding="utf-8-sig").encode())
+        return _decode(read_small_text(path).encode())
     except OSError as error:
         raise BadConfig(f"cannot read it: {error.strerror}") from None
     except (ValueError, RecursionError, DecimalException) as error:
