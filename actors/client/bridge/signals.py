@@ -6,6 +6,7 @@ half way through a step, or it may call the client. So it is put off until the t
 
 # The functions in `signal` wrap these in enums, which costs more than a whole call to the client.
 import _signal  # type: ignore[import-not-found,unused-ignore]
+import ctypes
 import os
 import threading
 from collections.abc import Callable
@@ -14,6 +15,21 @@ from types import FrameType
 Handler = Callable[[int, FrameType | None], object]
 
 _NUMBERS = sorted(_signal.valid_signals())
+_sigaction = ctypes.PyDLL(None).sigaction
+# Room for any system's `struct sigaction`. Only the main thread uses it.
+_action = ctypes.create_string_buffer(256)
+
+
+def _swap(number: int, handler: Handler) -> None:
+    """Change Python's handler, and leave what the system does with the signal as it was.
+
+    `signal` alone would undo `siginterrupt`, and remove a C handler such as `faulthandler`'s.
+    """
+    _sigaction(number, None, _action)
+    try:
+        _signal.signal(number, handler)
+    finally:
+        _sigaction(number, _action, None)
 
 
 class _HeldSignals:
@@ -39,7 +55,7 @@ class _HeldSignals:
             }
             self._seen = seen
         for number in self._handlers:
-            _signal.signal(number, self._stand_in)
+            _swap(number, self._stand_in)
         self._on_pending = on_pending
         return True
 
@@ -48,7 +64,7 @@ class _HeldSignals:
         self._on_pending = None
         try:
             for number, handler in self._handlers.items():
-                _signal.signal(number, handler)
+                _swap(number, handler)
         finally:
             self._run_pending()
 
