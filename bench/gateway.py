@@ -19,7 +19,7 @@ from bench.churn.cluster import fresh_cluster
 from bench.options import PLOTS, DirectoryOption, OutOption, RepeatsOption, SizeOption
 from bench.results import Results
 from bench.system import BenchError
-from bench.usage import cpu_by_process, cpu_seconds, cpu_since
+from bench.usage import cpu_by_process, cpu_seconds, cpu_since, resident_bytes
 from blizzard.children import environment_with_this_package
 
 BATCH = 10
@@ -28,6 +28,9 @@ PLAIN = "standard"
 # Amazon's SDKs give each call an id, which the gateway uses to deduplicate their retries.
 WITH_IDS = "standard, with an SDK's invocation ids"
 FIFO = "FIFO, a group for each connection"
+REFUSALS = 300
+REFUSED_BYTES = 1_100_000, 6_000_000
+PEAK_BYTES_MAX = 120_000_000
 
 
 class Connection:
@@ -46,6 +49,12 @@ class Connection:
         self._writer.close()
 
     async def call(self, operation: str, **request: object) -> Any:
+        is_ok, answer = await self.attempt(operation, **request)
+        if not is_ok or answer.get("Failed"):
+            raise BenchError(f"{operation} failed: {answer}")
+        return answer
+
+    async def attempt(self, operation: str, **request: object) -> tuple[bool, Any]:
         body = msgspec.json.encode(request)
         invocation = f"amz-sdk-invocation-id: {uuid.uuid4()}\r\n" if self._with_ids else ""
         self._writer.write(
@@ -57,20 +66,24 @@ class Connection:
         head = (await self._reader.readuntil(b"\r\n\r\n")).lower()
         length = int(head.partition(b"content-length:")[2].partition(b"\r")[0])
         answer = msgspec.json.decode(await self._reader.readexactly(length))
-        if not head.startswith(b"http/1.1 200") or answer.get("Failed"):
-            raise BenchError(f"{operation} failed: {answer}")
-        return answer
+        return head.startswith(b"http/1.1 200"), answer
 
 
 def gateway(
     messages: Annotated[int, typer.Option(min=BATCH, help="Messages in each repeat.")] = 50_000,
     size: SizeOption = 256,
     connections: Annotated[int, typer.Option(min=1, help="Calls under way at once.")] = 32,
+    refusals: Annotated[
+        bool, typer.Option("--refusals", help="Measure its peak memory over refused sends instead.")
+    ] = False,
     repeats: RepeatsOption = 3,
     directory: DirectoryOption = Path("."),
     out: OutOption = PLOTS,
 ) -> None:
     """Time send, receive and delete through one SQS gateway, in batches of ten."""
+    if refusals:
+        _measure_refusals(directory)
+        return
     bodies = [str(number).ljust(size, ".") for number in range(messages)]
     settings = {"messages": messages, "size": size, "connections": connections, "repeats": repeats}
     results = Results("gateway", dict(settings))
@@ -137,6 +150,28 @@ async def _cycle(url: str, name: str, kind: str, bodies: list[str], connections:
     await asyncio.gather(*map(send, range(connections)))
     await asyncio.gather(*(drain() for _ in range(connections)))
     return received
+
+
+def _measure_refusals(directory: Path) -> None:
+    async def send(url: str, size: int) -> None:
+        async with Connection(url, with_ids=True) as http:
+            for _ in range(REFUSALS):
+                queue, body = f"{url}/123456789012/bench", "." * size
+                _, answer = await http.attempt("SendMessage", QueueUrl=queue, MessageBody=body)
+                if "MaximumMessageSize" not in str(answer):
+                    raise BenchError(f"a send was not refused for its size: {answer}")
+
+    peaks = []
+    with fresh_cluster(directory) as (processes, client):
+        client.create_queue("bench")
+        print("| refused sends | gateway's peak memory, MB |\n| --- | --- |")
+        for size in REFUSED_BYTES:
+            with _gateway(processes.address) as (url, pid):
+                asyncio.run(send(url, size))
+                peaks.append(resident_bytes(pid, at_peak=True))
+            print(f"| {REFUSALS} of {size / 1e6:g} MB | {peaks[-1] / 1e6:.0f} |")
+    if max(peaks) > PEAK_BYTES_MAX:
+        raise BenchError(f"the gateway passed {PEAK_BYTES_MAX / 1e6:.0f} MB")
 
 
 @contextmanager

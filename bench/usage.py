@@ -19,6 +19,6 @@ def cpu_since(processes: Supervisor, before: dict[str, float]) -> dict[str, floa
     return {name: now - before[name] for name, now in cpu_by_process(processes).items()}
 
 
-def resident_bytes(pid: int) -> int:
+def resident_bytes(pid: int, at_peak: bool = False) -> int:
     status = Path(f"/proc/{pid}/status").read_text()
-    return int(status.partition("VmRSS:")[2].split()[0]) * 1024
+    return int(status.partition("VmHWM:" if at_peak else "VmRSS:")[2].split()[0]) * 1024

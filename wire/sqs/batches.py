@@ -24,5 +24,5 @@ def batch_result(entries: Sequence[Entry], outcomes: Sequence[Outcome]) -> Resul
 def single_result(outcomes: Sequence[Outcome]) -> Result:
     [outcome] = outcomes
     if isinstance(outcome, SqsError):
-        raise outcome
+        raise outcome.detached()
     return outcome

@@ -31,6 +31,14 @@ class SqsError(Exception):
         self.text = text
         self.status = _STATUSES.get(code, 400)
 
+    def detached(self) -> "SqsError":
+        """A copy to keep, or to raise once kept.
+
+        A traceback refers to the frames, and so a frame that keeps a raised error makes a cycle,
+        which holds the whole request until the next garbage collection.
+        """
+        return SqsError(self.code, self.text)
+
 
 def legacy_code(code: str) -> str:
     """What the Query protocol called the error, and what most programs still compare with."""

@@ -67,7 +67,7 @@ async def perform(cluster: Cluster, call: SqsCall) -> HttpReply:
         request = shapes.decode(call.body, shape)
         return result_reply(await operation(cluster, call, request))
     except SqsError as error:
-        refusal = error
+        refusal = error.detached()
     except errors.BlizzardError as error:
         refusal = SqsError(_CODES.get(type(error), "ServiceUnavailable"), str(error))
     return error_reply(refusal.status, refusal.code, refusal.text)

@@ -42,7 +42,7 @@ async def _send(
                 )
             checked.append(prepared)
         except SqsError as error:
-            checked.append(error)
+            checked.append(error.detached())
     if is_batch and total > limits.MESSAGE_BYTES_MAX:
         raise SqsError(
             "BatchRequestTooLong",

@@ -61,7 +61,7 @@ async def _settle(
         try:
             parsed.append(parse(queue, entry))
         except SqsError as error:
-            parsed.append(error)
+            parsed.append(error.detached())
     sound = [each for each in parsed if isinstance(each, Settlement)]
     results = iter(await cluster.receipts.settle(queue, sound) if sound else ())
     return [
