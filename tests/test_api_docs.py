@@ -5,6 +5,7 @@ import inspect
 import re
 import subprocess
 import sys
+import typing
 
 import msgspec
 import pytest
@@ -46,7 +47,7 @@ def members_of(instance):
 
 
 def test_every_public_name_is_in_the_reference_once():
-    listed = [row[0] for heading in ("Asyncio", "Errors") for row in SECTIONS[heading]]
+    listed = [row[0] for heading in ("Asyncio", "Types", "Errors") for row in SECTIONS[heading]]
     assert sorted(CLASSES + listed) == sorted(blizzard.__all__)
 
 
@@ -78,6 +79,16 @@ def test_settings_and_counts_are_those_listed(queue):
     defaults = {name: ast.literal_eval(default) for name, default, _ in SECTIONS["Queue settings"]}
     assert defaults == msgspec.structs.asdict(Settings())
     assert {name for name, _ in SECTIONS["Queue counts"]} | set(defaults) == set(queue.stats())
+
+
+def test_the_types_of_settings_and_stats_are_the_true_ones(queue):
+    assert typing.get_type_hints(blizzard.QueueSettings) == typing.get_type_hints(Settings)
+    queue.enqueue(b"gives the queue an age")
+    stats, hints = queue.stats(), typing.get_type_hints(blizzard.QueueStats)
+    assert type(stats) is dict
+    assert msgspec.convert(stats, blizzard.QueueStats) == stats
+    assert type(stats["backoff"]) is typing.get_origin(hints["backoff"])
+    assert hints == hints | typing.get_type_hints(Settings) | {"backoff": hints["backoff"]}
 
 
 def test_the_guide_runs_from_top_to_bottom(shared_cluster, monkeypatch, capsys):

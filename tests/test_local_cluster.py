@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from blizzard import CannotStart, Client, InvalidArgument, LocalCluster
+from blizzard import CannotStart, Client, InvalidArgument, LocalCluster, NotEnoughNodes
 from tests.harness.processes import (
     ENVIRONMENT,
     children_of,
@@ -27,6 +27,7 @@ def test_reopening_brings_back_every_node_and_message(tmp_path):
     with LocalCluster(tmp_path, nodes=1) as cluster, Client(cluster.address) as client:
         assert node_states(client) == ["up"]
         cluster._processes.start("node-2")
+        wait_until(lambda: node_states(client) == ["up", "up"])
         client.create_queue("orders", tolerate=1).enqueue_many([b"a", b"b"])
         pids = [cluster._processes.pid(name) for name in cluster._processes.names]
         cluster._processes.signal("node-2", signal.SIGSTOP)
@@ -36,6 +37,17 @@ def test_reopening_brings_back_every_node_and_message(tmp_path):
         assert cluster._processes.names == ["master", "node-1", "node-2"]
         assert node_states(client) == ["up", "up"]
         assert drain(client.queue("orders")) == [b"a", b"b"]
+
+
+def test_one_node_refuses_at_once_what_needs_two(tmp_path):
+    with LocalCluster(tmp_path, nodes=1) as cluster, Client(cluster.address, None) as client:
+        queue = client.create_queue("orders")
+        for body in (b"small", bytes(100_000)):
+            with pytest.raises(NotEnoughNodes, match=r"one node.*tolerate=0"):
+                queue.enqueue(body)
+        queue.configure(tolerate=0)
+        queue.enqueue(b"kept")
+        assert drain(queue) == [b"kept"]
 
 
 def test_a_directory_in_use_is_refused_and_its_cluster_left_alone(shared_cluster, shared_client):

@@ -76,7 +76,9 @@ class MalformedFrame(BlizzardError):
 
 def error_from_code(code: str, text: str) -> BlizzardError:
     """Rebuild the error that a peer reported. A newer peer's unknown refusal is a `NotDone`."""
-    known = {kind.__name__: kind for kind in (*NotDone.__subclasses__(), ClusterTooSmall)}
+    known: dict[str, type[NotDone]] = {
+        kind.__name__: kind for kind in (*NotDone.__subclasses__(), ClusterTooSmall)
+    }
     return known.get(code, NotDone)(text)
 
 

@@ -17,7 +17,9 @@ from blizzard.wire.errors import CannotStart
 logger = structlog.get_logger()
 
 
-def serve_master(directory: Path, endpoints: Endpoints, dead_after: float, tuning: Tuning, is_one_node: bool) -> None:
+def serve_master(
+    directory: Path, endpoints: Endpoints, dead_after: float, tuning: Tuning, is_one_node: bool
+) -> None:
     """Run a single master until SIGTERM or SIGINT."""
     with actor_process(directory, "master", tuning) as (shell, volume):
         if volume.identity.group:

@@ -78,7 +78,8 @@ def _enqueue_singly(client: Client, queues: dict[Queue, timed.Sequenced], count:
 def _require_singles(client: Client, queue: Queue) -> None:
     """Messages that shared a batch would flatter the figure."""
     operations = operations_of(client)
-    spans = [each.span for each in operations.result(operations.peek(queue.name, timed.BATCH))]
+    look = operations.connection.submit(operations.peek(queue.name, timed.BATCH))
+    spans = [each.span for each in operations.result(look)]
     if len({span.batch for span in spans}) < sum(span.count for span in spans):
         raise BenchError("messages that were sent singly share a batch")
 

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from blizzard import Client, InvalidArgument, QueueConflict
+from blizzard import Client, InvalidArgument, QueueConflict, QueueSettings, QueueStats
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
+from blizzard.actors.client.api.shapes import IfExists
 from blizzard.cli.messages import count_of_messages
 from blizzard.cli.options import (
     KeyFileOption,
@@ -28,16 +29,22 @@ YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmat
 @with_settings
 def create(
     name: Annotated[str, typer.Argument(help="Up to 200 letters, digits, '_', '-' and '.'.")],
-    settings: dict[str, object],
+    settings: QueueSettings,
+    if_exists: Annotated[
+        IfExists,
+        typer.Option(help="If the queue has other settings: fail, keep them, or apply these."),
+    ] = "check",
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
     """Create a queue, unless it already exists."""
     with Client(master, key_file=key_file) as client:
         try:
-            client.create_queue(name, **settings)
+            client.create_queue(name, if_exists=if_exists, **settings)
         except QueueConflict as conflict:
-            conflict.add_note("the command for that is `blizzard queue set`")
+            conflict.add_note(
+                "the command for that is `blizzard queue set`, or add `--if-exists update`"
+            )
             raise
 
 
@@ -46,7 +53,7 @@ def create(
 def configure(
     context: typer.Context,
     name: QueueArgument,
-    settings: dict[str, object],
+    settings: QueueSettings,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
@@ -154,5 +161,5 @@ def _confirm(question: str) -> None:
         raise InvalidArgument("not confirmed, so nothing was changed")
 
 
-def _unfinished(stats: dict[str, int]) -> int:
+def _unfinished(stats: QueueStats) -> int:
     return stats["ready"] + stats["leased"] + stats["delayed"]

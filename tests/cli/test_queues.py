@@ -227,3 +227,13 @@ def test_a_held_message_is_revoked_before_it_can_be_cancelled(blizzard, attempt,
     blizzard("cancel", id)
     assert "is cancelled" in attempt("cancel", id).code
     assert drain(queue) == []
+
+
+def test_create_can_keep_or_update_an_existing_queue(blizzard, attempt, queue):
+    create = "queue", "create", queue.name, "--max-attempts", "3"
+    assert "--if-exists update" in attempt(*create).code
+    blizzard(*create, "--if-exists", "keep")
+    assert queue.stats()["max_attempts"] == 10
+    blizzard(*create, "--if-exists", "update")
+    assert queue.stats()["max_attempts"] == 3
+    assert "'check', 'keep', 'update'" in attempt(*create, "--if-exists", "drop").errors

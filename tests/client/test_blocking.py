@@ -242,3 +242,21 @@ def test_too_few_nodes_refuse_the_write(shared_cluster, queue_name):
 def test_bad_arguments_are_refused(shared_client, queue, call):
     with pytest.raises(blizzard.InvalidArgument):
         call(shared_client, queue)
+
+
+def test_if_exists_decides_between_the_given_settings_and_the_queues(shared_client, queue_name):
+    def create(if_exists, **settings):
+        stats = shared_client.create_queue(queue_name, if_exists=if_exists, **settings).stats()
+        return stats["window"], stats["max_attempts"]
+
+    assert create("update", window=5, max_attempts=2) == (5, 2)
+    assert create("keep", window=6) == (5, 2)
+    assert create("update", window=7) == (7, 2)
+    with pytest.raises(blizzard.QueueConflict):
+        create("check", window=8)
+    with pytest.raises(blizzard.InvalidArgument, match="must exist"):
+        create("update", dead_queue="no-such-queue")
+    with pytest.raises(blizzard.InvalidArgument, match='"keep"'):
+        create("replace")
+    shared_client.queue(queue_name).delete()
+    assert create("keep", window=9) == (9, 10)

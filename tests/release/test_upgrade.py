@@ -52,6 +52,9 @@ def test_todays_clients_fall_back_on_released_servers(servers, caplog):
 
     servers.start(released(), "master", "node-1", "node-2")
     queue, target = servers.client.create_queue("q"), servers.client.create_queue("target")
+    for if_exists, attempts in (("keep", 10), ("update", 7)):
+        servers.client.create_queue("target", if_exists=if_exists, max_attempts=7)
+        assert target.stats()["max_attempts"] == attempts
     sent = []
     for _ in range(20):
         assert not passes_through(servers, "master", queue, sent)

@@ -9,6 +9,7 @@ import pytest
 from structlog.testing import capture_logs
 
 import blizzard
+from blizzard.actors.client.core.calls import Take
 from blizzard.actors.runtime.net.endpoints import Endpoints
 from blizzard.actors.runtime.security.keyring import Keyring
 from tests.harness.ports import free_port
@@ -120,7 +121,7 @@ def test_a_forwarded_port_with_nothing_behind_it_is_no_refusal(keyring):
     with forwarding(free_port()) as nat:
         address = f"127.0.0.1:{nat.server_address[1]}"
         with blizzard.Client(address, key_file=keyring.path_of("admin")) as client:
-            waiting = client._operations.take(("any",), 1, 0)
+            waiting = client._operations.connection.submit(Take(("any",), 1, 0))
             wait_until(lambda: nat.accepted > 10 or waiting.done())
             assert not waiting.done()
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+import blizzard
 from blizzard.actors.client.core.calls import Abandoned, Write
 from blizzard.actors.runtime.contract import Received
 from blizzard.wire.batch import Batch, encode_batch
@@ -9,7 +10,7 @@ from blizzard.wire.commands import CreateQueue
 from blizzard.wire.errors import OutcomeUnknown
 from blizzard.wire.messages import Commit, Granted, Hello, Store
 from blizzard.wire.values import Stamp
-from tests.harness.simulator.stage import QUEUE
+from tests.harness.simulator.stage import QUEUE, staged
 
 
 def commit(stage, client):
@@ -80,3 +81,20 @@ def test_store_with_a_made_up_stamp_does_not_stop_the_master(stage):
     stage.world.run_for(1)
     assert stage.finish(stage.enqueue(stage.admin, b"second"))
     assert not stage.exits
+
+
+def test_a_client_with_no_timeout_waits_out_a_long_outage():
+    timeout = blizzard.Client(timeout=None)._operations.connection._timeout
+    with staged() as stage:
+        client = stage.client(timeout)
+        stage.finish(stage.enqueue(client, b"before"))
+        for machine in stage.cluster.machines:
+            machine.kill()
+        write, take = stage.enqueue(client, b"during"), stage.take(client)
+        stage.world.run_for(400)
+        assert not write.done()
+        assert not take.done()
+        stage.cluster.start()
+        stage.finish(write)
+        assert len(stage.finish(take)) == 1
+        assert stage.drain() == [b"before", b"during"]

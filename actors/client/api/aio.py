@@ -1,10 +1,12 @@
 """The client for asyncio programs: the calls of the blocking one, awaited."""
 
 import asyncio
+import os
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import suppress
+from functools import partial
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from blizzard.actors.client.api.arguments import as_seconds
 from blizzard.actors.client.api.handles import (
@@ -29,6 +31,8 @@ from blizzard.actors.client.api.pacing import (
     join_pauses,
 )
 from blizzard.actors.client.api.prefetch import Prefetched
+from blizzard.actors.client.api.resumable import Resumable
+from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
@@ -47,8 +51,10 @@ class AsyncClient(BaseClient):
 
     _is_async = True
 
-    async def create_queue(self, name: str, **settings: Any) -> "AsyncQueue":
-        await self._operations.awaited(self._create_queue(name, settings))
+    async def create_queue(
+        self, name: str, *, if_exists: IfExists = "check", **settings: Unpack[QueueSettings]
+    ) -> "AsyncQueue":
+        await _wait_for(self._create_queue(name, if_exists, settings))
         return AsyncQueue(self, name)
 
     def queue(self, name: str) -> "AsyncQueue":
@@ -57,10 +63,8 @@ class AsyncClient(BaseClient):
     async def dequeue(
         self, queues: Sequence["AsyncQueue | str"], wait: float = 0, lease: float | None = None
     ) -> "AsyncMessage | None":
-        return next(
-            iter(await _receive(self._operations, take(self._operations, queues, 1, wait, lease))),
-            None,
-        )
+        messages = await _receive(self._operations, take(queues, 1, wait, lease))
+        return messages[0] if messages else None
 
     async def message(self, receipt: str) -> "AsyncMessage":
         return (await _receive(self._operations, self._operations.reopen(*parse_receipt(receipt))))[
@@ -139,12 +143,13 @@ class AsyncQueue(BaseQueue):
         return stream.ids
 
     async def dequeue(self, wait: float = 0, lease: float | None = None) -> "AsyncMessage | None":
-        return next(iter(await self.dequeue_many(1, wait, lease)), None)
+        messages = await self.dequeue_many(1, wait, lease)
+        return messages[0] if messages else None
 
     async def dequeue_many(
         self, n: int, wait: float = 0, lease: float | None = None
     ) -> list["AsyncMessage"]:
-        return await _receive(self._operations, take(self._operations, [self], n, wait, lease))
+        return await _receive(self._operations, take([self], n, wait, lease))
 
     def consume(
         self,
@@ -154,7 +159,8 @@ class AsyncQueue(BaseQueue):
         *,
         confirm: bool = True,
     ) -> AsyncGenerator["AsyncMessage", None]:
-        return self._consume(Pacing(stop, idle, prefetch), confirm)
+        acks = None if confirm else UnconfirmedAcks(self._operations.connection)
+        return Resumable(partial(self._consume, Pacing(stop, idle, prefetch), acks))
 
     async def ack_many(self, messages: Iterable["AsyncMessage"], then: Then = ()) -> None:
         await _settle(self._operations, list(messages), Verdict.ACK, then=then)
@@ -165,8 +171,8 @@ class AsyncQueue(BaseQueue):
     async def track(self, dedup_id: str) -> Tracking:
         return as_tracking(await self._operations.awaited(self._track(dedup_id)))
 
-    async def stats(self) -> dict[str, Any]:
-        stats: dict[str, Any] = await self._operations.awaited(self._operations.stats(self.name))
+    async def stats(self) -> QueueStats:
+        stats: QueueStats = await self._operations.awaited(self._operations.stats(self.name))
         return stats
 
     async def join(self, timeout: float | None = None) -> bool:
@@ -176,7 +182,7 @@ class AsyncQueue(BaseQueue):
                 return True
         return False
 
-    async def configure(self, **settings: Any) -> None:
+    async def configure(self, **settings: Unpack[QueueSettings]) -> None:
         await self._operations.awaited(self._configure(settings))
 
     async def pause(self) -> None:
@@ -202,13 +208,14 @@ class AsyncQueue(BaseQueue):
         steps = self._operations.sweep(kind, self.name)
         return sum([count_swept(await self._operations.awaited(step)) for step in steps])
 
-    async def _consume(self, pacing: Pacing, confirm: bool) -> AsyncGenerator["AsyncMessage", None]:
+    async def _consume(
+        self, pacing: Pacing, acks: UnconfirmedAcks | None
+    ) -> AsyncGenerator["AsyncMessage", None]:
         operations, connection = self._operations, self._operations.connection
         held: Prefetched[AsyncMessage] = Prefetched()
-        acks = None if confirm else UnconfirmedAcks(connection)
         connection.begin_consuming(held)
         try:
-            pacing.restart()
+            pacing.begin()
             is_last_look = False
             while not pacing.stopped:
                 if held.messages and (message := held.pop()) is not None:
@@ -219,7 +226,7 @@ class AsyncQueue(BaseQueue):
                     continue
                 for ack in acks.to_wait_for(is_last_look) if acks else ():
                     await when_done(ack)
-                call = operations.take((self.name,), pacing.count, pacing.wait)
+                call = Take((self.name,), pacing.count, pacing.wait)
                 held.messages.extend(await _receive(operations, call, pacing, acks))
                 if not held.messages and not pacing.wait:
                     # An ack that is still under way may free a message that waits behind its key.
@@ -258,12 +265,13 @@ class AsyncMessage(BaseMessage):
         )
 
     async def __aenter__(self) -> Self:
+        self._entered_in = os.getpid()
         return self
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if self._settled:
+        if not self._is_left_to_block:
             return
         if error is None:
             await self.ack()
@@ -296,8 +304,8 @@ async def _receive(
     pacing: Pacing | None = None,
     acks: UnconfirmedAcks | None = None,
 ) -> list[AsyncMessage]:
-    ended = when_done(call)
     try:
+        ended = when_done(operations.connection.submit(call))
         while pacing is not None and pacing.is_stopped and not pacing.stopped and not ended.done():
             await asyncio.wait([ended], timeout=STOP_CHECK_SECONDS)
         if pacing is None or not pacing.stopped:

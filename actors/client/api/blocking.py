@@ -1,10 +1,11 @@
 """The client for ordinary, blocking programs."""
 
+import os
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
 from types import TracebackType
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from blizzard.actors.client.api.arguments import as_seconds
 from blizzard.actors.client.api.handles import (
@@ -29,6 +30,7 @@ from blizzard.actors.client.api.pacing import (
     join_pauses,
 )
 from blizzard.actors.client.api.prefetch import Prefetched
+from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
@@ -44,13 +46,21 @@ class Client(BaseClient):
     """A connection to a cluster. It is thread-safe, and usable after a fork.
 
     `address` defaults to `$BLIZZARD_MASTER`, else `tcp://127.0.0.1:7700`. A call keeps trying,
-    through restarts of the master and the nodes, for `timeout` seconds. `key_file` is the path of a
-    key file, for a cluster that has keys, and defaults to `$BLIZZARD_KEY_FILE`.
+    through restarts of the master and the nodes, for `timeout` seconds, or with None for as long as
+    it takes. `key_file` is the path of a key file, for a cluster that has keys, and defaults to
+    `$BLIZZARD_KEY_FILE`.
     """
 
-    def create_queue(self, name: str, **settings: Any) -> "Queue":
-        """Create the queue unless it exists. Raises `QueueConflict` if a given setting differs."""
-        self._operations.result(self._create_queue(name, settings))
+    def create_queue(
+        self, name: str, *, if_exists: IfExists = "check", **settings: Unpack[QueueSettings]
+    ) -> "Queue":
+        """Create the queue unless it exists.
+
+        Where a given setting differs from an existing queue's, "check" raises `QueueConflict`,
+        "keep" leaves the queue's, and "update" applies the given one.
+        """
+        for step in self._create_queue(name, if_exists, settings):
+            self._operations.connection.wait(step)
         return Queue(self, name)
 
     def queue(self, name: str) -> "Queue":
@@ -61,9 +71,8 @@ class Client(BaseClient):
         self, queues: Sequence["Queue | str"], wait: float = 0, lease: float | None = None
     ) -> "Message | None":
         """A message from the first of `queues` that has one, or None after `wait` seconds."""
-        return next(
-            iter(_receive(self._operations, take(self._operations, queues, 1, wait, lease))), None
-        )
+        messages = _receive(self._operations, take(queues, 1, wait, lease))
+        return messages[0] if messages else None
 
     def message(self, receipt: str) -> "Message":
         """The held message that a receipt names. Raises `LeaseLost` if it is no longer held."""
@@ -146,11 +155,12 @@ class Queue(BaseQueue):
 
         It is held while this client lives or, with `lease`, for that many seconds come what may.
         """
-        return next(iter(self.dequeue_many(1, wait, lease)), None)
+        messages = self.dequeue_many(1, wait, lease)
+        return messages[0] if messages else None
 
     def dequeue_many(self, n: int, wait: float = 0, lease: float | None = None) -> list["Message"]:
         """Up to `n` messages in order, as soon as there is one."""
-        return _receive(self._operations, take(self._operations, [self], n, wait, lease))
+        return _receive(self._operations, take([self], n, wait, lease))
 
     def consume(
         self,
@@ -178,9 +188,9 @@ class Queue(BaseQueue):
         """Like `Client.track`, for the last message that was added with this `dedup_id`."""
         return as_tracking(self._operations.result(self._track(dedup_id)))
 
-    def stats(self) -> dict[str, Any]:
+    def stats(self) -> QueueStats:
         """The queue's counts and settings: its entry in `Client.status`."""
-        stats: dict[str, Any] = self._operations.result(self._operations.stats(self.name))
+        stats: QueueStats = self._operations.result(self._operations.stats(self.name))
         return stats
 
     def join(self, timeout: float | None = None) -> bool:
@@ -191,7 +201,7 @@ class Queue(BaseQueue):
                 return True
         return False
 
-    def configure(self, **settings: Any) -> None:
+    def configure(self, **settings: Unpack[QueueSettings]) -> None:
         """Change settings. They apply to the waiting messages too."""
         self._operations.result(self._configure(settings))
 
@@ -224,7 +234,7 @@ class Queue(BaseQueue):
         acks = None if confirm else UnconfirmedAcks(connection)
         connection.begin_consuming(held)
         try:
-            pacing.restart()
+            pacing.begin()
             is_last_look = False
             while not pacing.stopped:
                 if held.messages and (message := held.pop()) is not None:
@@ -235,7 +245,7 @@ class Queue(BaseQueue):
                     continue
                 for ack in acks.to_wait_for(is_last_look) if acks else ():
                     connection.wait(ack)
-                call = operations.take((self.name,), pacing.count, pacing.wait)
+                call = Take((self.name,), pacing.count, pacing.wait)
                 held.messages.extend(_receive(operations, call, pacing, acks))
                 if not held.messages and not pacing.wait:
                     # An ack that is still under way may free a message that waits behind its key.
@@ -282,12 +292,13 @@ class Message(BaseMessage):
         )
 
     def __enter__(self) -> Self:
+        self._entered_in = os.getpid()
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        if self._settled:
+        if not self._is_left_to_block:
             return
         if error is None:
             self.ack()
@@ -320,11 +331,13 @@ def _receive(
     pacing: Pacing | None = None,
     acks: UnconfirmedAcks | None = None,
 ) -> list[Message]:
+    """Callers make no call before the messages have an owner: Ctrl-C can strike at any call."""
     try:
+        operations.connection.submit(call)
         if operations.connection.wait(call, stop=None if pacing is None else pacing.is_stopped):
             return messages_in(call.result(), Message, operations, acks)
+        operations.connection.abandon(call)
     except BaseException:
         operations.connection.abandon(call)
         raise
-    operations.connection.abandon(call)
     return []

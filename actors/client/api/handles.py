@@ -1,20 +1,22 @@
 """What the blocking and the asyncio clients share: everything but how they wait."""
 
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, get_args
 
 from blizzard.actors.client.api.arguments import as_count, as_key, as_label, as_seconds
 from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.api.message import BaseMessage, settlements_for
 from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.shapes import IfExists
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.core.calls import Ask, Draft, Look, Take, Write
 from blizzard.actors.runtime.masters import master_or_default
 from blizzard.wire import commands, limits
 from blizzard.wire.address import parse_addresses
-from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge, QueueConflict, QueueNotFound
 from blizzard.wire.settings import Settings, check_queue_name
 from blizzard.wire.values import Verdict
 
@@ -27,17 +29,34 @@ class BaseClient:
     def __init__(
         self,
         address: str | None = None,
-        timeout: float = 30,
+        timeout: float | None = 30,
         key_file: str | os.PathLike[str] | None = None,
     ) -> None:
         masters = parse_addresses(master_or_default(address))
-        timeout = as_seconds("timeout", timeout, positive=True)
+        timeout = as_seconds("timeout", math.inf if timeout is None else timeout, positive=True)
         connection = Connection(masters, timeout, as_key(key_file), self._is_async)
         self._operations = Operations(connection)
 
-    def _create_queue(self, name: str, settings: Mapping[str, object]) -> Write:
-        command = commands.CreateQueue(check_queue_name(name), _checked(settings))
-        return self._operations.command(command)
+    def _create_queue(
+        self, name: str, if_exists: IfExists, settings: Mapping[str, object]
+    ) -> Iterator[Write]:
+        """The steps, for the caller to wait for in turn. Any release's master knows them."""
+        if if_exists not in get_args(IfExists):
+            raise InvalidArgument(
+                f'if_exists is "check", "keep" or "update", not {if_exists!r:.80}'
+            )
+        name, checked = check_queue_name(name), _checked(settings)
+        while True:
+            yield (step := self._operations.command(commands.CreateQueue(name, checked)))
+            if if_exists == "check" or not isinstance(step.exception(), QueueConflict):
+                break
+            if if_exists == "keep":
+                return
+            yield (step := self._operations.command(commands.Configure(name, checked)))
+            # Another client may have deleted the queue between the two.
+            if not isinstance(step.exception(), QueueNotFound):
+                break
+        step.result()
 
 
 class BaseQueue:
@@ -68,7 +87,6 @@ def operations_of(client: BaseClient) -> Operations:
 
 
 def take(
-    operations: Operations,
     queues: Sequence[BaseQueue | str],
     count: int,
     wait: float,
@@ -80,7 +98,7 @@ def take(
         )
     term = 0.0 if lease is None else as_seconds("lease", lease, positive=True)
     names = tuple(map(_name_of, queues))
-    return operations.take(names, as_count("n", count), as_seconds("wait", wait), term)
+    return Take(names, as_count("n", count), as_seconds("wait", wait), term)
 
 
 def settle(

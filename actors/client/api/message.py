@@ -1,5 +1,6 @@
 """A message as a program sees it, and the settlements that ack or nack such messages."""
 
+import os
 from collections.abc import Iterable
 from itertools import repeat
 from typing import TypeVar
@@ -24,6 +25,7 @@ class BaseMessage(Struct, eq=False, gc=False):
     _index: int
     _unconfirmed: UnconfirmedAcks | None = None
     _settled: bool = False
+    _entered_in: int = 0
 
     @property
     def id(self) -> str:
@@ -62,6 +64,11 @@ class BaseMessage(Struct, eq=False, gc=False):
     def _options(self) -> Options:
         options = self._delivery.batch.options
         return (options and options[self._delivery.span.offset + self._index]) or NO_OPTIONS
+
+    @property
+    def _is_left_to_block(self) -> bool:
+        """Whether the end of `with` settles it. A child forked in the block gets there too."""
+        return not self._settled and self._entered_in in (0, os.getpid())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} of {self.queue}: {self.body[:40]!r}>"

@@ -1,7 +1,8 @@
 """Everything that a client can ask of a cluster: the internal layer under the public API.
 
 `Client`, `AsyncClient`, the gateway and the command line are built on it. Each operation
-is submitted at once and returns its call, for `result` or `awaited` to wait on.
+is submitted at once and returns its call, for `result` or `awaited` to wait on. Only a `Take` or
+`Look` is submitted by what waits for it, so that leased messages are never without an owner.
 """
 
 import weakref
@@ -30,9 +31,9 @@ class Operations:
         return call.result()
 
     async def delivered(self, take: Take) -> list[Delivery]:
-        """Like `awaited`, but if the task is cancelled, whatever was leased goes back."""
+        """Submits it too. If the task is cancelled, whatever was leased goes back."""
         try:
-            deliveries: list[Delivery] = await self.awaited(take)
+            deliveries: list[Delivery] = await self.awaited(self.connection.submit(take))
         except BaseException:
             self.connection.abandon(take)
             raise
@@ -57,25 +58,14 @@ class Operations:
             yield step
             bounds = step.result()["next"]
 
-    def take(
-        self,
-        queues: tuple[str, ...],
-        count: int,
-        wait: float,
-        term: float = 0.0,
-        key_runs: bool = False,
-        token: str = "",
-    ) -> Take:
-        return self.connection.submit(Take(queues, count, wait, term, key_runs, token))
-
     def peek(self, queue: str, count: int) -> Look:
-        return self._look(lambda request: messages.Peek(request, queue, count))
+        return Look(lambda request: messages.Peek(request, queue, count))
 
     def reopen(self, lease: int, position: int) -> Look:
-        return self._look(lambda request: messages.Reopen(request, lease, position))
+        return Look(lambda request: messages.Reopen(request, lease, position))
 
     def replay(self, queue: str, token: str) -> Look:
-        return self._look(lambda request: messages.Replay(request, queue, token))
+        return Look(lambda request: messages.Replay(request, queue, token))
 
     def status(
         self,
@@ -95,6 +85,3 @@ class Operations:
 
     def _ask(self, build: Callable[[int], messages.Request]) -> Ask:
         return self.connection.submit(Ask(build))
-
-    def _look(self, build: Callable[[int], messages.Request]) -> Look:
-        return self.connection.submit(Look(build))

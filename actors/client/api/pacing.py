@@ -21,7 +21,7 @@ class Pacing:
         self.is_stopped = None if stop is None else stop.is_set
         self._idle = float("inf") if idle is None else as_seconds("idle", idle)
         self.count = 1 + as_count("prefetch", prefetch, lowest=0)
-        self.restart()
+        self._idle_at = 0.0
 
     @property
     def stopped(self) -> bool:
@@ -31,6 +31,11 @@ class Pacing:
     def wait(self) -> float:
         """Each poll is finite, so that a master that has gone is noticed."""
         return max(0.0, min(_POLL_SECONDS, self._idle_at - time.monotonic()))
+
+    def begin(self) -> None:
+        """A step that was cancelled and is taken up again has already been idle for a while."""
+        if not self._idle_at:
+            self.restart()
 
     def restart(self) -> None:
         self._idle_at = time.monotonic() + self._idle

@@ -16,9 +16,13 @@ class Prefetched(Generic[M]):
 
     def pop(self) -> M | None:
         try:
-            return self.messages.popleft()
+            # Not `popleft`: Ctrl-C can strike as any call returns, and the message would be lost.
+            # Nor does another thread run between these two lines.
+            message = self.messages[0]
+            del self.messages[0]
         except IndexError:
             return None
+        return message
 
     def give_up(self) -> Write | None:
         settlements = settlements_for(iter(self.pop, None), Verdict.RETURN, None, "")

@@ -53,9 +53,9 @@ class _Doorbell:
                 waiter.set_result(None)
 
 
-_doorbells: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Doorbell] = (
-    weakref.WeakKeyDictionary()
-)
+# By the id of the loop, which alone keeps a bell that has rung. The bell's futures refer to the
+# loop, so to hold it here would keep a loop that closed before it answered.
+_doorbells = weakref.WeakValueDictionary[int, _Doorbell]()
 
 
 def when_done(call: Call) -> asyncio.Future[None]:
@@ -69,7 +69,7 @@ def when_done(call: Call) -> asyncio.Future[None]:
         if threading.get_ident() == thread and loop.is_running():
             waiter.set_result(None)
         else:
-            (_doorbells.get(loop) or _doorbells.setdefault(loop, _Doorbell())).ring(waiter)
+            _doorbells.setdefault(id(loop), _Doorbell()).ring(waiter)
 
     call.add_done_callback(on_done)
     return waiter

@@ -6,6 +6,7 @@ from blizzard.actors.client.core.calls import (
     Call,
     Called,
     Close,
+    HandBack,
     Insisted,
     Look,
     Take,
@@ -134,7 +135,9 @@ class ClientActor:
                 Settlement(each.lease, each.span.position, each.span.count, Verdict.RETURN)
                 for each in call.delivered
             )
-            self._release(Write(settlements=settlements), now)
+            hand_back = HandBack(settlements=settlements)
+            self._consumer.wait_for(hand_back, call.delivered[0].queue)
+            self._release(hand_back, now)
 
     def _release(self, call: Write, now: float) -> None:
         self._releases.append(call)
@@ -236,12 +239,18 @@ class ClientActor:
 
     def _advance(self, now: float) -> None:
         self._producer.advance(now)
+        if self._consumer.gave_up and self._requests.session and self._closing is None:
+            # Ahead of any new dequeue, which would pass the messages that this takes back.
+            self._send_ping(now)
         self._consumer.advance(now)
         if self._closing is not None and not self._producer.busy and not self._questions:
             self._say_goodbye(self._closing, now)
         elif self._requests.session and (now >= self._next_ping or self._consumer.gave_up):
-            self._next_ping, self._consumer.gave_up = now + 0.9 * _PING_SECONDS, False
-            self._requests.send(self._ping(self._requests.new_id()), now)
+            self._send_ping(now)
+
+    def _send_ping(self, now: float) -> None:
+        self._next_ping, self._consumer.gave_up = now + 0.9 * _PING_SECONDS, False
+        self._requests.send(self._ping(self._requests.new_id()), now)
 
     def _ping(self, request: int, last: bool = False) -> Ping:
         head = request, self._requests.session, self._reservations.keep_from

@@ -128,6 +128,21 @@ class Acks(Write):
     """Acks that each succeed or fail alone. Its result is the ranges that were no longer held."""
 
 
+class HandBack(Write):
+    """Returns messages that the program never saw. Its later dequeues must not get ahead."""
+
+    is_decided = False
+    """Set in the turn that decides it, where `done` is set only after that turn."""
+
+    def succeed(self, outbox: Outbox, result: object) -> None:
+        self.is_decided = True
+        super().succeed(outbox, result)
+
+    def fail(self, outbox: Outbox, error: BlizzardError) -> None:
+        self.is_decided = True
+        super().fail(outbox, error)
+
+
 class Delivery(NamedTuple):
     lease: int
     queue: str

@@ -11,7 +11,7 @@ from itertools import repeat
 
 from msgspec.structs import replace
 
-from blizzard.actors.client.core.calls import Delivery, Look, Take
+from blizzard.actors.client.core.calls import Delivery, HandBack, Look, Take
 from blizzard.actors.client.core.fetching import Fetching, Reader
 from blizzard.actors.client.core.part_fetching import PartFetching, Parts, Ranges
 from blizzard.actors.client.core.requests import Requests
@@ -60,6 +60,8 @@ class Consumer:
         self._timeout = timeout
         self._jobs: dict[Take, _Job] = {}
         self._unstarted: dict[_Job, None] = {}
+        self._hand_backs: dict[HandBack, tuple[str, list[_Job]]] = {}
+        """For each, its queue and the dequeues that wait for it."""
         self._taken: list[int] = []
         self._free_slots: list[int] = []
         self._unreported: dict[int, int] = {}
@@ -116,7 +118,13 @@ class Consumer:
         call.deadline += call.wait
         self._unstarted[job] = None
 
+    def wait_for(self, hand_back: HandBack, queue: str) -> None:
+        """A lease is not in the line of writes, and would be granted before the messages return."""
+        self._hand_backs[hand_back] = queue, []
+
     def advance(self, now: float) -> None:
+        if self._hand_backs:
+            self._follow_hand_backs()
         while self._unstarted and self._requests.has_session(now):
             if not self._free_slots:
                 if len(self._taken) == limits.LEASE_SLOTS_MAX:
@@ -157,6 +165,17 @@ class Consumer:
         for job in self._jobs.values():
             self._restart(job)
         self._taken, self._free_slots, self._unreported = [], [], {}
+
+    def _follow_hand_backs(self) -> None:
+        for hand_back in [each for each in self._hand_backs if each.is_decided]:
+            _, jobs = self._hand_backs.pop(hand_back)
+            freed = dict.fromkeys(job for job in jobs if job.call in self._jobs)
+            self._unstarted = freed | self._unstarted
+        latest = dict(self._hand_backs.values())
+        for job in list(self._unstarted):
+            if queue := next((name for name in job.call.queues if name in latest), None):
+                del self._unstarted[job]
+                latest[queue].append(job)
 
     def _start(self, job: _Job, now: float) -> None:
         job.slot, count = self._free_slots.pop(), job.call.count

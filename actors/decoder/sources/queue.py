@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from threading import Event
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import structlog
 
 from blizzard.actors.client.api.blocking import Client, Message
 from blizzard.actors.client.api.item import Item
 from blizzard.actors.client.api.pacing import is_drained
+from blizzard.actors.client.api.shapes import QueueStats
 from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped, keep_trying
 from blizzard.actors.decoder.sources.source import Reject
 from blizzard.wire import limits
@@ -175,7 +176,7 @@ class QueueSource:
                     return self._client.track(message.id).state == "delayed"
         return False
 
-    def _stats(self) -> dict[str, Any]:
+    def _stats(self) -> QueueStats:
         return self._with_retries(self._queue.stats)
 
     def _with_retries(self, call: Callable[[], _T]) -> _T:

@@ -7,7 +7,7 @@ from typing import Any
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
-from blizzard.actors.client.core.calls import Ask, Delivery, Draft
+from blizzard.actors.client.core.calls import Ask, Delivery, Draft, Take
 from blizzard.actors.gateway.sqs.receipts import Receipts
 from blizzard.wire import commands
 from blizzard.wire.messages import StatusPart
@@ -82,7 +82,7 @@ class Cluster:
         self, queue: str, count: int, wait: float, term: float, key_runs: bool, token: str
     ) -> list[Delivery]:
         """Lease messages. If the caller is cancelled, they go back with no receive counted."""
-        call = self._operations.take((queue,), count, wait, term, key_runs, token)
+        call = Take((queue,), count, wait, term, key_runs, token)
         return await self._operations.delivered(call)
 
     async def replay(self, queue: str, token: str) -> list[Delivery]:
