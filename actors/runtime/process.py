@@ -11,6 +11,7 @@ from random import SystemRandom
 
 import structlog
 
+from blizzard.actors.runtime.collection import collect_fully_only_after_growth
 from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.actors.runtime.shell import Shell
 from blizzard.actors.runtime.storage.checkpoints import SqliteStore
@@ -55,6 +56,8 @@ def actor_process(
             shell.loop.add_signal_handler(signal_number, shell.stop)
         # What start-up made lives for ever, so the collector need not keep walking it.
         gc.freeze()
+        if role == "master":
+            collect_fully_only_after_growth()
         yield shell, volume
     logger.info("stopped")
 
