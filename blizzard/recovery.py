@@ -181,8 +181,9 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     for node in salvage.nodes:
         journal.record(records.NodeSeen(node, "", ""))
     parts = salvage.parts(wall)
-    # Only a cluster that had moved to that version can have gathered a batch.
-    if any(found.is_gathered for found in salvage.batches.values()):
+    # Only a cluster that had moved to that version can have gathered a batch, or ranked a message.
+    is_ranked = any(each.priority or each.tenant for entry, _ in parts for each in entry.traits)
+    if is_ranked or any(found.is_gathered for found in salvage.batches.values()):
         journal.record(records.Upgraded(SMALL_MESSAGES.since))
     version = journal.state.root.version
     copies: dict[str, Counter[int]] = {}

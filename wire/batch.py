@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 from blizzard.wire import limits
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.pieces import Piece, encode_in_pieces
-from blizzard.wire.values import Label, Number, Seconds, Traits, Value
+from blizzard.wire.values import Label, Number, Priority, Seconds, Traits, Value
 
 BATCH_VERSION = 1
 _ENVELOPE = struct.Struct("<BQ")
@@ -28,6 +28,8 @@ class Options(Value, frozen=True):
     dedup_id: str = ""
     headers: dict[str, Any] | None = None
     """Each value is text or bytes."""
+    priority: int = 0
+    tenant: str = ""
 
 
 NO_OPTIONS = Options()
@@ -40,6 +42,8 @@ class CheckedOptions(Options, frozen=True):
     delay: Seconds = 0.0
     ttl: Seconds = 0.0
     dedup_id: Label = ""
+    priority: Priority = 0
+    tenant: Label = ""
 
 
 class Inline(Value, frozen=True):
@@ -81,7 +85,11 @@ def traits_of(options: Sequence[Options | None] | None) -> tuple[Traits, ...]:
     runs: list[Traits] = []
     for each in options:
         one = (
-            Traits(1) if each is None else Traits(1, each.key, each.delay, each.ttl, each.dedup_id)
+            Traits(1)
+            if each is None
+            else Traits(
+                1, each.key, each.delay, each.ttl, each.dedup_id, each.priority, each.tenant
+            )
         )
         if runs and not one.dedup_id and replace(runs[-1], count=1) == one:
             runs[-1] = replace(one, count=runs[-1].count + 1)

@@ -4,7 +4,16 @@ from typing import Any
 
 from msgspec import field
 
-from blizzard.wire.values import NUMBER_MAX, Label, Number, Place, Seconds, Settlement, Value
+from blizzard.wire.values import (
+    NUMBER_MAX,
+    Label,
+    Number,
+    Place,
+    Schedule,
+    Seconds,
+    Settlement,
+    Value,
+)
 
 
 class _Command(Value, frozen=True):
@@ -86,6 +95,16 @@ class StopMove(_Command, frozen=True, tag="StopMove"):
     move: Number
 
 
+class SetSchedule(_Command, frozen=True, tag="SetSchedule"):
+    schedule: Schedule
+
+
+class Unschedule(_Command, frozen=True, tag="Unschedule"):
+    """The answer says whether there was such a schedule."""
+
+    name: Label
+
+
 class Sweep(_Command, frozen=True):
     """One bounded step over a queue's positions from `start` up to `end`.
 
@@ -122,6 +141,8 @@ Command = (
     | Settle
     | StartMove
     | StopMove
+    | SetSchedule
+    | Unschedule
     | Abandon
     | Purge
     | Redrive

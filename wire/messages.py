@@ -188,6 +188,12 @@ class GetStatus(Request, frozen=True, tag="GetStatus"):
     count: Number = limits.PAGE_QUEUES_MAX
 
 
+class ListSchedules(Request, frozen=True, tag="ListSchedules"):
+    """The answer has some `schedules` whose names follow `after`, and the `next` value for it."""
+
+    after: Label = ""
+
+
 # Master to client
 
 

@@ -25,7 +25,14 @@ _MEANINGS = {
     "dedup_window": "a number of seconds, 0 or more",
     "dead_queue": "None, or the name of another queue",
     "retention": "None, or a number of seconds above 0",
+    "concurrency": "None, or a number of messages from 1 up",
+    "tenant_concurrency": "None, or a number of messages from 1 up",
+    "rate": "None, or a pair: a number of deliveries from 1 up, and seconds above 0",
+    "tenant_rate": "None, or a pair: a number of deliveries from 1 up, and seconds above 0",
+    "jitter": "a share of the backoff, from 0 to 1",
 }
+LIMIT_NAMES = frozenset({"concurrency", "tenant_concurrency", "rate", "tenant_rate", "jitter"})
+"""The settings that the first release lacks."""
 
 _Positive = Annotated[int, Meta(ge=1, le=2**62)]
 _Duration = Annotated[float, Meta(gt=0, le=limits.SECONDS_MAX)]
@@ -42,6 +49,11 @@ class Settings(Struct, frozen=True):
     dedup_window: Seconds = 300.0
     dead_queue: Annotated[str, Meta(pattern=rf"^{_QUEUE_NAME.pattern}\Z")] | None = None
     retention: _Duration | None = None
+    concurrency: _Positive | None = None
+    tenant_concurrency: _Positive | None = None
+    rate: tuple[_Positive, _Duration] | None = None
+    tenant_rate: tuple[_Positive, _Duration] | None = None
+    jitter: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
     @property
     def copies(self) -> int:
@@ -52,8 +64,13 @@ class Settings(Struct, frozen=True):
         return min(longest, first * 2.0 ** min(attempts - 1, 64))
 
     def for_dead_letters(self) -> "Settings":
-        return msgspec.structs.replace(
-            self, window=None, max_attempts=None, max_bytes=None, dead_queue=None, retention=None
+        return Settings(
+            tolerate=self.tolerate,
+            max_attempts=None,
+            backoff=self.backoff,
+            max_hold=self.max_hold,
+            history=self.history,
+            dedup_window=self.dedup_window,
         )
 
     def changed(self, changes: Mapping[str, object]) -> "Settings":

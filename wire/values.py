@@ -15,6 +15,7 @@ BRIEF_DEDUP_PREFIX = "\0"
 Number = Annotated[int, Meta(ge=0, le=NUMBER_MAX)]
 Seconds = Annotated[float, Meta(ge=0, le=limits.SECONDS_MAX)]
 Label = Annotated[str, Meta(max_length=limits.LABEL_LENGTH_MAX)]
+Priority = Annotated[int, Meta(ge=-limits.PRIORITY_MAX, le=limits.PRIORITY_MAX)]
 NodeId = Annotated[str, Meta(min_length=1, max_length=32)]
 Address = Annotated[str, Meta(pattern=ADDRESS_PATTERN)]
 Placement = Annotated[tuple[NodeId, ...], Meta(min_length=1, max_length=limits.TOLERATE_MAX + 1)]
@@ -45,6 +46,8 @@ class Traits(Value, frozen=True):
     delay: Seconds = 0.0
     ttl: Seconds = 0.0
     dedup_id: Label = ""
+    priority: Priority = 0
+    tenant: Label = ""
 
 
 class Entry(Value, frozen=True):
@@ -78,7 +81,7 @@ class Settlement(Value, frozen=True):
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
     verdict: Verdict = Verdict.ACK
     seconds: Seconds | None = None
-    """A nack's delay, in place of the queue's backoff, or an extension's length."""
+    """A nack's delay, in place of the queue's backoff, a release's, or an extension's length."""
     text: Annotated[str, Meta(max_length=limits.ERROR_LENGTH_MAX)] = ""
 
 
@@ -115,3 +118,16 @@ class Outcome(Value, frozen=True):
     error: str = ""
     text: str = ""
     answer: Any = None
+
+
+class Schedule(Value, frozen=True):
+    """A message that the master enqueues at set times: by `cron` in a zone, or `every` so often."""
+
+    name: Label
+    queue: Label
+    body: Annotated[bytes, Meta(max_length=limits.SCHEDULE_BODY_BYTES_MAX)]
+    cron: Label = ""
+    every: Seconds = 0.0
+    timezone: Label = "UTC"
+    overlap: bool = False
+    catch_up: Annotated[int, Meta(ge=0, le=limits.SCHEDULE_CATCH_UP_MAX)] = 1

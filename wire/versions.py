@@ -26,7 +26,10 @@ QUIET_WAITING = Feature("dequeues that wait without asking again", 2)
 MOVES_KEEP_TIMES = Feature("moves that keep delays", 2)
 AVOIDING_SLOW_NODES = Feature("the avoidance of slow nodes", 2)
 PARTIAL_READS = Feature("reads of part of a batch", 2)
-FEATURES = (SMALL_MESSAGES, ARCHIVE)
+RANKING = Feature("priorities and tenants", 2)
+LIMITS = Feature("limits, jitter and delayed releases", 2)
+SCHEDULES = Feature("schedules", 2)
+FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES)
 """Those that `status` names while a server holds them back."""
 
 

@@ -7,8 +7,10 @@ import structlog
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.commits.decider import Commits
 from blizzard.actors.master.commits.gathering import Gathering
+from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.leasing.dequeue import Dequeue
 from blizzard.actors.master.leasing.grants import Grants
+from blizzard.actors.master.leasing.pickers import Pickers
 from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.leasing.waiters import Waiters
 from blizzard.actors.master.replicas.copying import Copying
@@ -50,6 +52,7 @@ from blizzard.wire.permits import Permit
 
 _TICK_SECONDS = 0.05
 _CHORES_TICK_SECONDS = 0.005
+_RATE_TICK_SECONDS_MIN = 0.002
 _UNRECORDED_LANDINGS_MAX = 7
 
 logger = structlog.get_logger()
@@ -84,22 +87,27 @@ class Master:
         self._landing = landing = Landing(journal, membership, placer, copying, outbox, now)
         self._recent = recent = RecentBatches(self.state.catalog)
         gathering = Gathering(journal, landing, recent)
+        self._scheduler = scheduler = Scheduler(journal, gathering, budget)
         self._commits = Commits(
-            journal, membership, placer, landing, gathering, allowances, outbox, budget
+            journal, membership, placer, landing, gathering, allowances, outbox, budget, scheduler
         )
         self.upgrade = Upgrade(journal, membership)
         self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
         self._inventory = Inventory(journal, membership, copying, random, now)
         self._grants = grants = Grants(self.state, membership, recent)
-        self._dequeue = Dequeue(journal, grants, waiters, outbox, budget)
+        self._pickers = pickers = Pickers(journal, budget)
+        self._dequeue = Dequeue(journal, grants, waiters, outbox, budget, pickers)
+        self._rate_waits = self._dequeue.rate_waits.heap
+        self._last_tick_ms = 0
         self._alarms = Alarms(journal, budget)
         self._janitor = Janitor(journal, budget, volume.tuning.archive_bytes)
         self._pruning = self._janitor.pruning
         self._tracking = Tracking(journal, outbox)
-        self._stats = Stats(self.state, self._dequeue, grants, waiters)
+        self._stats = Stats(self.state, pickers, grants, waiters)
         me = {"id": volume.identity.id, "address": address}
         self.status = Status(journal, membership, copying, self._inventory, self.upgrade, me)
         self._listings = Listings(self.state, self._stats, self.status, outbox)
+        self.status.schedule_warnings = scheduler.warnings
         self._last_turn = now
         self._pause_seconds = _TICK_SECONDS + membership.suspect_after / 2
         journal.on_consequences = self._follow_up
@@ -123,7 +131,7 @@ class Master:
                 self._listings.step()
             self._budget.renew()
         elif type(event) is Tick:
-            self._on_tick(now)
+            self._on_tick(now, event.wall)
         elif type(event) is Undeliverable and type(event.peer) is bytes:
             self._sessions.on_undeliverable(event.peer, now)
             if isinstance(event.message, messages.Granted):
@@ -144,20 +152,25 @@ class Master:
             self._dequeue.busy
             or self._commits.postponed
             or self._alarms.busy
+            or self._scheduler.busy
             or self._listings.waiting
             or self._pruning.overdue
             or (self._departures.under_way and self._departures.busy)
         ):
             return 0.0
         has_chores = self._janitor.busy or self._sessions.unswept
-        return _CHORES_TICK_SECONDS if has_chores else _TICK_SECONDS
+        interval = _CHORES_TICK_SECONDS if has_chores else _TICK_SECONDS
+        if self._rate_waits:
+            # Each tick that a rate's waiters lost would be lost to the rate itself.
+            until_wait = (self._rate_waits[0][0] - self._last_tick_ms) / 1000
+            return min(interval, max(_RATE_TICK_SECONDS_MIN, until_wait))
+        return interval
 
     def _follow_up(self, consequences: Consequences) -> None:
         if consequences.offers:
+            self._pickers.follow(consequences)
             self._dequeue.on_offers(consequences.offers)
             self._pruning.on_offers(consequences.offers)
-        if consequences.removals:
-            self._dequeue.on_removals(consequences.removals)
         if consequences.alarms:
             self._alarms.add(consequences.alarms)
         if consequences.deletes:
@@ -180,7 +193,8 @@ class Master:
         self._landing.record_landings()
         self._dequeue.look_again_for_landings()
 
-    def _on_tick(self, now: float) -> None:
+    def _on_tick(self, now: float, wall: float) -> None:
+        self._last_tick_ms = self.state.root.time_ms
         # First, so that no node is forgotten while it has a copy that the catalog does not list.
         self._landing.record_landings()
         self._membership.on_tick(now)
@@ -192,6 +206,7 @@ class Master:
         self.crowd.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
+        self._scheduler.on_tick(now, wall)
         self._alarms.on_tick()
         self._janitor.on_tick(now)
         self._copying.on_tick(now)
@@ -257,6 +272,8 @@ class Master:
                 return granted
             case messages.Track():
                 self._tracking.on_track(peer, permit, request)
+            case messages.ListSchedules():
+                return messages.Answer(request.request, self._scheduler.page(request.after, permit))
             case messages.GetStats():
                 queue = self.state.queue_named(request.queue)
                 report = self._stats.in_full if request.in_full else self._stats.of

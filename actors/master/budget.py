@@ -9,21 +9,12 @@ _RUNS_A_TURN = 500
 
 
 class Budget:
-    __slots__ = (
-        "alarms",
-        "chores",
-        "commits",
-        "departures",
-        "empty_answers",
-        "leasing",
-        "question",
-    )
-
     def __init__(self) -> None:
         self.renew()
 
     def renew(self) -> None:
         self.commits = self.departures = self.chores = self.empty_answers = runs = _RUNS_A_TURN
+        self.indexing = 1 + runs // 2
         self.alarms = 1 + runs // 5
         # Not a share: a page of `status` may ask about each of its queues.
         self.question = 1 + runs // 16

@@ -50,6 +50,9 @@ class Undeliverable(Event):
 class Tick(Event):
     """Time has passed. It is also the first event that an actor gets."""
 
+    wall: float = 0.0
+    """The time of day, in seconds since the epoch, which may jump. Only schedules follow it."""
+
 
 class Drained(Event):
     """The turn has no more input, so whatever was being gathered should go out now."""

@@ -47,7 +47,7 @@ class Runner:
             events.append(posted.popleft())
         if is_tick:
             self._last_tick = now
-            events.append(Tick())
+            events.append(Tick(time.time()))
         if events:
             self.last_turn = now
             run_turn(self._actor, events, now, self._perform)

@@ -41,16 +41,21 @@ class Driver:
         self.replies: dict[int, messages.Reply] = {}
         self._peers: dict[int, bytes] = {}
         self.now = 0.0
+        self.wall_skew = 0.0
         self.turns = 0
         self.nodes: tuple[str, ...] = _NODES
         """Those that send heartbeats."""
         self.restart()
 
+    @property
+    def wall(self) -> float:
+        return _WALL + self.now + self.wall_skew
+
     def restart(self) -> None:
         self._disk.cut_power(self._random, self._random.random())
         identity = open_identity(self._disk, "master", "master", self._random)
         volume = Volume("master", identity, self._disk, self._store, self._tuning)
-        journal = Journal(volume, _WALL + self.now, self.now)
+        journal = Journal(volume, self.wall, self.now)
         self.master = Master(volume, journal, self.now, "tcp://master:1", 5.0, self._random)
         self._keep_alive()
 
@@ -127,7 +132,7 @@ class Driver:
             events.append(contract.Received(node.encode(), beat))
         for session, peer in self._peers.items():
             events.append(contract.Received(peer, messages.Ping(0, session, 0, ())))
-        self._turns([*events, contract.Tick()])
+        self._turns([*events, contract.Tick(self.wall)])
 
     def _turns(self, events: list[contract.Event]) -> None:
         """Until the master has nothing more that it wants to do at once."""
@@ -138,7 +143,7 @@ class Driver:
                 run_turn(self.master, events, self.now, effects.append)
             events = [event for effect in effects if (event := self._perform(effect))]
             if self.master.tick_interval() == 0:
-                events.append(contract.Tick())
+                events.append(contract.Tick(self.wall))
 
     def _perform(self, effect: contract.Effect) -> contract.Event | None:
         if isinstance(effect, contract.Offload):

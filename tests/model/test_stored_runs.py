@@ -3,7 +3,8 @@
 import msgspec
 from msgspec.structs import fields, replace
 
-from blizzard.actors.master.state.backlog import Backlog, QueueRow, Run
+from blizzard.actors.master.state.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.runs import Run
 from blizzard.actors.runtime.storage.pages import PagePool, pack_changes
 from blizzard.wire.settings import Settings
 

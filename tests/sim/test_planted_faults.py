@@ -9,9 +9,10 @@ from blizzard.actors.master.commits import decider
 from blizzard.actors.master.leasing.picker import Picker
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state import apply, records
-from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.history import Ending
 from blizzard.actors.master.state.lifecycle import Lifecycle
+from blizzard.actors.master.state.runs import Run
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import NUMBER_MAX, Verdict
 from tests.harness.simulator import run

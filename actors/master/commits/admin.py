@@ -4,10 +4,12 @@ from itertools import islice
 from typing import Any
 
 from blizzard.actors.master.commits import configuration, receipts
+from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import QueueRow, Run
+from blizzard.actors.master.state.backlog import QueueRow
 from blizzard.actors.master.state.lookup import find_live
+from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.timers import moves
 from blizzard.wire import commands
@@ -19,7 +21,8 @@ RUNS_A_SWEEP_STEP = 200
 
 
 class Admin:
-    def __init__(self, state: State, membership: Membership) -> None:
+    def __init__(self, state: State, membership: Membership, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
         self._state = state
         self._membership = membership
 
@@ -53,6 +56,11 @@ class Admin:
                 return moves.start(self._state, command)
             case commands.StopMove():
                 return moves.stop(self._state, command)
+            case commands.SetSchedule():
+                return self._scheduler.set(command.schedule), None
+            case commands.Unschedule():
+                action = self._scheduler.remove(command.name)
+                return action, action is not None
             case commands.Retire():
                 node = self._find_node(command.node)
                 self._check_retirement(node)

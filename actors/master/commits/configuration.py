@@ -5,7 +5,8 @@ from blizzard.actors.master.state.backlog import QueueRow
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import commands, limits
 from blizzard.wire.errors import InvalidArgument, QueueConflict
-from blizzard.wire.settings import DEAD_SUFFIX, Settings, check_queue_name
+from blizzard.wire.settings import DEAD_SUFFIX, LIMIT_NAMES, Settings, check_queue_name
+from blizzard.wire.versions import LIMITS
 
 
 def create(state: State, command: commands.CreateQueue) -> records.Created | None:
@@ -19,12 +20,14 @@ def create(state: State, command: commands.CreateQueue) -> records.Created | Non
             "the queue that they serve; choose another"
         )
     settings = Settings().changed(command.settings)
+    _check_version(state, settings)
     _check_dead_queue(state, command.queue, settings.dead_queue)
     return records.Created(command.queue, settings, _checked_size(command.metadata))
 
 
 def configure(state: State, queue_row: QueueRow, command: commands.Configure) -> records.Configured:
     settings = queue_row.settings.changed(command.settings)
+    _check_version(state, settings)
     if "dead_queue" in command.settings:
         _check_dead_queue(state, queue_row.name, settings.dead_queue)
     current = state.metadata.get(queue_row.id) or {}
@@ -35,6 +38,11 @@ def configure(state: State, queue_row: QueueRow, command: commands.Configure) ->
         return records.Configured(queue_row.id, settings)
     merged = {key: text for key, text in (current | command.metadata).items() if text is not None}
     return records.Configured(queue_row.id, settings, _checked_size(merged))
+
+
+def _check_version(state: State, settings: Settings) -> None:
+    if state.root.version < LIMITS.since and any(getattr(settings, name) for name in LIMIT_NAMES):
+        raise LIMITS.unavailable()
 
 
 def _check_agreement(current: Settings, command: commands.CreateQueue) -> None:

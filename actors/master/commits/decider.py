@@ -3,6 +3,7 @@
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.commits.admin import RUNS_A_SWEEP_STEP, Admin
 from blizzard.actors.master.commits.gathering import Gathering
+from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.commits.validation import (
     check_entries,
     check_settlements,
@@ -16,6 +17,7 @@ from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.sessions.access import check_commit
 from blizzard.actors.master.sessions.allowances import Allowances
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.lifecycle import JITTER_PIECES_MAX
 from blizzard.actors.master.state.records import Committed, Declined, IdsReserved, InlineRefused
 from blizzard.actors.master.state.tables import Session
 from blizzard.actors.runtime.contract import Outbox
@@ -31,7 +33,7 @@ from blizzard.wire.messages import (
     Reserved,
     StoreAgain,
 )
-from blizzard.wire.values import Entry, Outcome, Settlement
+from blizzard.wire.values import Entry, Outcome, Settlement, Verdict
 from blizzard.wire.versions import SMALL_MESSAGES
 
 _ROWS_OF_A_LIGHT_COMMIT = 16
@@ -48,6 +50,7 @@ class Commits:
         allowances: Allowances,
         outbox: Outbox,
         budget: Budget,
+        scheduler: Scheduler,
     ) -> None:
         self._budget = budget
         self._journal = journal
@@ -63,7 +66,7 @@ class Commits:
         self._waiting = WaitingCommits()
         self.postponed = self._waiting.postponed
         self._is_ending_turn = False
-        self._admin = Admin(journal.state, membership)
+        self._admin = Admin(journal.state, membership, scheduler)
 
     def reserve(self, reserve: Reserve) -> Reserved:
         root = self._state.root
@@ -176,7 +179,9 @@ class Commits:
         if lease_row is None:
             return 1
         queue = self._state.queues[lease_row.queue]
-        return 1 + queue.runs.count(settlement.position, settlement.position + settlement.count)
+        runs = 1 + queue.runs.count(settlement.position, settlement.position + settlement.count)
+        may_split = settlement.verdict == Verdict.NACK and queue.row.settings.jitter
+        return min(settlement.count, runs * JITTER_PIECES_MAX) if may_split else runs
 
     def _decide(self, session: Session, commit: Commit) -> bool:
         settlements, action, answer = commit.settlements, None, None

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import cast
 
+from msgspec.structs import replace
+
 from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.replicas.landing import Landing
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire import limits
-from blizzard.wire.batch import Batch, Options, encode_batch
+from blizzard.wire.batch import Batch, Inline, Options, encode_batch
 from blizzard.wire.errors import NotDone
 from blizzard.wire.messages import InlineCommit
 from blizzard.wire.values import Entry
@@ -47,32 +49,24 @@ class Gathering:
 
     def add(self, commit: InlineCommit, entries: tuple[Entry, ...]) -> bool:
         """Returns False, having added nothing, if the master cannot store its messages just now."""
-        if not self.commits:
-            self._room = self._landing.room()
-        if len(self._shared) + len(entries) > self._room:
+        if (parts := self._share(commit.session, commit.inline, entries)) is None:
             return False
-        try:
-            indexes = self._find_batches(entries)
-        except NotDone:
-            return False
-        parts = []
-        for index, entry, inline in zip(indexes, entries, commit.inline, strict=True):
-            shared = self._shared[index]
-            offset = len(shared.bodies)
-            parts.append((index, offset, entry.count))
-            shared.bodies += inline.bodies
-            shared.origins.append((commit.session, inline.serial, entry.count))
-            shared.payload += entry.payload
-            if inline.options:
-                shared.options += [None] * (offset - len(shared.options))
-                shared.options += cast(list[Options | None], inline.options)
         for each in commit.settlements:
             ranges = self._settled.setdefault(each.lease, [])
             ranges.append((each.position, each.position + each.count))
         head = commit.session, commit.sequence, commit.floor
-        self._records.append(records.GatheredCommit(*head, commit.settlements, tuple(parts)))
+        self._records.append(records.GatheredCommit(*head, commit.settlements, parts))
         self.commits.append(commit)
         self.next_sequences[commit.session] = commit.sequence + 1
+        return True
+
+    def add_firing(
+        self, firing: records.Firing, runs: tuple[Inline, ...], entries: tuple[Entry, ...]
+    ) -> bool:
+        """Like `add`. A schedule's messages have 0 for their writer's session."""
+        if (parts := self._share(0, runs, entries)) is None:
+            return False
+        self.firings.append(replace(firing, parts=parts))
         return True
 
     def close(self, now: float) -> list[InlineCommit]:
@@ -92,10 +86,35 @@ class Gathering:
             placed.append((records.GatheredBatch(*head, batch.traits(), block), shared.nodes))
             self._recent.add(batch_id, batch, len(block))
         batches = tuple([gathered for gathered, _ in placed])
-        self._journal.record(records.Gathered(batches, tuple(self._records)))
+        self._journal.record(records.Gathered(batches, tuple(self._records), tuple(self.firings)))
         self._landing.send(placed, stamp, now)
         self._clear()
         return commits
+
+    def _share(
+        self, session: int, messages: tuple[Inline, ...], entries: tuple[Entry, ...]
+    ) -> tuple[tuple[int, int, int], ...] | None:
+        """Put the messages in shared batches, and say where. None if they cannot be stored now."""
+        if not self._shared:
+            self._room = self._landing.room()
+        if len(self._shared) + len(entries) > self._room:
+            return None
+        try:
+            indexes = self._find_batches(entries)
+        except NotDone:
+            return None
+        parts = []
+        for index, entry, inline in zip(indexes, entries, messages, strict=True):
+            shared = self._shared[index]
+            offset = len(shared.bodies)
+            parts.append((index, offset, entry.count))
+            shared.bodies += inline.bodies
+            shared.origins.append((session, inline.serial, entry.count))
+            shared.payload += entry.payload
+            if inline.options:
+                shared.options += [None] * (offset - len(shared.options))
+                shared.options += cast(list[Options | None], inline.options)
+        return tuple(parts)
 
     def _find_batches(self, entries: tuple[Entry, ...]) -> list[int]:
         """For each entry, a batch with room for it. Raises a `NotDone` before it makes any."""
@@ -115,6 +134,7 @@ class Gathering:
 
     def _clear(self) -> None:
         self.commits: list[InlineCommit] = []
+        self.firings: list[records.Firing] = []
         self.next_sequences: dict[int, int] = {}
         self.added_bytes: dict[str, int] = {}
         """For the queues that have a `max_bytes`."""

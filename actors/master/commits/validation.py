@@ -7,6 +7,7 @@ from blizzard.wire import limits
 from blizzard.wire.batch import Inline, traits_of
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge, QueueFull
 from blizzard.wire.values import Entry, Settlement, Verdict
+from blizzard.wire.versions import LIMITS, RANKING
 
 
 def entries_for(parts: tuple[Inline, ...]) -> tuple[Entry, ...]:
@@ -54,6 +55,10 @@ def check_entries(state: State, entries: tuple[Entry, ...], added: dict[str, int
             raise InvalidArgument("the commit's traits do not cover its batch exactly")
         if traits and any(each.dedup_id and each.count > 1 for each in traits):
             raise InvalidArgument("a dedup id belongs to one message")
+        if state.root.version < RANKING.since and any(
+            each.priority or each.tenant for each in traits
+        ):
+            raise RANKING.unavailable()
         if queue_row.source and any(each.ttl for each in traits):
             raise InvalidArgument(
                 f"{entry.queue!r} is a dead queue, where nothing expires; omit ttl"
@@ -80,6 +85,8 @@ def check_settlements(state: State, settlements: tuple[Settlement, ...]) -> None
         if each.verdict == Verdict.RETURN:
             continue
         queue_row = state.require_held(each.lease, each.position, each.count).row
+        if each.seconds and each.verdict == Verdict.RELEASE and state.root.version < LIMITS.since:
+            raise LIMITS.unavailable()
         if each.verdict == Verdict.REJECT and queue_row.source:
             raise InvalidArgument(
                 f"{queue_row.name!r} is a dead queue already; ack or release instead"

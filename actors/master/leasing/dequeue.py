@@ -5,9 +5,12 @@ from functools import partial
 
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.grants import Grants
-from blizzard.actors.master.leasing.picker import Picker
+from blizzard.actors.master.leasing.limits import RateWaits, allowance
+from blizzard.actors.master.leasing.pickers import Pickers
+from blizzard.actors.master.leasing.ranked_picker import RankedPicker
+from blizzard.actors.master.leasing.selection import Selection
 from blizzard.actors.master.leasing.waiters import Waiter, Waiters
-from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Cause, Leased, LeaseEnded
 from blizzard.actors.runtime.contract import Outbox
@@ -22,7 +25,13 @@ _LANDING_MS_MAX = 1000
 
 class Dequeue:
     def __init__(
-        self, journal: Journal, grants: Grants, waiters: Waiters, outbox: Outbox, budget: Budget
+        self,
+        journal: Journal,
+        grants: Grants,
+        waiters: Waiters,
+        outbox: Outbox,
+        budget: Budget,
+        pickers: Pickers,
     ) -> None:
         self._journal = journal
         self._state = journal.state
@@ -30,10 +39,9 @@ class Dequeue:
         self._waiters = waiters
         self._outbox = outbox
         self._budget = budget
-        self._pickers: dict[int, Picker] = {}
+        self._pickers = pickers
+        self.rate_waits = RateWaits()
         self._to_serve: OrderedDict[int, None] = OrderedDict()
-        self._to_survey: dict[int, None] = {}
-        """Queues whose first free message was asked for, and not found at once."""
         self._awaiting_landing: dict[int, None] = {}
         """Queues whose first waiter cannot be given a body, and so needs the batch on nodes."""
         self._overdue: OrderedDict[Waiter, None] = OrderedDict()
@@ -44,7 +52,10 @@ class Dequeue:
     @property
     def busy(self) -> bool:
         """A scan ran out of budget, and goes on in the next turn."""
-        return bool(self._to_serve or self._to_survey) or self._has_more_overdue
+        return (
+            bool(self._to_serve or self._pickers.to_survey or self._pickers.to_index)
+            or self._has_more_overdue
+        )
 
     @property
     def awaits_landing(self) -> bool:
@@ -98,32 +109,19 @@ class Dequeue:
         overdue = self._waiters.take_overdue(now, self._budget.empty_answers)
         self._overdue.update(dict.fromkeys(overdue))
         self._has_more_overdue = self._waiters.has_overdue(now)
+        due = self.rate_waits.take_due(self._state.root.time_ms, self._budget.empty_answers)
+        self._to_serve.update(dict.fromkeys(due))
 
     def on_offers(self, offers: list[tuple[int, int, int, str]]) -> None:
-        """Take note of what a record may have made deliverable."""
-        for queue, start, end, key in offers:
-            if (picker := self._pickers.get(queue)) is not None:
-                if self._state.queues[queue].row.deleted:
-                    del self._pickers[queue]
-                else:
-                    picker.offer(start, end, key)
+        """Take note of the queues in which a record may have made something deliverable."""
+        for queue, _, _, _ in offers:
             if self._waiters.count(queue):
                 self._to_serve[queue] = None
 
-    def on_removals(self, removals: list[tuple[int, int, int]]) -> None:
-        for queue, position, count in removals:
-            if (picker := self._pickers.get(queue)) is not None:
-                picker.window.on_removed(position, count)
-
-    def first_free(self, queue: Backlog) -> Run | None:
-        """If it takes long to find, the search goes on in later turns, for the next to ask."""
-        left, self._budget.leasing = self._budget.leasing, self._budget.question
-        found = self._survey(queue.row.id)
-        self._budget.leasing = left
-        return found
-
     def dispatch(self) -> None:
         budget = self._budget
+        if self._pickers.to_index:
+            self._pickers.index()
         while self._to_serve and budget.leasing > 0:
             queue = self._to_serve.popitem(last=False)[0]
             while (waiter := self._waiters.first(queue)) is not None and self._serve(waiter):
@@ -136,19 +134,10 @@ class Dequeue:
                 # To the back, so that the next turn's budget goes to the other queues first.
                 self._to_serve[queue] = None
             budget.leasing -= 1
-        while self._to_survey and budget.leasing > 0:
-            self._survey(self._to_survey.popitem()[0])
-            budget.leasing -= 1
+        if self._pickers.to_survey:
+            self._pickers.survey()
         if self._overdue:
             self._answer_overdue()
-
-    def _survey(self, queue: int) -> Run | None:
-        if self._is_gone(queue):
-            return None
-        found = self.picker(queue).first_free(self._state.root.time_ms)
-        if found is None and self._budget.leasing <= 0:
-            self._to_survey[queue] = None
-        return found
 
     def _answer_overdue(self) -> None:
         """Those whose queues are still being searched wait for the result."""
@@ -185,22 +174,20 @@ class Dequeue:
         if any(map(self._is_gone, waiter.queues)):
             self._refuse(lease, QueueNotFound("the queue was deleted while this call waited"))
             return True
-        readable = partial(self._grants.can_deliver, lease, waiter.permit)
         for queue in waiter.queues:
-            picker = self.picker(queue)
-            ranges = tuple(picker.pick(lease.count, root.time_ms, readable, lease.key_runs))
-            if ranges:
+            backlog = self._state.queues[queue]
+            selection = self._pick(backlog, waiter)
+            if ranges := tuple(selection.ranges):
+                cursor = self._pickers.of(backlog).cursor
                 number = root.next_lease
                 self._just_granted[number] = root.time_ms
                 head = lease.session, lease.slot, lease.request, queue
                 self._journal.record(Leased(*head, ranges, lease.term, lease.key_runs, lease.token))
-                self._reply(
-                    lease, self._grants.of_lease(lease, number, waiter.permit, picker.cursor)
-                )
+                self._reply(lease, self._grants.of_lease(lease, number, waiter.permit, cursor))
                 return True
             if self._budget.leasing <= 0:
                 return False
-            if (run := picker.stalled) is not None:
+            if (run := selection.stalled) is not None:
                 is_young = root.time_ms - run.enqueued_ms < _LANDING_MS_MAX
                 if is_young and run.batch in self._state.catalog.landing:
                     self._awaiting_landing[queue] = None
@@ -217,11 +204,26 @@ class Dequeue:
     def _refuse(self, lease: Lease, error: NotDone) -> None:
         self._reply(lease, Refused(lease.request, type(error).__name__, str(error)))
 
-    def picker(self, queue: int) -> Picker:
-        if queue not in self._pickers:
-            backlog = self._state.queues[queue]
-            self._pickers[queue] = Picker(backlog, self._state, self._budget)
-        return self._pickers[queue]
+    def _pick(self, queue: Backlog, waiter: Waiter) -> Selection:
+        lease, now_ms = waiter.lease, self._state.root.time_ms
+        readable = partial(self._grants.can_deliver, lease, waiter.permit)
+        selection = Selection(self._state, lease.count, readable)
+        if queue.row.paused or not queue.row.ready:
+            return selection
+        if queue.has_limits:
+            allowed, setting = allowance(queue, now_ms)
+            selection.left = min(allowed, lease.count)
+            if allowed <= 0:
+                rates = {"rate": queue.deliveries, "tenant_rate": queue.tenant_deliveries}
+                if (deliveries := rates.get(setting)) is not None:
+                    self.rate_waits.add(queue.row.id, deliveries.next_change_ms("", now_ms), now_ms)
+                return selection
+        picker = self._pickers.of(queue)
+        picker.pick(selection, now_ms, lease.key_runs)
+        self._budget.leasing -= selection.spans
+        if isinstance(picker, RankedPicker) and (time_ms := picker.turns.next_rate_change_ms):
+            self.rate_waits.add(queue.row.id, time_ms, now_ms)
+        return selection
 
     def _reply(self, lease: Lease, reply: Message) -> None:
         self._outbox.send(self._state.root.sessions[lease.session].peer, reply)

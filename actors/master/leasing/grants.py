@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.replicas.membership import Membership
-from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import LANDING, BatchRow
+from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch

@@ -1,19 +1,19 @@
-"""Finding a queue's oldest deliverable messages. Kept only in memory, and rebuilt by scanning."""
+"""Finding a plain queue's oldest deliverable messages, by a scan that is kept only in memory."""
 
-from collections.abc import Callable
 from heapq import heappop, heappush, heapreplace
 from itertools import islice
 
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.key_lines import KeyLines
+from blizzard.actors.master.leasing.selection import Selection, has_held_successor
 from blizzard.actors.master.leasing.window import Window
-from blizzard.actors.master.state.backlog import Backlog, Run
-from blizzard.actors.master.state.catalog import BatchRow
+from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
-from blizzard.wire import limits
 from blizzard.wire.values import NUMBER_MAX
 
 _RUNS_PASSED_A_STEP = 8
+_STEPS_A_RETURNED_RUN = 2
 
 
 class Picker:
@@ -23,17 +23,16 @@ class Picker:
     reaches the front of its key's line. An offer is a hint, and is checked when it is taken up.
     """
 
+    lanes = None
+
     def __init__(self, queue: Backlog, state: State, budget: Budget) -> None:
         self._queue = queue
-        self._catalog = state.catalog
-        self._leases = state.leases
+        self._state = state
         self._budget = budget
         self.cursor = 0
         self._offers: list[tuple[int, int]] = []
         self.lines = KeyLines(queue)
         self.window = Window(queue, budget)
-        self.stalled: Run | None = None
-        """Where the last pick stopped, if that was at messages that could not be read."""
 
     def offer(self, start: int, end: int, freed_key: str) -> None:
         if start < min(end, self.cursor):
@@ -41,48 +40,34 @@ class Picker:
         if freed_key and (front := self.lines.front(freed_key)) is not None:
             heappush(self._offers, (front, front + 1))
 
-    def pick(
-        self, count: int, now_ms: int, readable: Callable[[int, BatchRow], bool], key_runs: bool
-    ) -> list[tuple[int, int]]:
-        """Up to `count` messages, as ranges in queue order. The caller must lease them at once."""
-        ranges: list[tuple[int, int]] = []
-        size = taken_until = last_batch = spans = 0
-        self.stalled = None
-        if self._queue.row.paused or not self._queue.row.ready:
-            return ranges
-        window_end = self.window.end()
+    def pick(self, selection: Selection, now_ms: int, key_runs: bool) -> None:
+        """In queue order. The caller must lease them at once."""
+        window_end, taken_until = self.window.end(), 0
         started: dict[str, int] = {}
-        while count and spans < limits.LEASE_SPANS_MAX:
+        while selection.left:
             found = self._oldest_free(taken_until, window_end, now_ms, started)
-            if found is None or (found[1].alone and ranges):
+            if found is None or not selection.admits(found[1]):
                 break
             position, run = found
-            if run.batch != last_batch:
-                batch_row = self._catalog.batches[run.batch]
-                if not readable(run.batch, batch_row):
-                    self.stalled = run
-                    break
-                size += batch_row.size
-                if ranges and size > limits.LEASE_BYTES_MAX:
-                    break
             one_of_key = bool(run.key) and not key_runs
-            taken = 1 if one_of_key or run.alone else min(count, run.count, window_end - position)
-            if ranges and position == taken_until:
-                ranges[-1] = ranges[-1][0], ranges[-1][1] + taken
-            else:
-                ranges.append((position, taken))
-            count, spans = count - taken, spans + 1
-            taken_until, last_batch = position + taken, run.batch
+            wanted = 1 if one_of_key else min(run.count, window_end - position)
+            taken = selection.take(position, run, wanted)
+            taken_until = position + taken
             self.cursor = max(self.cursor, taken_until)
             if run.key and key_runs:
                 started[run.key] = taken_until
                 if (following := self.lines.next_from(run.key, taken_until)) is not None:
                     heappush(self._offers, (following, following + 1))
             # The rest of a run is not a run of its own until the lease is recorded.
-            if run.alone or (taken < run.count and not one_of_key):
+            if taken < run.count and not one_of_key:
                 break
-        self._budget.leasing -= spans
-        return ranges
+
+    def obstacle(self, now_ms: int) -> str | None:
+        """Why none of the queue's ready messages can go, if that is known."""
+        found = self._oldest_free(0, NUMBER_MAX, now_ms, {})
+        if found is None:
+            return "key" if self._budget.leasing > 0 and self.lines.crowded_key() else None
+        return "window" if found[0] >= self.window.end() and self._budget.leasing > 0 else None
 
     def first_free(self, now_ms: int) -> Run | None:
         """What would go next, but for a pause or the window. None if the budget runs out first."""
@@ -138,16 +123,7 @@ class Picker:
     def _is_next(self, position: int, run: Run, started: dict[str, int]) -> bool:
         if run.key in started:
             return self.lines.next_from(run.key, started[run.key]) == position
-        return self.lines.front(run.key) == position and not self._has_held_successor(run)
-
-    def _has_held_successor(self, run: Run) -> bool:
-        """Whether the run was handed back while its holder kept later messages of the same key."""
-        lease_row = self._leases.get(run.last_lease) if run.last_lease else None
-        if lease_row is None or not lease_row.key_runs:
+        if self.lines.front(run.key) != position:
             return False
-        self._budget.leasing -= min(lease_row.held, limits.LEASE_SPANS_MAX)
-        return any(
-            other.key == run.key and other.lease == run.last_lease
-            for start, count in lease_row.ranges
-            for _, other in self._queue.overlapping(start, start + count)
-        )
+        self._budget.leasing -= _STEPS_A_RETURNED_RUN if run.last_lease else 0
+        return not has_held_successor(self._state, self._queue, run)

@@ -34,7 +34,7 @@ class Upgrade:
         if current >= VERSION:
             return []
         behind = [name for name, version in self._versions().items() if 0 < version < VERSION]
-        waiting = " and ".join(feature.name for feature in FEATURES if feature.since > current)
+        waiting = "; ".join(feature.name for feature in FEATURES if feature.since > current)
         return [f"upgrade Blizzard on {', '.join(behind)} to get {waiting}"] if behind else []
 
     def _versions(self) -> dict[str, int]:

@@ -5,20 +5,24 @@ from typing import Any
 
 import msgspec
 
-from blizzard.actors.master.leasing.dequeue import Dequeue
 from blizzard.actors.master.leasing.grants import Grants
+from blizzard.actors.master.leasing.limits import allowance
+from blizzard.actors.master.leasing.picker import Picker
+from blizzard.actors.master.leasing.pickers import Pickers
 from blizzard.actors.master.leasing.waiters import Waiters
-from blizzard.actors.master.state.backlog import Backlog, QueueRow, Run
+from blizzard.actors.master.state.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.ids import message_id
 
 _RUNS_LOOKED_AT = 64
+_TENANTS_LISTED = 10
 
 
 class Stats:
-    def __init__(self, state: State, dequeue: Dequeue, grants: Grants, waiters: Waiters) -> None:
+    def __init__(self, state: State, pickers: Pickers, grants: Grants, waiters: Waiters) -> None:
         self._state = state
-        self._dequeue = dequeue
+        self._pickers = pickers
         self._grants = grants
         self._waiters = waiters
 
@@ -38,6 +42,8 @@ class Stats:
             "oldest_ready_age": ready
             and (root.time_ms - (ready.ready_ms or ready.joined_ms)) / 1000,
             "blocked_by": None if blocker is None else message_id(*queue.id_of(*blocker)),
+            "held_back_by": self._held_back_by(queue),
+            "tenants": self._largest_tenants(queue),
             "waiting_consumers": self._waiters.count(queue_row.id),
             "paused": queue_row.paused,
             "enqueued": queue_row.next_position,
@@ -63,11 +69,33 @@ class Stats:
         )
         return twin.unfinished + (0 if chosen is twin else chosen.dead_letters.get(queue_row.id, 0))
 
+    def _held_back_by(self, queue: Backlog) -> str | None:
+        """Why none of its ready messages can be handed out."""
+        if queue.row.paused:
+            return "pause"
+        if not queue.row.ready:
+            return None
+        if queue.has_limits:
+            allowed, setting = allowance(queue, self._state.root.time_ms)
+            if allowed <= 0:
+                return setting
+        return self._pickers.ask(queue, lambda picker, now_ms: picker.obstacle(now_ms))
+
+    def _largest_tenants(self, queue: Backlog) -> list[dict[str, Any]]:
+        if queue.lanes is None:
+            return []
+        tenants = queue.lanes.tenants
+        names = [name for name in tenants.largest(_TENANTS_LISTED + 1) if name]
+        return [
+            {"name": name, "unfinished": tenants.unfinished[name], "leased": tenants.leased[name]}
+            for name in names[:_TENANTS_LISTED]
+        ]
+
     def _oldest_ready(self, queue: Backlog, runs: list[tuple[int, Run]]) -> Run | None:
         if not queue.row.ready:
             return None
         near = next((run for _, run in runs if not (run.lease or run.due_ms)), None)
-        return near or self._dequeue.first_free(queue)
+        return near or self._pickers.ask(queue, lambda picker, now_ms: picker.first_free(now_ms))
 
     def _blocker(self, queue: Backlog, runs: list[tuple[int, Run]]) -> tuple[int, Run] | None:
         """A held, delayed or unreadable message that others must wait for."""
@@ -87,7 +115,9 @@ class Stats:
                 start, front = fronts.setdefault(run.key, (position, run))
                 if (front.lease or front.due_ms) and (start < position or run.count > 1):
                     return start, front
-        lines = self._dequeue.picker(queue.row.id).lines
+        if not isinstance(picker := self._pickers.of(queue), Picker):
+            return None
+        lines = picker.lines
         key = lines.crowded_key()
         found = None if key is None else lines.front(key)
         if found is not None and (queue.runs[found].lease or queue.runs[found].due_ms):

@@ -35,6 +35,7 @@ class Status:
         self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
         self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
         """Gives the standbys, and the warnings about them."""
+        self.schedule_warnings: Callable[[], list[str]] = list
 
     def cluster(self) -> dict[str, Any]:
         under_replicated = bytes_left = 0
@@ -122,4 +123,4 @@ class Status:
                 warnings.append(f"node {node} has not been heard from since the master started")
             if unknown := self._inventory.unknown.get(node):
                 warnings.append(f"node {node} has {unknown} batches that the master never knew")
-        return warnings + self._upgrade.warnings()
+        return warnings + self._upgrade.warnings() + self.schedule_warnings()

@@ -57,6 +57,18 @@ def _of_creation(_state: State, create: commands.CreateQueue) -> Iterator[Queue]
         yield dead_queue
 
 
+def _of_schedule(state: State, name: str) -> Iterator[Queue]:
+    """By id, so that a refusal does not name the queue."""
+    if (schedule := state.schedules.by_name.get(name)) is not None:
+        queue = state.named.get(schedule.queue)
+        yield schedule.queue if queue is None else queue.row.id
+
+
+def _of_scheduling(state: State, command: commands.SetSchedule) -> Iterator[Queue]:
+    yield command.schedule.queue
+    yield from _of_schedule(state, command.schedule.name)
+
+
 RULES: dict[type, Rule] = {
     messages.Hello: _nothing,
     messages.Ping: _nothing,
@@ -78,6 +90,10 @@ RULES: dict[type, Rule] = {
     commands.Cancel: lambda state, cancel: _of_message(state, cancel.message),
     commands.Revoke: lambda state, revoke: _of_message(state, revoke.message),
     commands.Settle: _named,
+    commands.SetSchedule: _of_scheduling,
+    commands.Unschedule: lambda state, command: _of_schedule(state, command.name),
+    # It lists only those whose queues the key covers.
+    messages.ListSchedules: _nothing,
     commands.Configure: None,
     commands.StartMove: None,
     commands.StopMove: None,

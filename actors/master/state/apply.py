@@ -32,6 +32,12 @@ def apply(state: State, record: records.Record) -> Consequences:
             lifecycle.elapse(record)
         case records.Outlived():
             lifecycle.remove(record.queue, record.ranges, Ending.EXPIRED)
+        case records.Indexed():
+            queue = state.queues[record.queue]
+            lifecycle.consequences.offers.append(
+                (record.queue, queue.row.indexed_until, record.end, "")
+            )
+            queue.index_up_to(record.end)
         case records.Declined():
             _decide(state, record, Outcome(error=record.error, text=record.text))
         case records.IdsReserved():
@@ -117,6 +123,10 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
             for settlement in action.settlements:
                 lifecycle.settle(settlement)
             lifecycle.remove(action.queue, action.late, Ending.DONE)
+        case records.Scheduled():
+            state.schedules.set(action.schedule, action.due_ms, action.now_ms)
+        case records.Unscheduled():
+            state.schedules.remove(action.name)
         case records.MoveChanged():
             queue_row = state.root.queue_rows[action.queue]
             earlier = [move for move in queue_row.moves if move.id != action.move.id]
@@ -169,6 +179,11 @@ def _commit_gathered(lifecycle: Lifecycle, record: records.Gathered) -> None:
                 lifecycle.settle(settlement)
             lifecycle.pass_pins(sources, ids)
         _decide(lifecycle.state, commit, Outcome(ids))
+    for firing in record.firings:
+        ids = ()
+        for index, offset, count in firing.parts:
+            ids += _some_of(ids_by_batch[index], offset, count)
+        lifecycle.state.schedules.advance(firing.name, firing.due_ms, firing.now_ms, ids)
 
 
 def _some_of(ids: list[IdRange], skipped: int, wanted: int) -> tuple[IdRange, ...]:
@@ -206,9 +221,10 @@ def _create(state: State, action: records.Created) -> None:
 def _configure(state: State, action: records.Configured) -> None:
     queue_row = state.root.queue_rows[action.queue]
     state.queue_index.remove(queue_row)
-    queue_row.settings, queue_row.configured_ms = action.settings, state.root.time_ms
+    queue_row.configured_ms = state.root.time_ms
+    state.queues[queue_row.id].configure(action.settings)
     state.queue_index.add(queue_row)
-    state.root.queue_rows[queue_row.dead].settings = action.settings.for_dead_letters()
+    state.queues[queue_row.dead].configure(action.settings.for_dead_letters())
     if action.metadata is not None:
         state.metadata.put(queue_row.id, action.metadata)
     _review_copies(state, queue_row)
@@ -224,6 +240,8 @@ def _review_copies(state: State, changed: QueueRow) -> None:
 def _drop(state: State, record: records.Dropped) -> None:
     queue_row = state.root.queue_rows[record.queue]
     for number in (queue_row.id, queue_row.dead):
+        # Lets go of the deliveries that a rate has counted.
+        state.queues[number].configure(queue_row.settings.for_dead_letters())
         history = state.queues.pop(number).history
         history.dedup_ids.clear()
         if history.rows:

@@ -1,73 +1,19 @@
 """One queue's unfinished messages, in order, as runs that split only when they must."""
 
 from collections.abc import Iterator
+from math import ceil
 from typing import Literal
 
 from msgspec import Struct, field
-from msgspec.structs import astuple, replace
+from msgspec.structs import replace
 
+from blizzard.actors.master.state.deliveries import Deliveries
 from blizzard.actors.master.state.history import History
+from blizzard.actors.master.state.lanes import Lanes
+from blizzard.actors.master.state.runs import Run, shortened
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Place, Value
-
-
-class Run(Value, frozen=True):
-    """Messages that are neighbours in the queue and in their batch, and alike in all else."""
-
-    batch: int
-    offset: int
-    count: int
-    enqueued_ms: int
-    attempts: int = 0
-    lease: int = 0
-    key: str = ""
-    due_ms: int = 0
-    """When its lease ends if it is leased, and otherwise when its delay ends. 0 means no time."""
-    expires_ms: int = 0
-    alone: bool = False
-    """Handed out one at a time, since a holder died or hung with these messages."""
-    error: str = ""
-    origin: Place | None = None
-    """The id of its first message, if that was first committed somewhere else."""
-    first_leased_ms: int = 0
-    last_lease: int = 0
-    """The lease that it came back from, while it waits."""
-    moved_ms: int = 0
-    """When it joined this queue, if it came from another."""
-    dead_from: int = 0
-    """The queue that gave up on it, if it is a dead letter."""
-    ready_ms: int = 0
-    """When its delay ended or it came back, if either has happened in this queue."""
-
-    @property
-    def joined_ms(self) -> int:
-        return self.moved_ms or self.enqueued_ms
-
-    def after(self, skipped: int) -> "Run":
-        origin = self.origin and (self.origin[0], self.origin[1] + skipped)
-        return replace(
-            self, offset=self.offset + skipped, count=self.count - skipped, origin=origin
-        )
-
-    def has_expired(self, now_ms: int) -> bool:
-        return 0 < self.expires_ms <= now_ms
-
-    def is_free(self, now_ms: int) -> bool:
-        return not self.lease and not self.due_ms and not self.has_expired(now_ms)
-
-    def is_overdue(self, now_ms: int) -> bool:
-        """A held message does not expire: its holder may be about to finish it."""
-        return 0 < self.due_ms <= now_ms or (not self.lease and self.has_expired(now_ms))
-
-
-_RUN_DEFAULTS = Run.__struct_defaults__
-
-
-def _shortened(run: Run) -> object:
-    """Most waiting runs have only defaults after their required fields, and need not store them."""
-    fields, required = astuple(run), -len(_RUN_DEFAULTS)
-    return fields[:required] if fields[required:] == _RUN_DEFAULTS else run
 
 
 class Move(Value, frozen=True):
@@ -113,6 +59,16 @@ class QueueRow(Struct):
     """How many dead letters are here, by the id of the queue that they came from."""
     history_cut_ms: int = 0
     """Messages that ended before this time may have been forgotten, to keep the archive small."""
+    ranked_from: int | None = None
+    """From its first message with a priority or tenant until it is empty: that one's position."""
+    indexed_until: int = 0
+    """The messages from here up to `ranked_from` are not yet in its lanes."""
+    may_have_keys: bool = True
+    """Whether any message before `ranked_from` may."""
+
+    @property
+    def is_indexing(self) -> bool:
+        return self.ranked_from is not None and self.indexed_until < self.ranked_from
 
     @property
     def ready(self) -> int:
@@ -124,18 +80,59 @@ class Backlog:
 
     def __init__(self, pool: PagePool, queue_row: QueueRow) -> None:
         self.row = queue_row
-        self.runs = PagedMap(pool, f"runs/{queue_row.id}", int, Run, _shortened)
+        self.runs = PagedMap(pool, f"runs/{queue_row.id}", int, Run, shortened)
         self.history = History(pool, queue_row.id)
+        self._pool = pool
+        self.lanes = None if queue_row.ranked_from is None else Lanes(pool, queue_row.id, self.runs)
+        self.deliveries: Deliveries | None = None
+        self.tenant_deliveries: Deliveries | None = None
+        self.configure(queue_row.settings)
+
+    def configure(self, settings: Settings) -> None:
+        self.row.settings = settings
+        self.deliveries = self._counted(self.deliveries, "deliveries", settings.rate)
+        self.tenant_deliveries = self._counted(
+            self.tenant_deliveries, "tenant_deliveries", settings.tenant_rate
+        )
+        self.has_limits = bool(
+            settings.concurrency
+            or settings.tenant_concurrency
+            or settings.rate
+            or settings.tenant_rate
+        )
 
     def append(self, run: Run, size: int) -> None:
         queue_row = self.row
+        if self.lanes is None and (run.priority or run.tenant):
+            self.lanes = Lanes(self._pool, queue_row.id, self.runs)
+            queue_row.ranked_from = queue_row.next_position
+            queue_row.indexed_until = 0 if queue_row.unfinished else queue_row.next_position
         self.runs.put(queue_row.next_position, run)
+        if self.lanes is not None:
+            self.lanes.add(queue_row.next_position, run)
+        else:
+            # Not for a ranked queue, whose `may_have_keys` tells only of earlier messages.
+            queue_row.may_have_keys = bool(
+                run.key or (queue_row.may_have_keys and queue_row.unfinished)
+            )
         queue_row.next_position += run.count
         queue_row.unfinished += run.count
         queue_row.delayed += run.count if run.due_ms else 0
         queue_row.size += size
         if run.dead_from:
             self._count_letters(run.dead_from, run.count)
+
+    def update(self, position: int, run: Run) -> None:
+        """Replace a run by one with the same messages."""
+        before = self.runs.put(position, run)
+        if self.lanes is not None and before is not None and self._is_indexed(position):
+            self.lanes.on_changed(position, before, run)
+
+    def index_up_to(self, end: int) -> None:
+        assert self.lanes is not None
+        for position, run in list(self.overlapping(self.row.indexed_until, end)):
+            self.lanes.add(position, run)
+        self.row.indexed_until = end
 
     def remove(self, position: int, size: int) -> None:
         queue_row, run = self.row, self.runs.pop(position)
@@ -145,6 +142,11 @@ class Backlog:
         queue_row.has_alarms = queue_row.has_alarms and queue_row.unfinished > 0
         if run.dead_from:
             self._count_letters(run.dead_from, -run.count)
+        if self.lanes is not None:
+            if self._is_indexed(position):
+                self.lanes.remove(position, run)
+            if not queue_row.unfinished:
+                self.lanes = queue_row.ranked_from = None
 
     def has_outlived(self, run: Run, now_ms: int) -> bool:
         retention = self.row.settings.retention
@@ -191,6 +193,20 @@ class Backlog:
         self._split_at(start + count)
         return list(self.overlapping(start, start + count))
 
+    def _is_indexed(self, position: int) -> bool:
+        return not self.row.indexed_until <= position < (self.row.ranked_from or 0)
+
+    def _counted(
+        self, deliveries: Deliveries | None, name: str, rate: tuple[int, float] | None
+    ) -> Deliveries | None:
+        if rate is None:
+            if deliveries is not None:
+                deliveries.clear()
+            return None
+        deliveries = deliveries or Deliveries(self._pool, f"{name}/{self.row.id}")
+        deliveries.limit, deliveries.span_ms = rate[0], ceil(1000 * rate[1])
+        return deliveries
+
     def _count_letters(self, source: int, change: int) -> None:
         dead_letters = self.row.dead_letters
         dead_letters[source] = dead_letters.get(source, 0) + change
@@ -205,3 +221,5 @@ class Backlog:
             if 0 < before < run.count:
                 self.runs.put(position, replace(run, count=before))
                 self.runs.put(cut, run.after(before))
+                if self.lanes is not None and self._is_indexed(position):
+                    self.lanes.on_split(cut, run)

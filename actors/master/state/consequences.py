@@ -12,3 +12,5 @@ class Consequences(Struct):
     """A batch, and the nodes whose copies of it are no longer needed."""
     removals: list[tuple[int, int, int]]
     """A queue, and the position and count of messages that have left it."""
+    eased: list[tuple[int, int, str]]
+    """A ranked queue, and the priority and tenant of a message that has left it or come back."""

@@ -1,16 +1,22 @@
 """The steps in a message's life, from enqueue to its end. Only `apply` takes them."""
 
+from math import ceil
+
 from msgspec.structs import replace
+from xxhash import xxh32_intdigest
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import Backlog, Run
+from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import LandingBatch
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.dedup import DedupRow
 from blizzard.actors.master.state.history import Ending, HistoryRow
+from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import LeaseRow, State
 from blizzard.wire.values import Entry, IdRange, Settlement, Traits, Verdict
-from blizzard.wire.versions import ARCHIVE
+from blizzard.wire.versions import ARCHIVE, LIMITS
+
+JITTER_PIECES_MAX = 16
 
 
 class Lifecycle:
@@ -20,7 +26,7 @@ class Lifecycle:
 
     def __init__(self, state: State) -> None:
         self.state = state
-        self.consequences = Consequences([], [], [], [])
+        self.consequences = Consequences([], [], [], [], [])
 
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
@@ -94,6 +100,8 @@ class Lifecycle:
             else:
                 position = queue_row.next_position
                 run = Run(batch, offset, traits.count, now_ms, key=traits.key)
+                if traits.priority or traits.tenant:
+                    run = replace(run, priority=traits.priority, tenant=traits.tenant)
                 if traits.delay or traits.ttl:
                     run = replace(
                         run, due_ms=self._after(traits.delay), expires_ms=self._after(traits.ttl)
@@ -132,8 +140,12 @@ class Lifecycle:
                     first_leased_ms=run.first_leased_ms or root.time_ms,
                     last_lease=0,
                 )
-                queue.runs.put(position, leased)
+                queue.update(position, leased)
                 self._set_alarm(queue, due_ms, position, run.count)
+                if queue.tenant_deliveries is not None:
+                    queue.tenant_deliveries.add(run.tenant, run.count, root.time_ms)
+        if queue.deliveries is not None:
+            queue.deliveries.add("", held, root.time_ms)
         queue.row.leased += held
         bound_to = 0 if record.term else record.session
         head = bound_to, session.name, record.queue, root.time_ms
@@ -158,18 +170,23 @@ class Lifecycle:
                 continue
             if verdict == Verdict.EXTEND:
                 due_ms = self._after(seconds or 0) or self.state.root.time_ms
-                queue.runs.put(position, replace(run, due_ms=due_ms))
+                queue.update(position, replace(run, due_ms=due_ms))
                 self._set_alarm(queue, due_ms, position, run.count)
                 continue
             settled += run.count
             if verdict == Verdict.ACK:
                 self._end(queue, position, run, Ending.DONE)
             elif verdict in (Verdict.RELEASE, Verdict.RETURN):
-                self._give_back(queue, position, replace(run, attempts=run.attempts - 1))
+                may_wait = verdict == Verdict.RELEASE and self.state.root.version >= LIMITS.since
+                delay = seconds if seconds and may_wait else 0
+                self._give_back(queue, position, replace(run, attempts=run.attempts - 1), delay)
             else:
                 run = replace(run, error=settlement.text, alone=False)
                 delay = queue.row.settings.retry_delay(run.attempts) if seconds is None else seconds
-                self._fail(queue, position, run, delay, is_final=verdict == Verdict.REJECT)
+                if verdict == Verdict.NACK and seconds is None and queue.row.settings.jitter:
+                    self._fail_with_jitter(queue, position, run, delay)
+                else:
+                    self._fail(queue, position, run, delay, is_final=verdict == Verdict.REJECT)
         self._let_go(settlement.lease, settled)
 
     def end_lease(self, record: records.LeaseEnded) -> None:
@@ -206,7 +223,7 @@ class Lifecycle:
                     self._end(queue, position, run, Ending.EXPIRED)
                 else:
                     queue.row.delayed -= run.count
-                    queue.runs.put(position, replace(run, due_ms=0, ready_ms=run.due_ms))
+                    queue.update(position, replace(run, due_ms=0, ready_ms=run.due_ms))
                     self.consequences.offers.append(
                         (queue.row.id, position, position + run.count, "")
                     )
@@ -286,6 +303,16 @@ class Lifecycle:
         else:
             self._give_back(queue, position, run, delay)
 
+    def _fail_with_jitter(self, queue: Backlog, position: int, run: Run, delay: float) -> None:
+        """Messages that failed together must not all come back together."""
+        size, end = ceil(run.count / JITTER_PIECES_MAX), position + run.count
+        for start in range(position, end, size):
+            ((_, piece),) = queue.carve(start, min(size, end - start))
+            # A hash, since replay must draw the same number.
+            chance = xxh32_intdigest(f"{queue.row.id} {start} {run.lease}".encode()) / 2**32
+            piece = replace(piece, error=run.error, alone=False)
+            self._fail(queue, start, piece, delay * (1 - queue.row.settings.jitter * chance))
+
     def _give_back(self, queue: Backlog, position: int, run: Run, delay: float = 0) -> None:
         if run.has_expired(self.state.root.time_ms):
             self._end(queue, position, run, Ending.EXPIRED)
@@ -294,10 +321,12 @@ class Lifecycle:
         back = replace(
             run, lease=0, due_ms=due_ms, last_lease=run.lease, ready_ms=self.state.root.time_ms
         )
-        queue.runs.put(position, back)
+        queue.update(position, back)
         if due_ms:
             queue.row.delayed += run.count
             self._set_alarm(queue, due_ms, position, run.count)
+        if queue.lanes is not None:
+            self.consequences.eased.append((queue.row.id, run.priority, run.tenant))
         # Even a delayed run is offered, as an earlier message of its key may have waited for it.
         self.consequences.offers.append((queue.row.id, position, position + run.count, run.key))
 
@@ -345,6 +374,8 @@ class Lifecycle:
 
     def _remove(self, queue: Backlog, position: int, run: Run, size: int) -> None:
         queue.remove(position, size)
+        if queue.lanes is not None:
+            self.consequences.eased.append((queue.row.id, run.priority, run.tenant))
         self.consequences.removals.append((queue.row.id, position, run.count))
         # Whatever waited behind the run, for its key or for the window, may now go.
         self.consequences.offers.append((queue.row.id, 0, 0, run.key))

@@ -5,7 +5,7 @@ from typing import Any
 
 from blizzard.actors.master.state.backlog import Move
 from blizzard.wire.settings import Settings
-from blizzard.wire.values import Entry, Settlement, Traits, Value
+from blizzard.wire.values import Entry, Schedule, Settlement, Traits, Value
 
 Ranges = tuple[tuple[int, int], ...]
 """Each is a position and a count."""
@@ -114,6 +114,18 @@ class MoveChanged(_Record, frozen=True, tag="MoveChanged"):
     move: Move
 
 
+class Scheduled(_Record, frozen=True, tag="Scheduled"):
+    """Both times are the wall clock's."""
+
+    schedule: Schedule
+    due_ms: int
+    now_ms: int
+
+
+class Unscheduled(_Record, frozen=True, tag="Unscheduled"):
+    name: str
+
+
 Action = (
     Created
     | Configured
@@ -125,6 +137,8 @@ Action = (
     | Redriven
     | Settled
     | MoveChanged
+    | Scheduled
+    | Unscheduled
 )
 """What an administrator's command comes to."""
 
@@ -259,11 +273,22 @@ class GatheredCommit(Value, frozen=True):
     """Where its messages are: each an index among the record's batches, an offset and a count."""
 
 
+class Firing(Value, frozen=True):
+    """A schedule's runs with its next due time, so that no failover repeats or drops one."""
+
+    name: str
+    due_ms: int | None
+    now_ms: int
+    parts: tuple[tuple[int, int, int], ...] = ()
+    """As in a `GatheredCommit`. There are none if the runs were skipped."""
+
+
 class Gathered(_Record, frozen=True, tag="Gathered"):
     """Inline commits that succeed together, and the batches that they share."""
 
     batches: tuple[GatheredBatch, ...]
     commits: tuple[GatheredCommit, ...]
+    firings: tuple[Firing, ...] = ()
 
 
 class Landed(_Record, frozen=True, tag="Landed"):
@@ -302,6 +327,13 @@ class SheetsChanged(_Record, frozen=True, tag="SheetsChanged"):
     """Dropped before their time, to keep the archive within its size."""
 
 
+class Indexed(_Record, frozen=True, tag="Indexed"):
+    """A queue that has become ranked has its earlier messages in its lanes, up to this position."""
+
+    queue: int
+    end: int
+
+
 Record = (
     Started
     | NodeSeen
@@ -331,6 +363,7 @@ Record = (
     | RowsArchived
     | DedupIdsArchived
     | SheetsChanged
+    | Indexed
 )
 
 

@@ -10,6 +10,7 @@ from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.catalog import Catalog, LandingBatch, PlacementGroup
 from blizzard.actors.master.state.history import History
 from blizzard.actors.master.state.queue_index import QueueIndex
+from blizzard.actors.master.state.schedules import Schedules
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.errors import QueueNotFound, lease_lost
 from blizzard.wire.values import Outcome, Stamp, Value
@@ -97,6 +98,7 @@ class State:
         self.queue_index = QueueIndex(root.queue_rows.values())
         self.forwarding = {number: History(pool, number) for number in root.dropped}
         self.archive = Archive(pool, root.archive_sizes)
+        self.schedules = Schedules(pool)
         self.metadata = PagedMap(pool, "metadata", int, dict[str, str])
         self.leases = PagedMap(pool, "leases", int, LeaseRow)
         self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}

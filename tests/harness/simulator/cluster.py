@@ -153,6 +153,7 @@ class MasterMachine(Machine):
     def _new_process(self) -> Process:
         process = super()._new_process()
         process.after_turn = lambda _events: self._cluster.audit_turn(self)
+        process.wall = lambda: WALL_AT_START + self.wall_skew + self._world.now
         process.meter = WorkMeter() if self._plan.counts_work else None
         return process
 

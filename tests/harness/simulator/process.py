@@ -26,7 +26,6 @@ from tests.harness.simulator.network import Network, Port
 from tests.harness.simulator.work import WorkMeter
 from tests.harness.simulator.world import World
 
-_TICK = Tick()
 _NEVER = float("inf")
 _TURN_SECONDS_MAX = 0.004
 
@@ -53,8 +52,9 @@ class Process:
         self._stopping = False
         # No two runs share a monotonic clock, so a reading that is saved or sent means nothing.
         self._clock_offset = world.random.uniform(0, 100_000)
-        self._inbox: list[Event] = [_TICK]
-        self._last_tick = world.now
+        self._inbox: list[Event] = []
+        self.wall: Callable[[], float] = lambda: world.now
+        self._last_tick = float("-inf")
         self._timer_due = _NEVER
 
     @property
@@ -99,7 +99,7 @@ class Process:
         events, self._inbox = self._inbox, []
         if world.now >= self._last_tick + actor.tick_interval():
             self._last_tick = world.now
-            events.append(_TICK)
+            events.append(Tick(self.wall()))
         if world.tracer is not None:
             self._trace(events)
         try:
