@@ -37,6 +37,7 @@ from blizzard.wire.values import Entry, Outcome, Settlement, Verdict
 from blizzard.wire.versions import SMALL_MESSAGES
 
 _ROWS_OF_A_LIGHT_COMMIT = 16
+_ROWS_FOR_A_COMMIT = 3
 
 
 class Commits:
@@ -88,8 +89,8 @@ class Commits:
         if reserved and reserved[0][1] <= keep_from:
             self._journal.record(IdsReserved(session, keep_from))
 
-    def on_commit(self, commit: Commit) -> None:
-        if self._take_up(commit):
+    def on_commit(self, commit: Commit, was_held: bool = False) -> None:
+        if self._take_up(commit, was_held):
             self._take_up_following(commit.session)
 
     def end_turn(self, now: float) -> None:
@@ -97,7 +98,7 @@ class Commits:
         while self.postponed and self._budget.commits > 0:
             commit = self._waiting.take_postponed()
             if commit.session in self._state.root.sessions:
-                self.on_commit(commit)
+                self.on_commit(commit, was_held=True)
         while self._inline:
             commits, self._inline = self._inline, []
             for commit in commits:
@@ -120,10 +121,10 @@ class Commits:
             and (not commit.needs or commit.needs in session.outcomes)
         )
 
-    def _take_up(self, commit: Commit) -> bool:
+    def _take_up(self, commit: Commit, was_held: bool = False) -> bool:
         """Returns whether it is decided. If not, it waits for its turn or for the turn's end."""
         if type(commit) is InlineCommit:
-            if self._fits_turn(commit):
+            if self._fits_turn(commit, was_held):
                 self._inline.append(commit)
             return False
         session = self._state.root.sessions[commit.session]
@@ -132,13 +133,13 @@ class Commits:
         if not self.is_next(session, commit):
             self._keep_for_its_turn(session, commit)
             return False
-        return self._fits_turn(commit) and self._decide(session, commit)
+        return self._fits_turn(commit, was_held) and self._decide(session, commit)
 
     def _take_up_following(self, session_id: int) -> None:
         session, waiting = self._state.root.sessions[session_id], self._waiting
         if waiting.has_early(session_id):
             while (early := waiting.take_early(session_id, session.next_sequence)) is not None:
-                if not self._take_up(early):
+                if not self._take_up(early, was_held=True):
                     break
             waiting.drop_early(session_id, session.next_sequence)
 
@@ -154,8 +155,8 @@ class Commits:
         if 0 < commit.sequence - session.next_sequence <= limits.COMMITS_IN_FLIGHT_MAX:
             self._waiting.add_early(commit, self._allowances[commit.session].client)
 
-    def _fits_turn(self, commit: Commit) -> bool:
-        """A heavy commit that does not is postponed."""
+    def _fits_turn(self, commit: Commit, was_held: bool) -> bool:
+        """A heavy commit that does not is postponed. So is a held one, as many may follow it."""
         rows = RUNS_A_SWEEP_STEP if isinstance(commit.command, Sweep) else 0
         for settlement in commit.settlements:
             rows += self._runs_in(settlement)
@@ -164,11 +165,11 @@ class Commits:
         if type(commit) is InlineCommit:
             for inline in commit.inline:
                 rows += len(inline.options or ()) or 1
-        if rows > _ROWS_OF_A_LIGHT_COMMIT:
+        if rows > _ROWS_OF_A_LIGHT_COMMIT or was_held:
             if not self._is_ending_turn or self._budget.commits <= 0:
                 self._waiting.postpone(commit, self._allowances[commit.session].client)
                 return False
-            self._budget.commits -= rows
+            self._budget.commits -= rows + _ROWS_FOR_A_COMMIT
         return True
 
     def _runs_in(self, settlement: Settlement) -> int:

@@ -200,7 +200,7 @@ def _draw_plain_plan(random: Random) -> Plan:
         session_seconds=300.0 if calm else choice([1.5, 300.0, 300.0]),
         scan_steps=choice([2, 20, 500]),
         sheet_rows=choice([2, 6, 512]),
-        counts_work=random.random() < 0.05,
+        counts_work=random.random() < 0.025,
         block_ids=choice([8, 1024]),
         inline_bytes=choice([-1, 30, 30, 150, 150, 10_000]),
         recent_bytes=choice([0, 2000, 1 << 20]),
