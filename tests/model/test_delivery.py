@@ -245,7 +245,7 @@ def test_the_comparison_notices_a_master_that_ignores_keys(monkeypatch):
 
 
 def test_the_comparison_notices_a_key_that_is_free_while_some_of_its_run_is_held(monkeypatch):
-    monkeypatch.setattr(picker.Picker, "_has_held_successor", lambda *_: False)
+    monkeypatch.setattr(picker, "has_held_successor", lambda *_: False)
     with pytest.raises(AssertionError):
         for seed in range(30):
             play(seed)

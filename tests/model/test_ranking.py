@@ -125,7 +125,9 @@ def test_jitter_spreads_messages_that_failed_together_and_replay_agrees():
 def test_a_release_with_a_delay_costs_no_attempt():
     desk = Desk(max_attempts=1)
     id = desk.enqueue()
-    desk.driver.commit(desk.session, settlements=(Settlement(*desk.take(), 1, Verdict.RELEASE, 2.0),))
+    desk.driver.commit(
+        desk.session, settlements=(Settlement(*desk.take(), 1, Verdict.RELEASE, 2.0),)
+    )
     assert desk.track(id) == "delayed"
     desk.wait(2)
     assert desk.driver.lease(desk.session, "q", 1, 0.0).spans[0].attempts == 1

@@ -28,6 +28,6 @@ def test_only_a_plain_run_is_cut_short_and_every_field_comes_back():
         backlog.append(run, size=1)
     saved = pack_changes(pool.take_changes())
 
-    [(_, _, rows)] = map(msgspec.msgpack.decode, saved.values())
+    [(_, _, rows)] = (msgspec.msgpack.decode(saved[name]) for name in saved if "runs/" in name)
     assert rows[0] == [7, 0, 1, 1234]
     assert list(backlog_in(PagePool(saved, 128)).runs.items(0)) == list(enumerate(runs))

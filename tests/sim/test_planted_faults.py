@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from blizzard.actors.master.commits import decider
-from blizzard.actors.master.leasing.picker import Picker
+from blizzard.actors.master.leasing import picker
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state import apply, records
 from blizzard.actors.master.state.backlog import Backlog
@@ -134,7 +134,7 @@ PLANTED = {
     "max_hold is ignored": ("held too long", (Lifecycle, "lease", lease_without_max_hold)),
     "retention is ignored": ("kept too long", (Backlog, "has_outlived", nothing)),
     "max_bytes is ignored": ("overfull", (decider, "check_entries", check_only_names)),
-    "a key's run is split": ("key shared", (Picker, "_has_held_successor", nothing)),
+    "a key's run is split": ("key shared", (picker, "has_held_successor", nothing)),
 }
 
 NEEDS = {
