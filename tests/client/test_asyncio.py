@@ -104,16 +104,16 @@ def test_consume_goes_idle_though_its_steps_keep_being_cancelled(run):
 
 
 @pytest.mark.parametrize("dequeues", [1, 3])
-@pytest.mark.parametrize("turns", [1, 2, 3])
-def test_messages_of_cancelled_dequeues_keep_their_place(run, dequeues, turns):
+@pytest.mark.parametrize("size", [1, 100_000])
+def test_messages_of_cancelled_dequeues_keep_their_place(run, dequeues, size):
     async def scenario(client, queue):
-        for _ in range(3):
+        for turns in (1, 2, 3):
             await queue.enqueue_many(list("1234"))
             tasks = [asyncio.create_task(queue.dequeue()) for _ in range(dequeues)]
             for _ in range(turns):
                 await asyncio.sleep(0)
             time.sleep(0.01)  # The grants arrive while the loop is kept busy.
-            write = asyncio.create_task(queue.enqueue("5"))
+            write = asyncio.create_task(queue.enqueue("5" * size))
             for task in tasks:
                 task.cancel()
             ended = await asyncio.gather(*tasks, return_exceptions=True)
@@ -121,7 +121,7 @@ def test_messages_of_cancelled_dequeues_keep_their_place(run, dequeues, turns):
             while len(taken) < 5:
                 taken.append(await queue.dequeue(wait=30))
             await asyncio.gather(write, queue.ack_many(taken))
-            assert b"".join(each.body for each in taken) == b"12345"
+            assert b"".join(each.body[:1] for each in taken) == b"12345"
 
     run(scenario)
 

@@ -97,7 +97,11 @@ def test_a_handler_in_c_stays_during_a_call_and_after_it(run):
         faulthandler.register(signal.SIGUSR1, all_threads=False)
         main = threading.get_ident()
 
+        for _ in range(20):
+            queue.stats()  # From now on this thread takes the client's turns itself.
+
         def signal_once_waiting():
+            queue = blizzard.Client(sys.argv[1]).queue(sys.argv[2])
             while not queue.stats()["waiting_consumers"]:
                 time.sleep(0.01)
             signal.pthread_kill(main, signal.SIGUSR1)
@@ -115,7 +119,8 @@ def test_system_calls_that_were_to_be_restarted_still_are(run):
         import ctypes
         signal.signal(signal.SIGALRM, lambda *_: None)
         signal.siginterrupt(signal.SIGALRM, False)
-        queue.enqueue(b"a")
+        for _ in range(20):
+            queue.stats()
         source, sink = os.pipe()
         signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
         threading.Timer(0.1, os.write, (sink, b"x")).start()
