@@ -31,7 +31,7 @@ def soak(
         float, typer.Option(parser=parse_duration, metavar="TIME", help="How long traffic flows.")
     ] = 1800,
     rate: Annotated[
-        float, typer.Option(min=1, help="Rounds a second of each load; about 30 messages in all.")
+        float, typer.Option(min=1, help="Rounds a second of each load; about 35 messages in all.")
     ] = 10,
     standbys: Annotated[
         bool, typer.Option("--standbys", help="Three masters. Needs etcd.")
@@ -57,7 +57,6 @@ def soak(
             raise SoakError(f"still growing: {'; '.join(growing)}")
     except (SoakError, BlizzardError) as error:
         sys.exit(f"soak: {error}\nsoak: the data, logs and samples are kept in {directory}")
-    print("every process is level")
     if not keep:
         shutil.rmtree(directory)
 
@@ -87,9 +86,11 @@ def _report(run: Run, duration: float) -> list[str]:
     lines = [[name, *cells.values()] for name, cells in rows.items()]
     lines.append(["(rise allowed)", *(f"{each:g}" for each in allowances.values())])
     print_table(["process"], [measure.name for measure in MEASURES], lines)
-    if is_filling:
+    if not is_filling and not growing:
+        print("\nEvery process is level.")
+    elif not growing:
         minutes = _FILLING_SECONDS / _WARM_UP_SHARE / 60
-        print(f"\nIn under {minutes:g} minutes caches still fill, so only a fast leak shows.")
+        print(f"\nNothing grows fast. Caches still fill, so a slow leak needs {minutes:g} minutes.")
     return growing
 
 

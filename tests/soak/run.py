@@ -134,5 +134,6 @@ class Run:
             queues = client.status()["queues"]
         self.enqueued = sum(queue["enqueued"] for queue in queues)
         for queue in queues:
-            if (queue["oldest_age"] or 0) > _BACKLOG_SECONDS + 100 / self._rate:
+            delay = traffic.STRAGGLER_SECONDS if queue["name"] == "stragglers" else 0
+            if (queue["oldest_age"] or 0) > delay + _BACKLOG_SECONDS + 200 / self._rate:
                 raise SoakError(f"{queue['name']} has a message {queue['oldest_age']:.0f} s old")

@@ -18,6 +18,7 @@ from blizzard import AsyncClient, Client, Item
 from blizzard.wire.limits import INLINE_BYTES_MAX
 
 BRIEF = {"history": 5, "dedup_window": 2, "backoff": (0.05, 0.2), "max_attempts": 3}
+STRAGGLER_SECONDS = 90
 _TAKEN_MAX = 200
 
 
@@ -53,6 +54,7 @@ def blocking(address: str, random: Random) -> Iterator[None]:
         # Only the master's `--max-history` bounds this one's history.
         later = client.create_queue("later", dedup_window=2, window=100)
         full = client.create_queue("full", max_bytes=1000, **BRIEF)
+        stragglers = client.create_queue("stragglers", **BRIEF)
         dead = client.queue("work.dead")
         for number in itertools.count():
             ids = work.enqueue_many(_item(random) for _ in range(8))
@@ -60,7 +62,8 @@ def blocking(address: str, random: Random) -> Iterator[None]:
             if number % 10 == 0:
                 client.cancel(work.enqueue(b"withdrawn", delay=3600))
                 # These outlive their segments, which compaction must then free.
-                later.enqueue(b"straggler", delay=8)
+                stragglers.enqueue(b"late", delay=STRAGGLER_SECONDS)
+                stragglers.ack_many(stragglers.dequeue_many(_TAKEN_MAX))
                 client.track(ids[0])
                 work.stats()
                 work.peek()
@@ -144,7 +147,9 @@ def churn(address: str, random: Random) -> Iterator[None]:
                 _be_killed(address, random)
             elif number % 10 == 2:
                 for queue in (orphans, letters):
-                    queue.ack_many(queue.dequeue_many(_TAKEN_MAX))
+                    # What a killed client held comes singly.
+                    while messages := queue.dequeue_many(_TAKEN_MAX):
+                        queue.ack_many(messages)
             yield
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MB = 1_000_000
-_SEGMENT = re.compile(r".*\.log|spare-\d+")
+_SEGMENT = re.compile(r".*\.log|spare-\d+|.*-wal")
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,10 @@ def _descriptors(process: Watched) -> float:
     return len(os.listdir(f"/proc/{process.pid}/fd"))
 
 
-# The log is measured apart, since its steps of 16 MiB would hide a leak in the other files.
+# Logs, SQLite's too, are measured apart, since their steps would hide a leak in the other files.
 MEASURES = (
     Measure("memory, MB", _memory, 1.5, 12),
-    Measure("log, MB", lambda process: _files(process, segments=True), 20, 90),
+    Measure("logs, MB", lambda process: _files(process, segments=True), 20, 90),
     Measure("other files, MB", lambda process: _files(process, segments=False), 1, 6),
     Measure("descriptors", _descriptors, 3, 8),
 )
