@@ -3,7 +3,7 @@
 from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage, AsyncQueue
 from blizzard.actors.client.api.blocking import Client, Message, Queue
 from blizzard.actors.client.api.item import Item
-from blizzard.actors.client.api.shapes import QueueSettings, QueueStats
+from blizzard.actors.client.api.shapes import QueueSettings, QueueStats, ScheduleInfo, TenantStats
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.cluster import LocalCluster
 from blizzard.wire.errors import (
@@ -49,6 +49,8 @@ __all__ = [
     "QueueNotFound",
     "QueueSettings",
     "QueueStats",
+    "ScheduleInfo",
+    "TenantStats",
     "Tracking",
     "Unreachable",
 ]

@@ -83,12 +83,22 @@ def test_settings_and_counts_are_those_listed(queue):
 
 def test_the_types_of_settings_and_stats_are_the_true_ones(queue):
     assert typing.get_type_hints(blizzard.QueueSettings) == typing.get_type_hints(Settings)
-    queue.enqueue(b"gives the queue an age")
+    queue.configure(rate=(5, 1), tenant_rate=(2, 1))
+    queue.enqueue(b"gives the queue an age", tenant="and a tenant")
     stats, hints = queue.stats(), typing.get_type_hints(blizzard.QueueStats)
     assert type(stats) is dict
     assert msgspec.convert(stats, blizzard.QueueStats) == stats
     assert type(stats["backoff"]) is typing.get_origin(hints["backoff"])
-    assert hints == hints | typing.get_type_hints(Settings) | {"backoff": hints["backoff"]}
+    pairs = {name: hints[name] for name in ("backoff", "rate", "tenant_rate")}
+    assert hints == hints | typing.get_type_hints(Settings) | pairs
+
+
+def test_a_schedules_fields_are_those_listed_and_typed(shared_client, queue):
+    shared_client.schedule(queue.name, queue, b"", every=3600)
+    [listed] = [each for each in shared_client.schedules() if each["name"] == queue.name]
+    shared_client.unschedule(queue.name)
+    assert msgspec.convert(listed, blizzard.ScheduleInfo) == listed
+    assert {name for name, _ in SECTIONS["Schedules"]} == set(listed)
 
 
 def test_the_guide_runs_from_top_to_bottom(shared_cluster, monkeypatch, capsys):

@@ -185,7 +185,7 @@ def test_the_short_route_needs_no_request_to_a_node(tiny, queue_name):
 
 
 NESTED = [values.Stamp, values.Entry, values.Settlement, values.Span, values.Outcome]
-NESTED += [values.Traits, batches.Options, batches.Inline]
+NESTED += [values.Traits, values.Schedule, batches.Options, batches.Inline]
 DOCUMENTED = [*frames.MESSAGE_TYPES, *NESTED, messages.Contact, *get_args(commands.Command)]
 
 

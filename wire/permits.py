@@ -33,6 +33,7 @@ OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
         messages.GetStats,
         messages.Locate,
         messages.GetStatus,
+        messages.ListSchedules,
         messages.Store,
         messages.Fetch,
         messages.FetchMany,

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from blizzard.actors.client.api.shapes import HeldBackBy
 from blizzard.actors.gateway.sqs.calls import TARGET_PREFIX
 from blizzard.actors.gateway.sqs.operations import OPERATIONS
 
@@ -113,12 +114,22 @@ def _cluster_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
             states.add_metric([*labels, state], node["state"] == state)
     messages = _family("queue_messages", "Messages in each state.", "queue", "state")
     targets = _family("queue_takes_dead_letters", "1 if it is another's dead_queue.", "queue")
+    held_back = _family(
+        "queue_held_back", "1 for what keeps its ready messages from going.", "queue", "by"
+    )
     dead_queues = {queue["dead_queue"] for _, queue in queues}
     for labels, queue in queues:
         targets.add_metric(labels, queue["name"] in dead_queues)
         for state in MESSAGE_STATES:
             messages.add_metric([*labels, state], queue[state])
-    yield from (warnings, states, messages, targets)
+        for cause in _causes_possible(queue):
+            held_back.add_metric([*labels, cause], queue.get("held_back_by") == cause)
+    yield from (warnings, states, messages, targets, held_back)
+
+
+def _causes_possible(queue: Mapping[str, Any]) -> list[str]:
+    """A setting that is off needs no series, and most queues have all of them off."""
+    return [each for each in get_args(HeldBackBy) if each in ("pause", "key") or queue.get(each)]
 
 
 def _table(fields: list[tuple[str, str, str]], labels: list[str], rows: Rows) -> Iterator[Metric]:

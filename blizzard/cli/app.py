@@ -14,6 +14,7 @@ from blizzard.cli import (
     messages,
     queues,
     repair,
+    schedules,
     servers,
     status,
     tracking,
@@ -53,6 +54,7 @@ app.add_typer(queues.app, name="queue")
 app.command()(messages.enqueue)
 app.command()(messages.dequeue)
 app.command()(work.work)
+app.add_typer(schedules.app, name="schedule")
 app.command()(tracking.track)
 app.command()(tracking.cancel)
 app.command()(tracking.revoke)

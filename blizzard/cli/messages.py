@@ -48,6 +48,13 @@ def enqueue(
     header: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given several times.")
     ] = None,
+    priority: Annotated[
+        int, typer.Option(metavar="N", help="From -100 to 100. The highest goes first.")
+    ] = 0,
+    tenant: Annotated[
+        str | None,
+        typer.Option("--tenant", metavar="TENANT", help="Whose they are. Tenants take turns."),
+    ] = None,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
@@ -55,7 +62,7 @@ def enqueue(
     from blizzard.actors.decoder.files import read_change_records
 
     headers = dict(map(parse_header, header)) if header else None
-    options = key, delay, ttl, None, headers
+    options = key, delay, ttl, None, headers, priority, tenant
     with_options(b"", *options)  # Bad options should not have to wait for the first line.
     paths = files or []
     for path in paths:

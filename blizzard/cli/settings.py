@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from blizzard.cli.options import parse_duration, parse_size
+from blizzard.cli.options import SECONDS_PER_UNIT, parse_duration, parse_size
 
 
 class _Setting(NamedTuple):
@@ -32,6 +32,21 @@ def _parse_backoff(text: str) -> tuple[float, float]:
     return parse_duration(first), parse_duration(longest if comma else first)
 
 
+def _parse_rate(text: str) -> tuple[int, float]:
+    count, _, span = text.partition("/")
+    try:
+        return int(count), SECONDS_PER_UNIT.get(span) or parse_duration(span)
+    except (ValueError, typer.BadParameter):
+        raise typer.BadParameter(f"{text!r} is not a rate; write it like 50/s or 100/15m") from None
+
+
+def _parse_share(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a share; write it like 0.5") from None
+
+
 _SETTINGS = {
     "tolerate": _Setting(_parse_count, "F", "How many node losses to survive. Default: 1."),
     "window": _Setting(
@@ -53,6 +68,13 @@ _SETTINGS = {
     ),
     "dead_queue": _Setting(str, "QUEUE|none", "Where dead letters go, in place of NAME.dead."),
     "retention": _Setting(parse_duration, "DURATION|none", "Remove messages that wait this long."),
+    "concurrency": _Setting(_parse_count, "N|none", "The most held at once, over all workers."),
+    "tenant_concurrency": _Setting(_parse_count, "N|none", "The same, for each tenant."),
+    "rate": _Setting(_parse_rate, "N/DURATION|none", "The most deliveries in any such span."),
+    "tenant_rate": _Setting(_parse_rate, "N/DURATION|none", "The same, for each tenant."),
+    "jitter": _Setting(
+        _parse_share, "SHARE", "How much of a backoff may be cut off at random, 0 to 1. Default: 0."
+    ),
 }
 
 

@@ -1,14 +1,18 @@
-"""Nodes, queues and messages, as tables for people."""
+"""Nodes, queues, messages and schedules, as tables for people."""
 
 from collections.abc import Mapping, Sequence
-from datetime import timedelta
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
 
-from blizzard import Message
+from blizzard import Message, ScheduleInfo
+
+if TYPE_CHECKING:
+    from rich.text import Text
 
 # Wider than any row: a name that is cut to fit the terminal cannot be copied or searched for.
 CONSOLE_WIDTH = 1000
 PREVIEW_LENGTH = 100
+TENANTS_SHOWN = 3
 STATE_COLORS = {"up": "green", "suspect": "yellow", "retiring": "yellow", "dead": "red"}
 
 
@@ -34,6 +38,7 @@ def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
     from rich.filesize import decimal
 
     counts = ["tolerate", "ready", "leased", "delayed", "dead"]
+    has_tenants = any(queue.get("tenants") for queue in queues)
     rows = [
         [
             queue["name"],
@@ -42,13 +47,16 @@ def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
             _duration(queue["oldest_age"]),
             queue["blocked_by"] or "-",
             "yes" if queue["paused"] else "-",
-            # A master of the first release gives neither.
+            # A master of the first release gives none of these.
             _duration(queue.get("oldest_ready_age")),
             _duration(queue.get("history_cut_to")),
+            queue.get("held_back_by") or "-",
+            *([_largest_tenants(queue["tenants"])] if has_tenants else []),
         ]
         for queue in queues
     ]
     others = ["SIZE", "OLDEST", "BLOCKED BY", "PAUSED", "OLDEST READY", "HISTORY CUT TO"]
+    others += ["HELD BACK BY", "LARGEST TENANTS"] if has_tenants else ["HELD BACK BY"]
     print_table(["QUEUE"], [*map(str.upper, counts), *others], rows)
 
 
@@ -56,25 +64,60 @@ def _duration(seconds: float | None) -> str:
     return "-" if seconds is None else str(timedelta(seconds=round(seconds)))
 
 
+def _largest_tenants(tenants: Sequence[Mapping[str, Any]]) -> "Text":
+    counts = [f"{each['name']} ({each['unfinished']:,})" for each in tenants[:TENANTS_SHOWN]]
+    return _preview(", ".join(counts) or None)
+
+
 def print_messages(messages: Sequence[Message]) -> None:
-    from rich.text import Text
-
-    def preview(text: str | None) -> Text:
-        shown = "-" if text is None else printable(text[:PREVIEW_LENGTH])
-        # As `Text`, so that brackets in it are not read as markup.
-        return Text(shown + "..." * (len(text or "") > PREVIEW_LENGTH))
-
+    is_ranked = any(message.priority or message.tenant for message in messages)
     rows = [
         [
             message.id,
-            preview(message.key),
+            _preview(message.key),
+            *([str(message.priority), _preview(message.tenant)] if is_ranked else []),
             str(message.attempts),
-            preview(message.error),
-            preview(message.body.decode(errors="backslashreplace")),
+            _preview(message.error),
+            _preview(message.body.decode(errors="backslashreplace")),
         ]
         for message in messages
     ]
-    print_table(["ID", "KEY", "ATTEMPTS", "ERROR", "BODY"], [], rows)
+    ranks = ["PRIORITY", "TENANT"] if is_ranked else []
+    print_table(["ID", "KEY", *ranks, "ATTEMPTS", "ERROR", "BODY"], [], rows)
+
+
+def print_schedules(schedules: Sequence[ScheduleInfo]) -> None:
+    from rich.text import Text
+
+    rows = [
+        [
+            Text(printable(each["name"])),
+            each["queue"],
+            _preview(
+                f"{each['cron']} ({each['timezone']})"
+                if each["cron"]
+                else f"every {each['every']:.12g} s"
+            ),
+            _utc(each["next_due"]),
+            each["last_message"] or "-",
+            _preview(each["error"]),
+            _preview(each["body"].decode(errors="backslashreplace")),
+        ]
+        for each in schedules
+    ]
+    print_table(["NAME", "QUEUE", "WHEN", "NEXT DUE", "LAST MESSAGE", "ERROR", "BODY"], [], rows)
+
+
+def _utc(time: float | None) -> str:
+    return "-" if time is None else f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def _preview(text: str | None) -> "Text":
+    from rich.text import Text
+
+    shown = "-" if text is None else printable(text[:PREVIEW_LENGTH])
+    # As `Text`, so that brackets in it are not read as markup.
+    return Text(shown + "..." * (len(text or "") > PREVIEW_LENGTH))
 
 
 def printable(text: str) -> str:

@@ -35,7 +35,8 @@ def work(
 ) -> None:
     """Run a command for each message. Exit status 0 acks, and any other nacks.
 
-    The body is on standard input. $BLIZZARD_ID, $BLIZZARD_KEY and $BLIZZARD_ATTEMPTS are set.
+    The body is on standard input. $BLIZZARD_ID, $BLIZZARD_KEY, $BLIZZARD_PRIORITY, $BLIZZARD_TENANT
+    and $BLIZZARD_ATTEMPTS are set.
     """
     from blizzard.actors.runtime.diagnostics import configure_logging
     from blizzard.cli.worker import Worker

@@ -123,5 +123,7 @@ def _environment(message: Message) -> dict[bytes, bytes]:
         b"BLIZZARD_ID": message.id.encode(),
         # A variable cannot hold a NUL.
         b"BLIZZARD_KEY": (message.key or "").replace("\0", r"\0").encode(),
+        b"BLIZZARD_TENANT": (message.tenant or "").replace("\0", r"\0").encode(),
+        b"BLIZZARD_PRIORITY": b"%d" % message.priority,
         b"BLIZZARD_ATTEMPTS": b"%d" % message.attempts,
     }

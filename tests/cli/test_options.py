@@ -13,14 +13,15 @@ ETCD = "--etcd --group --etcd-ca --etcd-cert --etcd-key"
 SERVER = "--advertise --publish-port --key-file --insecure"
 SETTINGS = (
     "--tolerate --window --max-attempts --backoff --max-hold --max-bytes --history "
-    "--dedup-window --dead-queue --retention"
+    "--dedup-window --dead-queue --retention --concurrency --tenant-concurrency --rate "
+    "--tenant-rate --jitter"
 )
 FLAGS = {
     "up": "--dir --nodes --listen --gateway --no-gateway --access-keys --allow-host "
     "--key-file --insecure",
-    "master": f"--dir --listen --dead-after {ETCD} {SERVER}",
+    "master": f"--dir --listen --dead-after --max-history {ETCD} {SERVER}",
     "node": f"--dir --master --listen --zone --max-bytes {SERVER}",
-    "enqueue": f"--format --key --delay --ttl --header {CLIENT}",
+    "enqueue": f"--format --key --delay --ttl --header --priority --tenant {CLIENT}",
     "dequeue": f"--count --wait {CLIENT}",
     "work": f"--concurrency --timeout {CLIENT}",
     "track": f"--queue --dedup-id --json {CLIENT}",
@@ -35,15 +36,18 @@ FLAGS = {
     "decoder": "--config --schema --key --sqlite --table --jsonl --to-queue --to-topic "
     f"--to-brokers --producer-config --rejects --positions --until-idle {CLIENT}",
     "gateway": f"--listen {CLIENT} --access-keys --tls-cert --tls-key --allow-host --insecure",
-    "queue create": f"{SETTINGS} {CLIENT}",
+    "queue create": f"{SETTINGS} --if-exists {CLIENT}",
     "queue set": f"{SETTINGS} {CLIENT}",
-    "queue list": CLIENT,
+    "queue list": f"--prefix --names {CLIENT}",
     "queue peek": f"--count {CLIENT}",
     "queue pause": CLIENT,
     "queue resume": CLIENT,
     "queue redrive": CLIENT,
     "queue purge": f"--yes {CLIENT}",
     "queue delete": f"--yes {CLIENT}",
+    "schedule set": f"--cron --every --timezone --overlap --catch-up {CLIENT}",
+    "schedule list": f"--json {CLIENT}",
+    "schedule delete": CLIENT,
     "keys init": "--dir",
     "keys add": "--role --queue --dir",
     "keys list": "--dir",

@@ -67,6 +67,7 @@ def test_every_setting_can_be_given_and_each_limit_lifted(blizzard, shared_clien
     options = (
         "--tolerate 2 --window 4 --max-attempts 3 --backoff 500ms,1m --max-hold 2h "
         "--max-bytes 1MiB --history 2d --dedup-window 10 --retention 4d "
+        "--concurrency 8 --tenant-concurrency 2 --rate 50/s --tenant-rate 100/15m --jitter 0.5 "
         f"--dead-queue {shared_client.create_queue(queue_name + '-failed').name}"
     )
     expected = {
@@ -80,14 +81,21 @@ def test_every_setting_can_be_given_and_each_limit_lifted(blizzard, shared_clien
         "dedup_window": 10,
         "dead_queue": queue_name + "-failed",
         "retention": 345600,
+        "concurrency": 8,
+        "tenant_concurrency": 2,
+        "rate": [50, 1],
+        "tenant_rate": [100, 900],
+        "jitter": 0.5,
     }
     blizzard("queue", "create", queue_name, *options.split())
     queue = shared_client.queue(queue_name)
     assert settings_of(queue) == expected
 
     lifted = "--window none --max-attempts none --max-hold none --max-bytes none --backoff 3s"
+    lifted += " --concurrency none --tenant-concurrency none --rate none --tenant-rate none"
     blizzard("queue", "set", queue_name, *lifted.split())
     limits = dict.fromkeys(["window", "max_attempts", "max_hold", "max_bytes"])
+    limits |= dict.fromkeys(["concurrency", "tenant_concurrency", "rate", "tenant_rate"])
     assert settings_of(queue) == expected | limits | {"backoff": [3, 3]}
 
     blizzard("queue", "set", queue_name, *options.split())
@@ -106,6 +114,13 @@ def test_creating_again_conflicts_only_on_what_is_given(blizzard, attempt, queue
     [
         ("queue set Q", "Give a setting"),
         ("queue set Q --window wide", "--window.*whole number, or none"),
+        ("queue set Q --rate 50", "--rate.*like 50/s"),
+        ("queue set Q --rate 0/s", "rate is .*from 1"),
+        ("queue set Q --jitter half", "--jitter.*like 0.5"),
+        ("enqueue Q --priority 101", "priority is .*-100 to 100"),
+        ("schedule set s Q", "either --cron or --every"),
+        ("schedule set s Q --cron daily", "not a cron expression"),
+        ("schedule delete never-made", "no schedule 'never-made'"),
         ("queue set Q --window 0", "window is .*from 1"),
         ("queue set Q --history none", "--history.*not a duration"),
         ("queue set Q --backoff 1m,1s", "cannot exceed its longest"),
@@ -237,3 +252,37 @@ def test_create_can_keep_or_update_an_existing_queue(blizzard, attempt, queue):
     blizzard(*create, "--if-exists", "update")
     assert queue.stats()["max_attempts"] == 3
     assert "'check', 'keep', 'update'" in attempt(*create, "--if-exists", "drop").errors
+
+
+def test_priorities_tenants_and_what_holds_a_queue_back_are_shown(blizzard, queue):
+    blizzard("enqueue", queue.name, "--tenant", TRICKY, "--priority", "-3", input=b"a\nb\n")
+    blizzard("enqueue", queue.name, "--tenant", "small", "--priority", "5", input=b"c\n")
+    peeked = table(blizzard("queue", "peek", queue.name))
+    ranks = [(row["PRIORITY"], row["TENANT"]) for row in peeked]
+    assert ranks == [("-3", TRICKY), ("-3", TRICKY), ("5", "small")]
+
+    blizzard("queue", "set", queue.name, "--concurrency", "1")
+    assert queue.dequeue().body == b"c"
+    [row] = table(blizzard("queue", "list", "--prefix", queue.name))
+    assert row["HELD BACK BY"] == "concurrency"
+    assert row["LARGEST TENANTS"] == f"{TRICKY} (2), small (1)"
+
+
+def test_a_schedule_is_set_listed_replaced_and_deleted(blizzard, queue):
+    def listed():
+        return [row for row in table(blizzard("schedule", "list")) if row["QUEUE"] == queue.name]
+
+    begin = "schedule", "set", queue.name, queue.name
+    blizzard(*begin, TRICKY, "--cron", "0 0 1 1 *", "--timezone", "Asia/Tokyo")
+    [row] = listed()
+    assert (row["WHEN"], row["BODY"]) == ("0 0 1 1 * (Asia/Tokyo)", TRICKY)
+    assert row["NEXT DUE"].endswith("-12-31 15:00:00 UTC")
+
+    blizzard(*begin, "tick", "--every", "100ms", "--overlap", "--catch-up", "3")
+    assert queue.dequeue(wait=60).body == b"tick"
+    everything = json.loads(blizzard("schedule", "list", "--json"))
+    [own] = [each for each in everything if each["name"] == queue.name]
+    assert (own["body"], own["every"], own["overlap"], own["catch_up"]) == ("tick", 0.1, True, 3)
+
+    blizzard("schedule", "delete", queue.name)
+    assert listed() == []

@@ -66,15 +66,18 @@ def test_the_command_gets_the_message_and_its_status_settles_it(
 ):
     queue.configure(max_attempts=2, backoff=(0, 0))
     body, key = b"$(touch injected)\0\xff" * 20_000, "`touch injected` é"
-    good, bad = queue.enqueue(body, key=key), queue.enqueue(b"", key="a\0b")
+    good = queue.enqueue(body, key=key, priority=-7, tenant="acme")
+    bad = queue.enqueue(b"", key="a\0b", tenant="c\0d")
     start_worker(
         'cat > "$BLIZZARD_ID"; echo "$BLIZZARD_ATTEMPTS" >> "$BLIZZARD_ID.attempts"; '
         'printf %s "$BLIZZARD_KEY" > "$BLIZZARD_ID.key"; '
+        'printf %s "$BLIZZARD_PRIORITY $BLIZZARD_TENANT" > "$BLIZZARD_ID.rank"; '
         '[ -s "$BLIZZARD_ID" ] || { echo it is empty >&2; exit 3; }'
     )
     assert queue.join(PATIENCE_SECONDS)
     assert (tmp_path / good).read_bytes() == body
     assert (tmp_path / f"{good}.key").read_bytes() == key.encode()
+    assert text_of(tmp_path / f"{good}.rank") == "-7 acme"
     assert not (tmp_path / "injected").exists()
     assert shared_client.track(good).state == "done"
     assert text_of(tmp_path / f"{bad}.attempts") == "1\n2\n"

@@ -70,10 +70,11 @@ def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
         if message.message_deduplication_id is not None:
             raise invalid("MessageDeduplicationId is only for FIFO queues.")
         if group:
-            # Not a key, which would make the group's messages wait for each other.
+            # Not a key, which would make the group's messages wait for each other. The header
+            # keeps it on a cluster that cannot use tenants yet.
             headers[attributes.GROUP_HEADER] = group
         dedup_id = retry_id and BRIEF_DEDUP_PREFIX + retry_id
-        options = Options("", float(delay), 0.0, dedup_id, headers or None)
+        options = Options("", float(delay), 0.0, dedup_id, headers or None, tenant=group or "")
     return Prepared(body, None if options == NO_OPTIONS else options, size, digests)
 
 
@@ -125,7 +126,7 @@ def _system_attributes(
         "SentTimestamp": str(span.enqueued_ms),
         "ApproximateReceiveCount": str(span.attempts),
         "ApproximateFirstReceiveTimestamp": str(span.first_leased_ms),
-        "MessageGroupId": options.key or headers.get(attributes.GROUP_HEADER),
+        "MessageGroupId": options.key or headers.get(attributes.GROUP_HEADER) or options.tenant,
         "AWSTraceHeader": headers.get(attributes.TRACE_HEADER),
         "DeadLetterQueueSourceArn": span.dead_from and names.queue_arn(region, span.dead_from),
     }

@@ -8,7 +8,7 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, Unpack
 
-from blizzard.actors.client.api.arguments import as_seconds
+from blizzard.actors.client.api.arguments import Body, as_seconds
 from blizzard.actors.client.api.handles import (
     BaseClient,
     BaseQueue,
@@ -17,6 +17,7 @@ from blizzard.actors.client.api.handles import (
     as_tracking,
     count_swept,
     nack_for,
+    name_of,
     settle,
     take,
 )
@@ -32,7 +33,8 @@ from blizzard.actors.client.api.pacing import (
 )
 from blizzard.actors.client.api.prefetch import Prefetched
 from blizzard.actors.client.api.resumable import Resumable
-from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats
+from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
+from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats, ScheduleInfo
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
@@ -97,6 +99,30 @@ class AsyncClient(BaseClient):
         report = await Listing(self._operations, StatusPart.NAMES, prefix).awaited()
         return list(report["queues"])
 
+    async def schedule(
+        self,
+        name: str,
+        queue: "AsyncQueue | str",
+        body: Body,
+        *,
+        cron: str | None = None,
+        every: float | None = None,
+        timezone: str = "UTC",
+        overlap: bool = False,
+        catch_up: int = 1,
+    ) -> None:
+        schedule = as_schedule(name, name_of(queue), body, cron, every, timezone, overlap, catch_up)
+        await self._operations.awaited(self._operations.command(commands.SetSchedule(schedule)))
+
+    async def schedules(self) -> list[ScheduleInfo]:
+        found: list[ScheduleInfo] = []
+        for page in pages_of_schedules(self._operations, found):
+            await self._operations.awaited(page)
+        return found
+
+    async def unschedule(self, name: str) -> bool:
+        return bool(await self._operations.awaited(self._unschedule(name)))
+
     async def close(self) -> None:
         call = self._operations.connection.close()
         if call is not None:
@@ -120,8 +146,11 @@ class AsyncQueue(BaseQueue):
         ttl: float | None = None,
         dedup_id: str | None = None,
         headers: Headers | None = None,
+        *,
+        priority: int = 0,
+        tenant: str | None = None,
     ) -> str:
-        message = with_options(body, key, delay, ttl, dedup_id, headers)
+        message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant)
         ids: list[str] = await self._operations.awaited(self._enqueue(message))
         return ids[0]
 
@@ -253,8 +282,9 @@ class AsyncMessage(BaseMessage):
         seconds = None if delay is None else as_seconds("delay", delay)
         await _settle(self._operations, [self], Verdict.NACK, seconds, error)
 
-    async def release(self) -> None:
-        await _settle(self._operations, [self], Verdict.RELEASE)
+    async def release(self, delay: float | None = None) -> None:
+        seconds = None if delay is None else as_seconds("delay", delay)
+        await _settle(self._operations, [self], Verdict.RELEASE, seconds)
 
     async def reject(self, reason: object) -> None:
         await _settle(self._operations, [self], Verdict.REJECT, text=reason)

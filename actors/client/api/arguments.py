@@ -53,6 +53,14 @@ def as_count(name: str, value: object, lowest: int = 1) -> int:
     return min(int(value), limits.LEASE_MESSAGES_MAX)
 
 
+def as_whole(name: str, value: object, lowest: int, highest: int) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not lowest <= value <= highest:
+        raise InvalidArgument(
+            f"{name} is a whole number from {lowest} to {highest}, not {value!r:.80}"
+        )
+    return int(value)
+
+
 def as_key(path: object) -> Key | None:
     """An empty path means no key, whatever the environment says."""
     # Not $BLIZZARD_KEY: `blizzard work` sets that to a message's key, which its producer chose.

@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import TracebackType
 from typing import Any, Self, Unpack
 
-from blizzard.actors.client.api.arguments import as_seconds
+from blizzard.actors.client.api.arguments import Body, as_seconds
 from blizzard.actors.client.api.handles import (
     BaseClient,
     BaseQueue,
@@ -16,6 +16,7 @@ from blizzard.actors.client.api.handles import (
     as_tracking,
     count_swept,
     nack_for,
+    name_of,
     settle,
     take,
 )
@@ -30,7 +31,8 @@ from blizzard.actors.client.api.pacing import (
     join_pauses,
 )
 from blizzard.actors.client.api.prefetch import Prefetched
-from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats
+from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
+from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats, ScheduleInfo
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
@@ -102,6 +104,37 @@ class Client(BaseClient):
         """The names of the queues that start with `prefix`, in order."""
         return list(Listing(self._operations, StatusPart.NAMES, prefix).result()["queues"])
 
+    def schedule(
+        self,
+        name: str,
+        queue: "Queue | str",
+        body: Body,
+        *,
+        cron: str | None = None,
+        every: float | None = None,
+        timezone: str = "UTC",
+        overlap: bool = False,
+        catch_up: int = 1,
+    ) -> None:
+        """Have the master enqueue `body` at the times of `cron`, or `every` so many seconds.
+
+        It replaces any schedule of that name. Without `overlap`, a run is skipped while the last is
+        unfinished. After downtime, the latest `catch_up` missed runs are made.
+        """
+        schedule = as_schedule(name, name_of(queue), body, cron, every, timezone, overlap, catch_up)
+        self._operations.result(self._operations.command(commands.SetSchedule(schedule)))
+
+    def schedules(self) -> list[ScheduleInfo]:
+        """The schedules, in order of name."""
+        found: list[ScheduleInfo] = []
+        for page in pages_of_schedules(self._operations, found):
+            self._operations.result(page)
+        return found
+
+    def unschedule(self, name: str) -> bool:
+        """Delete a schedule. Returns False if there was none. Its messages stay."""
+        return bool(self._operations.result(self._unschedule(name)))
+
     def close(self) -> None:
         """Finish the writes under way, and hand back any messages still held."""
         call = self._operations.connection.close()
@@ -130,9 +163,12 @@ class Queue(BaseQueue):
         ttl: float | None = None,
         dedup_id: str | None = None,
         headers: Headers | None = None,
+        *,
+        priority: int = 0,
+        tenant: str | None = None,
     ) -> str:
         """Add a message, and return its id once every copy is synced. `Item` has the options."""
-        message = with_options(body, key, delay, ttl, dedup_id, headers)
+        message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant)
         ids: list[str] = self._operations.result(self._enqueue(message))
         return ids[0]
 
@@ -151,7 +187,7 @@ class Queue(BaseQueue):
         return stream.ids
 
     def dequeue(self, wait: float = 0, lease: float | None = None) -> "Message | None":
-        """The oldest message, or None after `wait` seconds.
+        """The next message, or None after `wait` seconds.
 
         It is held while this client lives or, with `lease`, for that many seconds come what may.
         """
@@ -277,9 +313,10 @@ class Message(BaseMessage):
         seconds = None if delay is None else as_seconds("delay", delay)
         _settle(self._operations, [self], Verdict.NACK, seconds, error)
 
-    def release(self) -> None:
-        """Return the message to its place, at no cost in attempts."""
-        _settle(self._operations, [self], Verdict.RELEASE)
+    def release(self, delay: float | None = None) -> None:
+        """Return the message to its place, at once or after `delay`, at no cost in attempts."""
+        seconds = None if delay is None else as_seconds("delay", delay)
+        _settle(self._operations, [self], Verdict.RELEASE, seconds)
 
     def reject(self, reason: object) -> None:
         """Move the message to the dead queue now."""

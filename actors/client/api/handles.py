@@ -9,6 +9,7 @@ from blizzard.actors.client.api.arguments import as_count, as_key, as_label, as_
 from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.api.message import BaseMessage, settlements_for
 from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.schedules import as_schedule_name
 from blizzard.actors.client.api.shapes import IfExists
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.bridge.connection import Connection
@@ -58,6 +59,9 @@ class BaseClient:
                 break
         step.result()
 
+    def _unschedule(self, name: str) -> Write:
+        return self._operations.command(commands.Unschedule(as_schedule_name(name)))
+
 
 class BaseQueue:
     def __init__(self, client: BaseClient, name: str) -> None:
@@ -97,7 +101,7 @@ def take(
             f"dequeue takes a list of 1 to {limits.LEASE_QUEUES_MAX} queues, urgent first"
         )
     term = 0.0 if lease is None else as_seconds("lease", lease, positive=True)
-    names = tuple(map(_name_of, queues))
+    names = tuple(map(name_of, queues))
     return Take(names, as_count("n", count), as_seconds("wait", wait), term)
 
 
@@ -138,7 +142,7 @@ def count_swept(answer: Mapping[str, Any]) -> int:
     return sum(count for _, _, count in answer["messages"])
 
 
-def _name_of(queue: BaseQueue | str) -> str:
+def name_of(queue: BaseQueue | str) -> str:
     return queue.name if isinstance(queue, BaseQueue) else check_queue_name(queue)
 
 
@@ -161,7 +165,7 @@ def _drafts(then: Then) -> tuple[Draft, ...]:
     for count, pair in enumerate(then, start=1):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidArgument(f"then is a list of (queue, body) pairs, but has {pair!r:.80}")
-        name, message = _name_of(pair[0]), unpack(pair[1])
+        name, message = name_of(pair[0]), unpack(pair[1])
         size += message[2]
         if name not in latest or not latest[name].add(*message):
             latest[name] = Draft.of(name, *message)

@@ -1,9 +1,8 @@
 """A message with its options, checked on the caller's thread before anything is sent."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from blizzard.actors.client.api.arguments import Body, as_bytes, as_label, as_seconds
+from blizzard.actors.client.api.arguments import Body, as_bytes, as_label, as_seconds, as_whole
 from blizzard.wire import limits
 from blizzard.wire.batch import NO_OPTIONS, Options
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
@@ -17,6 +16,7 @@ class Item:
     Messages with the same `key` are worked on one at a time, in order. `delay` holds a message
     back for that many seconds, and after `ttl` seconds it is no longer handed out. A `dedup_id`
     that the queue has seen within its `dedup_window` adds nothing, and gives the first one's id.
+    The highest `priority`, from -100 to 100, goes first, and within one each `tenant` takes turns.
     """
 
     __slots__ = ("_options", "_size", "body")
@@ -29,6 +29,9 @@ class Item:
         ttl: float | None = None,
         dedup_id: str | None = None,
         headers: Headers | None = None,
+        *,
+        priority: int = 0,
+        tenant: str | None = None,
     ) -> None:
         self.body = as_bytes(body)
         options = Options(
@@ -37,6 +40,8 @@ class Item:
             ttl=0.0 if ttl is None else as_seconds("ttl", ttl, positive=True),
             dedup_id="" if dedup_id is None else as_label("dedup_id", dedup_id),
             headers=None if headers is None else _checked_headers(headers) or None,
+            priority=as_whole("priority", priority, -limits.PRIORITY_MAX, limits.PRIORITY_MAX),
+            tenant="" if tenant is None else as_label("tenant", tenant),
         )
         if options.ttl and options.ttl <= options.delay:
             raise InvalidArgument(
@@ -53,13 +58,23 @@ class Item:
 Sendable = Body | Item
 
 
-def with_options(body: Sendable, *options: Any) -> Sendable:
-    """`enqueue`'s body and its options, in the order that `Item` takes them."""
-    if options.count(None) == len(options):
+def with_options(
+    body: Sendable,
+    key: str | None,
+    delay: float | None,
+    ttl: float | None,
+    dedup_id: str | None,
+    headers: Headers | None,
+    priority: int,
+    tenant: str | None,
+) -> Sendable:
+    """`enqueue`'s body and its options."""
+    is_unranked = priority == 0 and tenant is None
+    if is_unranked and (key, delay, ttl, dedup_id, headers) == (None, None, None, None, None):
         return body
     if isinstance(body, Item):
         raise InvalidArgument("the Item has its own options; give them there, or pass a plain body")
-    return Item(body, *options)
+    return Item(body, key, delay, ttl, dedup_id, headers, priority=priority, tenant=tenant)
 
 
 def unpack(message: Sendable) -> tuple[bytes, Options | None, int]:

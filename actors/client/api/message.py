@@ -42,6 +42,14 @@ class BaseMessage(Struct, eq=False, gc=False):
         return self._options.key or None
 
     @property
+    def priority(self) -> int:
+        return self._options.priority
+
+    @property
+    def tenant(self) -> str | None:
+        return self._options.tenant or None
+
+    @property
     def headers(self) -> dict[str, str | bytes]:
         return dict(self._options.headers or {})
 

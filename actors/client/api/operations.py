@@ -14,6 +14,7 @@ from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Ask, Call, Delivery, Draft, Look, Take, Write
 from blizzard.wire import commands, messages
 from blizzard.wire.values import Place, Settlement
+from blizzard.wire.versions import SCHEDULES
 
 
 class Operations:
@@ -82,6 +83,11 @@ class Operations:
 
     def track(self, message: Place | None, queue: str = "", dedup_id: str = "") -> Ask:
         return self._ask(lambda request: messages.Track(request, message, queue, dedup_id))
+
+    def schedules(self, after: str) -> Ask:
+        """One page."""
+        call = Ask(lambda request: messages.ListSchedules(request, after), SCHEDULES)
+        return self.connection.submit(call)
 
     def _ask(self, build: Callable[[int], messages.Request]) -> Ask:
         return self.connection.submit(Ask(build))

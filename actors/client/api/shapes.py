@@ -1,8 +1,11 @@
-"""The keys of a queue's settings and stats, for editors and type checkers. Both are plain dicts."""
+"""The keys of settings, stats and schedules, for editors and type checkers. All are plain dicts."""
 
 from typing import Literal, TypedDict
 
 IfExists = Literal["check", "keep", "update"]
+HeldBackBy = Literal[
+    "pause", "key", "window", "concurrency", "tenant_concurrency", "rate", "tenant_rate"
+]
 
 
 class QueueSettings(TypedDict, total=False):
@@ -18,6 +21,19 @@ class QueueSettings(TypedDict, total=False):
     dedup_window: float
     dead_queue: str | None
     retention: float | None
+    concurrency: int | None
+    tenant_concurrency: int | None
+    rate: tuple[int, float] | None
+    tenant_rate: tuple[int, float] | None
+    jitter: float
+
+
+class TenantStats(TypedDict):
+    """One of the `tenants` in `QueueStats`."""
+
+    name: str
+    unfinished: int
+    leased: int
 
 
 class QueueStats(TypedDict):
@@ -32,6 +48,8 @@ class QueueStats(TypedDict):
     oldest_age: float | None
     oldest_ready_age: float | None
     blocked_by: str | None
+    held_back_by: HeldBackBy | None
+    tenants: list[TenantStats]
     waiting_consumers: int
     paused: bool
     enqueued: int
@@ -49,3 +67,25 @@ class QueueStats(TypedDict):
     dedup_window: float
     dead_queue: str | None
     retention: float | None
+    concurrency: int | None
+    tenant_concurrency: int | None
+    rate: list[float] | None
+    tenant_rate: list[float] | None
+    jitter: float
+
+
+class ScheduleInfo(TypedDict):
+    """One of `Client.schedules`: the arguments of `schedule`, then how it stands."""
+
+    name: str
+    queue: str
+    body: bytes
+    cron: str | None
+    every: float | None
+    timezone: str
+    overlap: bool
+    catch_up: int
+
+    next_due: float | None
+    last_message: str | None
+    error: str | None

@@ -14,6 +14,7 @@ from blizzard.actors.client.core.calls import (
 )
 from blizzard.actors.client.core.consumer import Consumer
 from blizzard.actors.client.core.fetching import Fetching
+from blizzard.actors.client.core.gate import Gate
 from blizzard.actors.client.core.part_fetching import PartFetching
 from blizzard.actors.client.core.producer import Producer
 from blizzard.actors.client.core.requests import Requests
@@ -68,6 +69,7 @@ class ClientActor:
         self._parts = PartFetching(self._fetching, suspects, outbox)
         self._consumer = Consumer(requests, self._fetching, self._parts, outbox, timeout)
         self._questions: dict[int, Ask] = {}
+        self._gated_questions: dict[Ask, Gate] = {}
         self._releases: list[Write] = []
         self._closing: Close | None = None
         self._goodbye = 0
@@ -108,10 +110,14 @@ class ClientActor:
 
     def tick_interval(self) -> float:
         is_reading = self._fetching.busy or self._parts.busy
-        if self._producer.busy or is_reading or self._questions or self._closing:
+        if self._producer.busy or is_reading or self._is_asking or self._closing:
             return _BUSY_TICK_SECONDS
         is_waiting = self._consumer.busy or self._requests.may_search
         return _WAITING_TICK_SECONDS if is_waiting else _PING_SECONDS
+
+    @property
+    def _is_asking(self) -> bool:
+        return bool(self._questions or self._gated_questions)
 
     def _on_call(self, call: Call, now: float) -> None:
         call.deadline = now + self._timeout
@@ -122,12 +128,34 @@ class ClientActor:
                 self._producer.add(call)
             case Take():
                 self._consumer.add(call, now)
+            case Ask() if call.needs is not None and not self.supports(call.needs):
+                self._gated_questions[call] = Gate(call.needs, self._requests, now)
             case Ask():
-                request = self._requests.ask(lambda id, _: call.build(id), self._on_answer, now)
-                self._questions[request] = call
+                self._ask(call, now)
             case Close():
                 self._closing = call
                 self._consumer.fail_all(NotDone(CLOSED))
+
+    def _ask(self, call: Ask, now: float) -> None:
+        request = self._requests.ask(lambda id, _: call.build(id), self._on_answer, now)
+        self._questions[request] = call
+
+    def _advance_gated_questions(self, now: float) -> None:
+        # Only a session tells the cluster's version.
+        is_answered = self._requests.has_session(now) and not self._requests.is_silent(now)
+        for call, gate in list(self._gated_questions.items()):
+            try:
+                if gate.is_open():
+                    self._ask(call, now)
+                elif now < call.deadline:
+                    continue
+                elif is_answered:
+                    raise gate.feature.unavailable()
+                else:
+                    raise self._requests.unreachable(self._timeout)
+            except NotDone as error:
+                call.fail(self._outbox, error)
+            del self._gated_questions[call]
 
     def _on_abandoned(self, call: Take, now: float) -> None:
         if not self._consumer.abandon(call) and call.delivered and not isinstance(call, Look):
@@ -203,6 +231,8 @@ class ClientActor:
         self._on_session_lost()
         for request in list(self._questions):
             self._end_question(request).fail(self._outbox, NotAllowed(*error.args))
+        while self._gated_questions:
+            self._gated_questions.popitem()[0].fail(self._outbox, NotAllowed(*error.args))
 
     def _on_answer(self, reply: Reply, _now: float) -> None:
         if isinstance(reply, Answer):
@@ -229,7 +259,7 @@ class ClientActor:
             self._end_question(request).fail(
                 self._outbox, self._requests.unreachable(self._timeout)
             )
-        if not self._producer.busy and not self._consumer.busy:
+        if not (self._producer.busy or self._consumer.busy or self._gated_questions):
             self._requests.give_up_hello()
         self._storing.on_tick(now)
         self._fetching.on_tick(now)
@@ -243,7 +273,9 @@ class ClientActor:
             # Ahead of any new dequeue, which would pass the messages that this takes back.
             self._send_ping(now)
         self._consumer.advance(now)
-        if self._closing is not None and not self._producer.busy and not self._questions:
+        if self._gated_questions:
+            self._advance_gated_questions(now)
+        if self._closing is not None and not self._producer.busy and not self._is_asking:
             self._say_goodbye(self._closing, now)
         elif self._requests.session and (now >= self._next_ping or self._consumer.gave_up):
             self._send_ping(now)

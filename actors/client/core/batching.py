@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from blizzard.actors.client.core.calls import Acks, Draft, Write, fits_batch
+from blizzard.actors.client.core.gate import Gate, fit_to_first_version
 from blizzard.actors.client.core.storing import OutgoingBatch
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Inline
@@ -34,6 +35,9 @@ class OutgoingCommit:
     sequence: int = 0
     request: int = 0
     round: int = 0
+    fits_first_version: bool = False
+    """True only once that has been checked."""
+    gate: Gate | None = None
 
     @property
     def is_small(self) -> bool:
@@ -88,7 +92,7 @@ class OutgoingCommit:
         return results
 
 
-def take_commit(waiting: deque[Write], serial: int, may_share_acks: bool) -> OutgoingCommit:
+def take_commit(waiting: deque[Write], serial: int, is_upgraded: bool) -> OutgoingCommit:
     """Make a commit of the first waiting call and those behind it that can share one."""
     first, size = waiting.popleft(), 0
     for draft in first.drafts:
@@ -96,11 +100,14 @@ def take_commit(waiting: deque[Write], serial: int, may_share_acks: bool) -> Out
         size += draft.size
     commit = OutgoingCommit([first], first.drafts, first.settlements, serial, size)
     commit.acks_each = type(first) is Acks
-    if waiting and _is_plain_enqueue(first):
-        commit.calls += _take_enqueues(waiting, first)
+    if not is_upgraded:
+        commit.fits_first_version = fit_to_first_version(first)
+    # A call that may be refused shares no commit, so that it fails alone.
+    if waiting and _is_plain_enqueue(first) and (is_upgraded or commit.fits_first_version):
+        commit.calls += _take_enqueues(waiting, first, is_upgraded)
         merged = _merge([call.drafts[0] for call in commit.calls])
         commit.drafts, commit.size = (merged,), merged.size
-    elif waiting and may_share_acks and _is_single_ack(first):
+    elif waiting and is_upgraded and _is_single_ack(first):
         commit.calls += _take_acks(waiting, first)
         if len(commit.calls) > 1:
             commit.acks_each = True
@@ -131,7 +138,7 @@ def could_grow(waiting: deque[Write]) -> bool:
     return first.drafts[0].size * len(waiting) < limits.BATCH_BYTES_TARGET // 4
 
 
-def _take_enqueues(waiting: deque[Write], first: Write) -> list[Write]:
+def _take_enqueues(waiting: deque[Write], first: Write, is_upgraded: bool) -> list[Write]:
     head = first.drafts[0]
     count, size, has_options = len(head.bodies), head.size, head.options is not None
     companions = []
@@ -143,6 +150,7 @@ def _take_enqueues(waiting: deque[Write], first: Write) -> list[Write]:
             draft.queue != head.queue
             or not fits_batch(count, size, has_options)
             or waiting[0].deadline - first.deadline > _DEADLINE_SPREAD_SECONDS
+            or not (is_upgraded or fit_to_first_version(waiting[0]))
         ):
             break
         companions.append(waiting.popleft())

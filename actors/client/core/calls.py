@@ -11,6 +11,7 @@ from blizzard.wire.commands import Command
 from blizzard.wire.errors import BlizzardError, copy_of
 from blizzard.wire.messages import Request
 from blizzard.wire.values import Settlement, Span
+from blizzard.wire.versions import Feature
 
 
 class Call:
@@ -93,6 +94,10 @@ class Draft:
 
     def seal(self) -> None:
         """Stop accepting messages. The actor calls this before it reads the draft."""
+
+
+class DraftWithOptionalTenants(Draft):
+    """For a cluster that cannot use tenants yet, it loses them rather than being refused."""
 
 
 def fits_batch(count: int, size: int, has_options: bool = False) -> bool:
@@ -183,9 +188,10 @@ class Look(Take):
 class Ask(Call):
     """A question that changes nothing. `build` makes it from a request id."""
 
-    def __init__(self, build: Callable[[int], Request]) -> None:
+    def __init__(self, build: Callable[[int], Request], needs: Feature | None = None) -> None:
         super().__init__()
         self.build = build
+        self.needs = needs
 
 
 class Close(Call):

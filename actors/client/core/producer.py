@@ -5,6 +5,7 @@ from functools import partial
 
 from blizzard.actors.client.core.batching import OutgoingCommit, could_grow, take_commit
 from blizzard.actors.client.core.calls import Write
+from blizzard.actors.client.core.gate import Gate, feature_needed
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.reservations import Reservations
 from blizzard.actors.client.core.storing import Storing
@@ -82,6 +83,10 @@ class Producer:
                         raise copy_of(chain.error)
                     raise NotDone("the write before this one failed")
                 if not self._requests.supports(SMALL_MESSAGES):
+                    if not self._passes_gate(commit, now):
+                        # Nor is it stored, or `recover` would bring back a refused message.
+                        in_order = False
+                        continue
                     self._leave_short_route(commit, now)
                 for outgoing in commit.batches:
                     self._storing.advance(outgoing, now)
@@ -189,6 +194,13 @@ class Producer:
             and now - self._last_sent < _GATHERING_SECONDS_MAX
         ) or any(not each.request and not each.is_stored for each in self._in_flight)
 
+    def _passes_gate(self, commit: OutgoingCommit, now: float) -> bool:
+        if commit.gate is None:
+            if commit.fits_first_version or (feature := feature_needed(commit.calls)) is None:
+                return True
+            commit.gate = Gate(feature, self._requests, now)
+        return commit.gate.is_open()
+
     def _leave_short_route(self, commit: OutgoingCommit, now: float) -> None:
         """For a commit that was made ready before the client met another, older cluster."""
         if commit.acks_each:
@@ -273,6 +285,8 @@ class Producer:
             )
         if not self._requests.session or self._requests.is_silent(now):
             return self._requests.unreachable(self._timeout)
+        if commit.gate is not None and not self._requests.supports(commit.gate.feature):
+            return commit.gate.feature.unavailable()
         for outgoing in commit.batches:
             if outgoing.entry is None:
                 obstacle = self._reservations.obstacle(outgoing.batch.queue)

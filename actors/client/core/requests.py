@@ -51,6 +51,7 @@ class Requests:
         self._met_standby = False
         self.session = 0
         self._version = FIRST_VERSION
+        self.last_pong = float("-inf")
 
     def supports(self, feature: Feature) -> bool:
         """Whether the cluster does, as far as this client has heard."""
@@ -137,7 +138,7 @@ class Requests:
         elif reply.request in self._pending:
             self._pending[reply.request].on_reply(reply, now)
         elif isinstance(reply, Pong):
-            self._version = max(self._version, reply.version)
+            self._version, self.last_pong = max(self._version, reply.version), now
             # A restarted master has forgotten who was waiting.
             if self._incarnation not in (0, reply.incarnation):
                 self._repeat_all(now)

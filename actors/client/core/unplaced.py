@@ -11,7 +11,7 @@ from blizzard.wire.errors import NotEnoughNodes
 from blizzard.wire.settings import DEAD_SUFFIX
 
 _Touch = Hashable
-"""A queue's name, or a message's lease and position."""
+"""A queue's name, a message's lease and position, or a schedule's name in a tuple."""
 
 
 class Claims:
@@ -100,6 +100,11 @@ def _touched_by(call: Write) -> Iterator[_Touch]:
     queues, command = [draft.queue for draft in call.drafts], call.command
     if isinstance(command, commands.StartMove) and command.target:
         queues.append(command.target)
+    elif isinstance(command, commands.SetSchedule):
+        queues.append(command.schedule.queue)
+        yield (command.schedule.name,)
+    elif isinstance(command, commands.Unschedule):
+        yield (command.name,)
     # A `Settle` is the gateway's ack, and names its queue only to check the receipts.
     if not isinstance(command, commands.Settle) and (queue := getattr(command, "queue", "")):
         queues.append(queue)

@@ -7,7 +7,7 @@ from typing import Any
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
-from blizzard.actors.client.core.calls import Ask, Delivery, Draft, Take
+from blizzard.actors.client.core.calls import Ask, Delivery, DraftWithOptionalTenants, Take
 from blizzard.actors.gateway.sqs.receipts import Receipts
 from blizzard.wire import commands
 from blizzard.wire.messages import StatusPart
@@ -74,7 +74,7 @@ class Cluster:
         """Enqueue all of `sent` or none, in a batch that concurrent calls share."""
         options = [each.options for each in sent]
         bodies, size = [each.body for each in sent], sum(each.stored_size for each in sent)
-        draft = Draft(queue, bodies, size, options if any(options) else None)
+        draft = DraftWithOptionalTenants(queue, bodies, size, options if any(options) else None)
         ids: list[str] = await self._operations.awaited(self._operations.write((draft,)))
         return ids
 

@@ -45,6 +45,9 @@ export function showQueues(queues) {
   setText(byId("queue-note"), footnote(queues.length, matching.length));
 }
 
+const describeRate = ([count, seconds]) =>
+  `${format.counted(count, "delivery", "deliveries")} in ${seconds} s`;
+
 function describe(queue, queues) {
   const sources = queues.filter((each) => each.dead_queue === queue.name).map(({ name }) => name);
   const parts = [
@@ -52,9 +55,15 @@ function describe(queue, queues) {
     queue.max_attempts ? `up to ${format.counted(queue.max_attempts, "attempt")}` : null,
     queue.window && `a window of ${format.count(queue.window)}`,
     queue.max_bytes && `at most ${format.bytes(queue.max_bytes)}`,
+    queue.concurrency && `${format.count(queue.concurrency)} held at once`,
+    queue.tenant_concurrency && `${format.count(queue.tenant_concurrency)} held at once a tenant`,
+    queue.rate && describeRate(queue.rate),
+    queue.tenant_rate && `${describeRate(queue.tenant_rate)} a tenant`,
+    queue.jitter && `${Math.round(100 * queue.jitter)}% jitter`,
     `${format.counted(queue.waiting_consumers, "consumer")} waiting`,
     sources.length && `takes the dead letters of ${sources.join(", ")}`,
     queue.blocked_by && `blocked by message ${queue.blocked_by}`,
+    queue.held_back_by && `held back by ${queue.held_back_by.replace("_", " ")}`,
   ];
   return parts.filter(Boolean).join(" · ");
 }
