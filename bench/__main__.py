@@ -1,5 +1,6 @@
 """`bin/bench`."""
 
+from bench.ranking.command import ranking
 import functools
 import sys
 from pathlib import Path
@@ -37,6 +38,7 @@ app.command()(fairness)
 app.command()(faults)
 app.command()(gateway)
 app.command()(peers)
+app.command()(ranking)
 app.command()(scale)
 app.command()(strain)
 app.command()(plots)

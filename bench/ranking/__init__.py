@@ -1,0 +1,1 @@
+"""What priorities, tenants, limits and schedules achieve, and what they cost."""
