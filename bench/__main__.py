@@ -1,6 +1,5 @@
 """`bin/bench`."""
 
-from bench.ranking.command import ranking
 import functools
 import sys
 from pathlib import Path
@@ -18,6 +17,7 @@ from bench.gateway import gateway
 from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
 from bench.plots.command import plots, redraw
+from bench.ranking.command import ranking
 from bench.runner import alternate
 from bench.scale.command import scale
 from bench.strain.command import strain

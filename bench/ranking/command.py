@@ -1,15 +1,13 @@
 """`bin/bench ranking`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bench import report
 from bench.options import DirectoryOption, SecondsOption
+from bench.parts import Part, run_parts
 from bench.ranking import order, pace
-from bench.system import BenchError
 
 _PARTS = "urgent, flood, tenants, slow-rate, fast-rate or schedules"
 
@@ -26,7 +24,7 @@ def ranking(
     backlog, flood, tenants, schedules = (
         max(20, round(scale * size)) for size in (10_000_000, 1_000_000, 100_000, 10_000)
     )
-    parts: dict[str, tuple[str, Callable[[], dict[str, float]]]] = {
+    parts: dict[str, Part] = {
         "urgent": (
             f"an urgent message behind {backlog:,}",
             lambda: order.urgent(directory, backlog),
@@ -43,4 +41,4 @@ def ranking(
             lambda: pace.idle_schedules(directory, schedules, seconds),
         ),
     }
-    report.parts_table("work", parts, only, _PARTS)
+    run_parts("work", parts, only)

@@ -5,9 +5,9 @@ import uuid
 from itertools import repeat
 from pathlib import Path
 
+from bench import watching
 from bench.churn.cluster import fresh_cluster
 from bench.crowd import FORK, in_background
-from bench.strain import watching
 from bench.system import BenchError
 from blizzard import Client, Item, Queue
 from blizzard.supervisor import MASTER

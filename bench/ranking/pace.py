@@ -6,9 +6,9 @@ from bisect import bisect_left
 from itertools import repeat
 from pathlib import Path
 
+from bench import watching
 from bench.churn.cluster import fresh_cluster
 from bench.crowd import FORK, in_background
-from bench.strain import watching
 from bench.system import BenchError
 from bench.usage import cpu_seconds
 from blizzard import AsyncClient, Client

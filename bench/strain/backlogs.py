@@ -4,8 +4,8 @@ import time
 import uuid
 from pathlib import Path
 
+from bench import watching
 from bench.churn.cluster import MB, fresh_cluster
-from bench.strain import watching
 from bench.system import BenchError
 from bench.usage import resident_bytes
 from blizzard import Item, Queue

@@ -1,15 +1,13 @@
 """`bin/bench strain`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from bench import report
 from bench.options import DirectoryOption, SecondsOption
-from bench.strain import backlogs, crowds, holders, watching
-from bench.system import BenchError
+from bench.parts import Part, run_parts
+from bench.strain import backlogs, crowds, holders
 
 _PARTS = "holder, holders, status, waiters, window, delayed, brief-ids or ids"
 
@@ -27,7 +25,7 @@ def strain(
         max(3, round(scale * size))
         for size in (600_000, 300, 5000, 50_000, 3000, 1_000_000, 180_000)
     )
-    parts: dict[str, tuple[str, Callable[[], dict[str, float]]]] = {
+    parts: dict[str, Part] = {
         "holder": (
             f"a worker with {held:,} keyed messages is killed",
             lambda: holders.killed(directory, held, 1),
@@ -58,12 +56,4 @@ def strain(
             lambda: backlogs.dedup_ids(directory, ids, is_brief=False),
         ),
     }
-    if only and only not in parts:
-        raise BenchError(f"--only takes {_PARTS}")
-    rows = []
-    for title, measure in [parts[only]] if only else parts.values():
-        watching.announce("preparing", f"for: {title}")
-        for index, (name, value) in enumerate(measure().items()):
-            rows.append(["" if index else title, name, report.number(value)])
-    print(f"One run of each, on three nodes; {report.machine()}.\n")
-    print(report.markdown(["strain", "figure", "measured"], rows))
+    run_parts("strain", parts, only)

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from bench import watching
 from bench.churn.cluster import fresh_cluster
 from bench.crowd import FORK, in_background
-from bench.strain import watching
 from bench.system import BenchError
 from bench.usage import cpu_seconds
 from blizzard import AsyncClient, Client

@@ -7,8 +7,8 @@ import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from bench import watching
 from bench.crowd import FORK, in_background
-from bench.strain import watching
 from bench.system import BenchError
 from blizzard import Client, Item
 from tests.harness.etcd import EtcdServer

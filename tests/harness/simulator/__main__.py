@@ -31,8 +31,14 @@ def main() -> int:
     seeds = range(options.first, options.first + options.seeds)
     if options.jobs == 1:
         return _report(map(run, seeds))
-    with Pool(options.jobs) as pool:
+    with Pool(options.jobs, _spare_the_collector) as pool:
         return _report(pool.imap(run, seeds, chunksize=10))
+
+
+def _spare_the_collector() -> None:
+    """A run is nearly all short-lived objects, on which the default threshold spends much time."""
+    gc.freeze()
+    gc.set_threshold(100_000)
 
 
 def _report(results: Iterable[Result]) -> int:
@@ -54,6 +60,5 @@ def _report(results: Iterable[Result]) -> int:
 
 
 if __name__ == "__main__":
-    # A run is nearly all short-lived objects, and the default threshold spends much time on them.
-    gc.set_threshold(100_000)
+    _spare_the_collector()
     sys.exit(main())

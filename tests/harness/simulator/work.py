@@ -14,7 +14,7 @@ from blizzard.actors.runtime.contract import Event, Received
 from blizzard.wire.frames import encode_message
 from tests.harness.simulator.breach import Breach
 
-_LINES_A_TURN = 8000
+_LINES_A_TURN = 12_000
 _LINES_A_BUDGETED_RUN = 200
 _LINES_AN_EVENT = 500
 _LINES_A_BYTE = 12

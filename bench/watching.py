@@ -1,4 +1,4 @@
-"""What the parts share: a bystander's calls, waiting, and word of progress."""
+"""What benchmarks share: a bystander's calls, waiting, and word of progress."""
 
 import sys
 import time
@@ -12,7 +12,7 @@ _REST_SECONDS = 0.001
 
 
 def announce(phase: str, what: str) -> None:
-    print(f"strain: {phase} {what}", file=sys.stderr)
+    print(f"bench: {phase} {what}", file=sys.stderr)
 
 
 def wait_until(condition: Callable[[], bool], what: str) -> None:
