@@ -2,10 +2,11 @@
 
 import multiprocessing
 import os
+import signal
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from random import Random
@@ -21,7 +22,7 @@ from tests.soak.sqs_traffic import through_sqs
 from tests.soak.usage import MEASURES, Measure, Watched
 
 _FORK = multiprocessing.get_context("fork")
-_MAX_HISTORY = "1MB"
+_MAX_HISTORY = "500KB"
 _SAMPLES = 600
 _SAMPLE_SECONDS_MIN = 0.25
 _STALL_SECONDS = 60
@@ -40,9 +41,12 @@ class Load:
         self.last_round = _FORK.RawValue("d", time.monotonic())
         self.process = _FORK.Process(target=self._run, args=(rounds, rate, os.getpid()))
         self.process.start()
+        # A group of its own, so that the clients which it forks end with it.
+        os.setpgid(self.process.pid, 0)
 
     def close(self) -> None:
-        self.process.kill()
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
         self.process.join()
 
     def _run(self, rounds: Callable[[Random], Iterator[None]], rate: float, parent: int) -> None:

@@ -50,10 +50,10 @@ def test_each_measure_sees_its_own_leak(tmp_path):
     me = Watched(os.getpid(), tmp_path)
     before = [measure.read(me) for measure in MEASURES]
     memory = b"x" * 80_000_000
-    for name, size in {"00000001.log": 3, "spare-0": 4, "checkpoint.db": 2}.items():
+    for name, size in {"00000001.log": 3, "spare-0": 4, "spare-4": 1, "other": 1}.items():
         (tmp_path / name).write_bytes(memory[: size * 1_000_000])
     descriptors = [os.open(tmp_path, os.O_RDONLY) for _ in range(100)]
     rises = [measure.read(me) - was for measure, was in zip(MEASURES, before, strict=True)]
     for descriptor in descriptors:
         os.close(descriptor)
-    assert rises == [pytest.approx(80, rel=0.5), 7, 2, pytest.approx(100, rel=0.5)]
+    assert rises == [pytest.approx(80, rel=0.5), 3, 2, pytest.approx(100, rel=0.5)]

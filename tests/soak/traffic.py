@@ -144,12 +144,12 @@ def churn(address: str, random: Random) -> Iterator[None]:
             if number % 5 == 0:
                 _use_a_queue_once(address, random)
             elif number % 10 == 1:
-                _be_killed(address, random)
-            elif number % 10 == 2:
                 for queue in (orphans, letters):
                     # What a killed client held comes singly.
                     while messages := queue.dequeue_many(_TAKEN_MAX):
                         queue.ack_many(messages)
+                # Only now, or each would die with the same oldest message.
+                _be_killed(address, random)
             yield
 
 

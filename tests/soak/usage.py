@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MB = 1_000_000
-_SEGMENT = re.compile(r".*\.log|spare-\d+|.*-wal")
+_LOG = re.compile(r".*\.log|.*-wal")
+# There are at most four, but a server can take hours to have had them all at once.
+_SPARE = re.compile(r"spare-[0-3]")
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,12 @@ def _memory(process: Watched) -> float:
     return sum(map(int, sizes)) * 1024 / MB
 
 
-def _files(process: Watched, segments: bool) -> float | None:
+def _files(process: Watched, logs: bool) -> float | None:
     if process.directory is None:
         return None
     size = 0
     for path in process.directory.rglob("*"):
-        if bool(_SEGMENT.fullmatch(path.name)) == segments:
+        if bool(_LOG.fullmatch(path.name)) == logs and not _SPARE.fullmatch(path.name):
             with suppress(FileNotFoundError):
                 size += path.stat().st_size
     return size / MB
@@ -51,7 +53,7 @@ def _descriptors(process: Watched) -> float:
 # Logs, SQLite's too, are measured apart, since their steps would hide a leak in the other files.
 MEASURES = (
     Measure("memory, MB", _memory, 1.5, 12),
-    Measure("logs, MB", lambda process: _files(process, segments=True), 20, 90),
-    Measure("other files, MB", lambda process: _files(process, segments=False), 1, 6),
+    Measure("logs, MB", lambda process: _files(process, logs=True), 20, 90),
+    Measure("other files, MB", lambda process: _files(process, logs=False), 1, 6),
     Measure("descriptors", _descriptors, 3, 8),
 )
