@@ -87,7 +87,9 @@ class Gathering:
             self._recent.add(batch_id, batch, len(block))
         batches = tuple([gathered for gathered, _ in placed])
         self._journal.record(records.Gathered(batches, tuple(self._records), tuple(self.firings)))
-        self._landing.send(placed, stamp, now)
+        # There is no batch if schedules only skipped their runs.
+        if placed:
+            self._landing.send(placed, stamp, now)
         self._clear()
         return commits
 

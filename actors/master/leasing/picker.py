@@ -66,7 +66,7 @@ class Picker:
         """Why none of the queue's ready messages can go, if that is known."""
         found = self._oldest_free(0, NUMBER_MAX, now_ms, {})
         if found is None:
-            return "key" if self._budget.leasing > 0 and self.lines.crowded_key() else None
+            return "key" if self._budget.leasing > 0 and self._queue.row.may_have_keys else None
         return "window" if found[0] >= self.window.end() and self._budget.leasing > 0 else None
 
     def first_free(self, now_ms: int) -> Run | None:

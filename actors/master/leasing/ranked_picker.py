@@ -14,6 +14,7 @@ from blizzard.wire.values import NUMBER_MAX
 
 # Up to this many messages are indexed before any goes out, which takes a few turns.
 _QUICKLY_INDEXED_MAX = 2000
+_STEPS_A_RETURNED_RUN = 2
 
 
 class _Pick:
@@ -38,20 +39,23 @@ class RankedPicker:
         self.turns = Turns()
         self.cursor = 0
         """Where the last pick ended."""
+        self._skipped_until: dict[Lane, int] = {}
+        """Where to go on in lanes whose first runs cannot go, until one of those is offered."""
         for lane in lanes.numbers:
             self.turns.offer(lane, 0)
 
     def offer(self, start: int, end: int, freed_key: str) -> None:
         for position, run in self._queue.overlapping(start, end) if end else ():
             if (lane := (run.priority, run.tenant)) in self.lanes.numbers:
-                self.turns.offer(lane, position)
+                self._offer(lane, position)
         if freed_key and (front := self.lanes.next_of_key(freed_key)) is not None:
             run = self._queue.runs[front]
-            self.turns.offer((run.priority, run.tenant), front)
+            self._offer((run.priority, run.tenant), front)
 
     def on_eased(self, lane: Lane) -> None:
         if lane not in self.lanes.numbers:
             self.turns.forget(lane)
+            self._skipped_until.pop(lane, None)
         self.turns.on_fewer_held(lane[1])
 
     def pick(self, selection: Selection, now_ms: int, key_runs: bool) -> None:
@@ -80,10 +84,19 @@ class RankedPicker:
 
     def obstacle(self, now_ms: int) -> str | None:
         """Why none of the queue's ready messages can go, if that is known."""
-        if self._next(self._begin(now_ms)) is not None or self._budget.leasing <= 0:
-            return None
-        obstacle = self.turns.obstacle()
-        return "key" if obstacle in (None, "indexing") else obstacle
+        pick, lane = self._begin(now_ms), None
+        while self._next(pick) is None and self._budget.leasing > 0:
+            if lane is not None and (obstacle := self.turns.obstacle(lane)):
+                return "key" if obstacle == "indexing" else obstacle
+            # Checked again, since the message that it was parked for may have gone.
+            if (lane := self.turns.unpark_latest()) is None:
+                return "key"
+        return None
+
+    def _offer(self, lane: Lane, position: int) -> None:
+        self.turns.offer(lane, position)
+        if position < self._skipped_until.get(lane, 0):
+            self._skipped_until[lane] = position
 
     def _begin(self, now_ms: int) -> _Pick:
         queue_row, turns, budget = self._queue.row, self.turns, self._budget
@@ -123,15 +136,19 @@ class RankedPicker:
         return None
 
     def _next_run(self, lane: Lane, start: int, now_ms: int) -> tuple[int, int, Run | None]:
+        start = max(start, self._skipped_until.get(lane, 0))
         while (position := self.lanes.next_eligible(lane, start)) is not None:
             run = self._queue.runs[position]
             start = position + run.count
-            if run.has_expired(now_ms):
-                self._budget.leasing -= 1
-                if self._budget.leasing <= 0:
-                    return start, start, None
-            elif not (run.key and has_held_successor(self._state, self._queue, run)):
+            if not (
+                run.has_expired(now_ms)
+                or (run.key and has_held_successor(self._state, self._queue, run))
+            ):
                 return position, start, run
+            self._skipped_until[lane] = start
+            self._budget.leasing -= _STEPS_A_RETURNED_RUN
+            if self._budget.leasing <= 0:
+                return start, start, None
         return NUMBER_MAX, NUMBER_MAX, None
 
     def _may_follow_unindexed(self, position: int, run: Run) -> bool:

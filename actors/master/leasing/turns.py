@@ -1,13 +1,15 @@
 """Whose turn it is among a ranked queue's lanes, and which lanes wait for what. Only in memory."""
 
 from collections import OrderedDict
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from typing import Literal
 
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state.lanes import Lane
 
 Obstacle = Literal["tenant_concurrency", "tenant_rate", "window", "indexing"]
+
+_STALE_ENTRIES_MAX = 1000
 
 
 class Turns:
@@ -34,9 +36,14 @@ class Turns:
         heap = self._heaps["tenant_rate"]
         return heap[0][0] if heap else None
 
-    def obstacle(self) -> Obstacle | None:
-        """What the lane that was parked last waits for."""
-        return self._parked[next(reversed(self._parked))][0] if self._parked else None
+    def obstacle(self, lane: Lane) -> Obstacle | None:
+        return self._parked[lane][0] if lane in self._parked else None
+
+    def unpark_latest(self) -> Lane | None:
+        lane = next(reversed(self._parked), None)
+        if lane is not None:
+            self._unpark(lane)
+        return lane
 
     def offer(self, lane: Lane, position: int) -> None:
         """The lane may have a new eligible message, which lifts no limit of its tenant's."""
@@ -61,7 +68,14 @@ class Turns:
         if obstacle == "tenant_concurrency":
             self._full_tenants.setdefault(lane[1], set()).add(lane[0])
         else:
-            heappush(self._heaps[obstacle], (until, lane))
+            heap = self._heaps[obstacle]
+            heappush(heap, (until, lane))
+            # A lane that is unparked early leaves its entry, and a stuck window takes none out.
+            if len(heap) > 2 * len(self._parked) + _STALE_ENTRIES_MAX:
+                heap[:] = [
+                    (at, each) for each, (why, at) in self._parked.items() if why == obstacle
+                ]
+                heapify(heap)
 
     def on_fewer_held(self, tenant: str) -> None:
         for priority in self._full_tenants.pop(tenant, ()):
