@@ -13,6 +13,7 @@ from blizzard.actors.runtime.storage.directory import open_identity
 from blizzard.actors.runtime.storage.volume import Tuning, Volume
 from blizzard.actors.runtime.turn import run_turn
 from blizzard.wire import messages
+from blizzard.wire.batch import Batch, decode_batch
 from blizzard.wire.errors import error_from_code
 from blizzard.wire.frames import decode_message, encode_message
 from blizzard.wire.values import Entry, Outcome, Traits
@@ -27,7 +28,7 @@ _TUNING = Tuning(segment_bytes=4096, page_rows=3, checkpoint_changes=25)
 
 
 class Driver:
-    """Nodes are only heartbeats here: every batch is named as stored, so no body is needed."""
+    """Nodes only send heartbeats and say yes. A client names its batches, and stores no body."""
 
     def __init__(self, random: Random, version: int = VERSION, tuning: Tuning = _TUNING) -> None:
         self.version, self._tuning = version, tuning
@@ -39,6 +40,7 @@ class Driver:
         self._sequences: dict[int, int] = {}
         self._taken: dict[int, int] = {}
         self.replies: dict[int, messages.Reply] = {}
+        self.gathered: dict[int, Batch] = {}
         self._peers: dict[int, bytes] = {}
         self.now = 0.0
         self.wall_skew = 0.0
@@ -152,6 +154,10 @@ class Driver:
         message = decode_message(encode_message(effect.message))
         if isinstance(message, messages.Probe) and effect.peer not in self._peers.values():
             return contract.Undeliverable(effect.peer, message)
+        if isinstance(message, messages.Keep) and message.node in self.nodes:
+            self.gathered |= {id: decode_batch(id, block) for id, block in message.batches}
+            kept = messages.Kept(message.node, tuple(id for id, _ in message.batches))
+            return contract.Received(effect.peer, kept)
         if isinstance(message, messages.Reply):
             self.replies[message.request] = message
         return None

@@ -1,5 +1,6 @@
 """A queue and its dead queue as two plain lists, with a record for each message."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 LEASE_GRACE_SECONDS = 3.0
@@ -20,12 +21,18 @@ class Message:
     ready_at: float
     expires_at: float
     joined_at: float
+    priority: int
+    tenant: str
     attempts: int = 0
     hold: Hold | None = None
     last_hold: Hold | None = None
     held_until: float = NEVER
     suspect: bool = False
     ending: str | None = None
+
+    @property
+    def lane(self) -> tuple[int, str]:
+        return self.priority, self.tenant
 
 
 @dataclass
@@ -36,6 +43,11 @@ class Reference:
     max_hold: float | None
     dedup_window: float
     retention: float | None
+    concurrency: int | None = None
+    tenant_concurrency: int | None = None
+    rate: tuple[int, float] | None = None
+    tenant_rate: tuple[int, float] | None = None
+    jitter: float = 0.0
     now: float = 0.0
     started: float = 0.0
     paused: bool = False
@@ -43,41 +55,80 @@ class Reference:
     dead: list[Message] = field(default_factory=list)
     all: list[Message] = field(default_factory=list)
     dedup_ids: dict[str, tuple[Message, float]] = field(default_factory=dict)
+    deliveries: dict[str, list[tuple[float, str]]] = field(default_factory=dict)
+    """For each rate that is set, the time and tenant of every delivery since."""
 
-    def enqueue(self, key: str, delay: float, ttl: float, dedup_id: str) -> Message:
+    def configure(self, changes: dict[str, object]) -> None:
+        vars(self).update(changes)
+        for name in ("rate", "tenant_rate"):
+            if getattr(self, name) is None:
+                self.deliveries.pop(name, None)
+
+    def enqueue(
+        self, key: str, delay: float, ttl: float, dedup_id: str, priority: int, tenant: str
+    ) -> Message:
         if (
             dedup_id in self.dedup_ids
             and self.now - self.dedup_ids[dedup_id][1] < self.dedup_window
         ):
             return self.dedup_ids[dedup_id][0]
         expires_at = self.now + ttl if ttl else NEVER
-        message = Message(len(self.all), key, self.now + delay, expires_at, self.now)
+        times = self.now + delay, expires_at, self.now
+        message = Message(len(self.all), key, *times, priority, tenant)
         self.all.append(message)
         self.live.append(message)
         if dedup_id:
             self.dedup_ids[dedup_id] = message, self.now
         return message
 
-    def take(
-        self, from_dead: bool, count: int, holder: int, term: float, key_runs: bool
-    ) -> list[Message]:
-        queue = self.dead if from_dead else [] if self.paused else self.live[: self.window]
+    def ready(self, from_dead: bool) -> list[Message]:
+        queue = self.dead if from_dead else self.live
+        return [each for each in queue if not each.hold and each.ready_at <= self.now]
+
+    def obstacles(
+        self, message: Message, taken: Sequence[Message] = (), key_runs: bool = False
+    ) -> set[str]:
+        """All that keeps a ready message out of a grant which has `taken` so far."""
+        queue = self.live if message in self.live else self.dead
+        index = queue.index(message)
+        held = [each for each in queue if each.hold]
+        elders = [each for each in queue[:index] if not (key_runs and each in taken)]
+        found = {"key": message.key and any(each.key == message.key for each in elders + held)}
+        if queue is self.live:
+            found |= {"pause": self.paused, "window": index >= (self.window or NEVER)}
+            granted = [each.tenant for each in taken]
+            for name in ("concurrency", "tenant_concurrency", "rate", "tenant_rate"):
+                if (limit := getattr(self, name)) is None:
+                    continue
+                used = [each.tenant for each in held] + granted
+                if name.endswith("rate"):
+                    limit, span = limit
+                    earlier = self.deliveries.get(name, [])
+                    used = [tenant for at, tenant in earlier if at >= self.now - span] + granted
+                is_shared = not name.startswith("tenant")
+                found[name] = (len(used) if is_shared else used.count(message.tenant)) >= limit
+        return {name for name, applies in found.items() if applies}
+
+    def oldest(self, from_dead: bool, count: int, key_runs: bool) -> list[Message]:
+        """The only right grant from a queue that is not ranked."""
         taken: list[Message] = []
-        for index, message in enumerate(queue):
-            elders = [each for each in queue[:index] if not (key_runs and each in taken)]
-            held = [each for each in (self.dead if from_dead else self.live) if each.hold]
-            is_blocked = message.key and any(each.key == message.key for each in elders + held)
-            if message.hold or message.ready_at > self.now or is_blocked:
+        for message in self.ready(from_dead):
+            if self.obstacles(message, taken, key_runs):
                 continue
             if len(taken) == count or (taken and (message.suspect or taken[0].suspect)):
                 break
             taken.append(message)
+        return taken
+
+    def lease(self, taken: list[Message], holder: int, term: float) -> None:
         hold = Hold(None if term else holder, self.now, len(taken))
         for message in taken:
             message.hold, message.attempts = hold, message.attempts + 1
             message.last_hold = hold
             message.held_until = self.now + (term or self.max_hold or NEVER)
-        return taken
+            for name in ("rate", "tenant_rate"):
+                if getattr(self, name) and message in self.live:
+                    self.deliveries.setdefault(name, []).append((self.now, message.tenant))
 
     def end(self, message: Message, ending: str) -> None:
         (self.live if message in self.live else self.dead).remove(message)
@@ -88,9 +139,9 @@ class Reference:
         if message.expires_at <= self.now:
             self.end(message, "expired")
 
-    def release(self, message: Message) -> None:
+    def release(self, message: Message, delay: float = 0.0) -> None:
         message.attempts -= 1
-        self.give_back(message)
+        self.give_back(message, delay)
 
     def nack(self, message: Message, delay: float | None) -> None:
         first, longest = self.backoff

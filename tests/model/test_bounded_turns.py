@@ -5,9 +5,10 @@ from random import Random
 import pytest
 
 from blizzard.actors.master import budget
+from blizzard.actors.master.leasing import turns
 from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire import commands, messages
-from blizzard.wire.values import Settlement, Traits
+from blizzard.wire.values import Schedule, Settlement, Traits, Verdict
 from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.plan import STEP_SIZES
 from tests.harness.simulator.work import WorkMeter
@@ -15,6 +16,7 @@ from tests.model.desk import Desk
 from tests.model.driver import Driver
 
 MANY = 3000
+TENANTS = 1500
 TUNING = Tuning(page_rows=32, checkpoint_pages=16)
 
 
@@ -92,10 +94,10 @@ def test_a_wide_window_is_not_walked_for_each_lease():
     for position in range(5):
         held = desk.take()
         assert held[1] == position
-        turns = desk.driver.turns
+        before = desk.driver.turns
         desk.settle(held)
     desk.take()
-    assert desk.driver.turns - turns == 2
+    assert desk.driver.turns - before == 2
 
 
 @pytest.mark.parametrize("key", ["", "k"])
@@ -185,3 +187,86 @@ def test_the_status_of_many_queues_with_messages():
     desk.wait(1)
     metered(desk)
     assert len(driver.ask(desk.session, messages.GetStatus).value["queues"]) == MANY // 3 + 1
+
+
+def of_tenants(count):
+    return [Traits(count, tenant=f"t{number}") for number in range(TENANTS)]
+
+
+def take_all(desk, key_runs=False):
+    """Each message as its lease and position."""
+    held = []
+    while (granted := desk.driver.lease(desk.session, "q", 24, 0.0, key_runs)).spans:
+        held += [(granted.lease, at.position + n) for at in granted.spans for n in range(at.count)]
+    return held
+
+
+def test_many_tenants_take_turns():
+    desk = desk_with(of_tenants(2))
+    desk.driver.restart()
+    assert [metered(desk).take()[1] for _ in range(5)] == [0, 2, 4, 6, 8]
+    assert len(desk.stats()["tenants"]) == 10
+
+
+@pytest.mark.parametrize(
+    ("setting", "limit"), [("tenant_concurrency", 1), ("tenant_rate", (1, 5.0))]
+)
+def test_many_tenants_at_their_limit(setting, limit):
+    desk = desk_with(of_tenants(2), **{setting: limit})
+    assert len(take_all(desk)) == TENANTS
+    desk.driver.restart()
+    desk.enqueue(priority=-1)
+    assert metered(desk).take()[1] == 2 * TENANTS
+    assert desk.stats()["held_back_by"] == setting
+    if setting == "tenant_rate":
+        desk.wait(6)
+    else:
+        desk.command(commands.Configure("q", {setting: 2}))
+    assert desk.take()[1] % 2 == 1
+
+
+def test_many_tenants_beyond_the_window():
+    desk = metered(desk_with(of_tenants(1), window=1))
+    assert [position for _, position in take_all(desk)] == [0]
+    assert desk.stats()["held_back_by"] == "window"
+    desk.enqueue(priority=1)
+    desk.command(commands.Configure("q", {"window": None}))
+    assert desk.take()[1] == TENANTS
+
+
+def test_a_lane_that_is_parked_again_and_again_leaves_nothing_behind(monkeypatch):
+    monkeypatch.setattr(turns, "_STALE_ENTRIES_MAX", 5)
+    desk = desk_with([Traits(2, tenant="t")], window=1)
+    for _ in range(50):
+        desk.settle(*take_all(desk), Verdict.RELEASE)
+    assert len(desk.driver.master._pickers.of(desk.state.named["q"]).turns._heaps["window"]) < 10
+
+
+def test_many_keys_that_came_back_while_the_rest_of_their_runs_is_held():
+    desk = desk_with([Traits(2, f"k{number}", tenant="t") for number in range(MANY // 3)])
+    held = take_all(desk, key_runs=True)
+    for start in range(0, len(held), 20):
+        firsts = [Settlement(*each, 1, Verdict.RELEASE) for each in held[start : start + 20 : 2]]
+        desk.driver.commit(desk.session, settlements=tuple(firsts))
+    desk.enqueue(tenant="t")
+    assert metered(desk).take()[1] == len(held)
+    desk.settle(held[7])
+    assert desk.take()[1] == 6
+
+
+def test_a_long_backlog_is_indexed_when_its_queue_becomes_ranked():
+    desk = metered(desk_with(keyed()))
+    desk.enqueue(priority=1)
+    assert not desk.state.named["q"].row.is_indexing
+    assert [desk.take()[1] for _ in range(3)] == [MANY, 0, 1]
+
+
+def test_many_schedules_that_are_due_at_once():
+    desk = desk_with([])
+    for number in range(MANY // 3):
+        desk.command(commands.SetSchedule(Schedule(f"s{number}", "q", b"", every=1.0)))
+    # The second time, each is skipped, since its last run is unfinished.
+    metered(desk).wait(2.5)
+    assert desk.stats()["ready"] == MANY // 3
+    page = desk.driver.ask(desk.session, messages.ListSchedules).value
+    assert page["next"] and page["schedules"][0]["next_due"] > desk.driver.wall

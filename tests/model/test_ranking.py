@@ -43,6 +43,16 @@ def test_nothing_overtakes_its_key_or_passes_the_window():
     assert positions(desk, 100) == [1]
 
 
+def test_a_message_that_has_gone_is_not_given_as_the_reason():
+    desk = Desk(window=2)
+    desk.enqueue_runs([Traits(2, "k", tenant="a")])
+    beyond = desk.enqueue(tenant="a")
+    desk.enqueue(key="k")
+    assert positions(desk, 9) == [0]
+    desk.command(commands.Cancel(beyond))
+    assert desk.stats()["held_back_by"] == "key"
+
+
 def test_a_long_backlog_is_indexed_behind_an_urgent_message(monkeypatch):
     monkeypatch.setattr(ranked_picker, "_QUICKLY_INDEXED_MAX", 0)
     monkeypatch.setattr("blizzard.actors.master.budget._RUNS_A_TURN", 4)
