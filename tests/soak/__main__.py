@@ -31,7 +31,7 @@ def soak(
         float, typer.Option(parser=parse_duration, metavar="TIME", help="How long traffic flows.")
     ] = 1800,
     rate: Annotated[
-        float, typer.Option(min=1, help="Rounds a second of each load; about 35 messages in all.")
+        float, typer.Option(min=1, help="Rounds a second of each load; about 30 messages in all.")
     ] = 10,
     standbys: Annotated[
         bool, typer.Option("--standbys", help="Three masters. Needs etcd.")

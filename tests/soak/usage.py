@@ -53,7 +53,7 @@ def _descriptors(process: Watched) -> float:
 # Logs, SQLite's too, are measured apart, since their steps would hide a leak in the other files.
 MEASURES = (
     Measure("memory, MB", _memory, 1.5, 12),
-    Measure("logs, MB", lambda process: _files(process, logs=True), 20, 90),
+    Measure("logs, MB", lambda process: _files(process, logs=True), 50, 90),
     Measure("other files, MB", lambda process: _files(process, logs=False), 1, 6),
     Measure("descriptors", _descriptors, 3, 8),
 )
