@@ -13,6 +13,8 @@ from multiprocessing import Pool
 from tests.harness.simulator.run import Result, simulate
 
 _FAILURES_SHOWN = 10
+# A run is nearly all short-lived objects, and the default threshold spends much time on them.
+_COLLECT_AFTER = 100_000
 
 
 def main() -> int:
@@ -31,14 +33,8 @@ def main() -> int:
     seeds = range(options.first, options.first + options.seeds)
     if options.jobs == 1:
         return _report(map(run, seeds))
-    with Pool(options.jobs, _spare_the_collector) as pool:
+    with Pool(options.jobs, gc.set_threshold, (_COLLECT_AFTER,)) as pool:
         return _report(pool.imap(run, seeds, chunksize=10))
-
-
-def _spare_the_collector() -> None:
-    """A run is nearly all short-lived objects, on which the default threshold spends much time."""
-    gc.freeze()
-    gc.set_threshold(100_000)
 
 
 def _report(results: Iterable[Result]) -> int:
@@ -60,5 +56,5 @@ def _report(results: Iterable[Result]) -> int:
 
 
 if __name__ == "__main__":
-    _spare_the_collector()
+    gc.set_threshold(_COLLECT_AFTER)
     sys.exit(main())
