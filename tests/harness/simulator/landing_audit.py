@@ -78,7 +78,7 @@ class LandingAudit:
             return
         self._carried[master.name] = state, set(landing)
         for batch in carried - landing.keys():
-            if batch in self._unsafe:
+            if batch in self._unsafe and not self._is_discarded(batch, state):
                 raise Breach("freed early", f"{master.name} let go of {self._describe(batch)}")
         if landing.keys() - carried:
             # What one turn gathers may go beyond the bytes, but only if there was room before it.
@@ -87,6 +87,11 @@ class LandingAudit:
             if size >= plan.landing_bytes or len(landing) > plan.landing_batches:
                 text = f"{master.name} has {len(landing)} batches landing, and had {size} bytes"
                 raise Breach("unbounded", text)
+
+    def _is_discarded(self, batch: int, state: State) -> bool:
+        """With its queue deleted, nothing says any longer how many copies it needs."""
+        queue = decode_batch(batch, self._unsafe[batch].block).queue
+        return queue not in state.named and state.catalog.batches.get(batch) is None
 
     def _on_keep(self, sender: str, keep: messages.Keep, _payload: bytes) -> None:
         for batch, block in keep.batches:
