@@ -4,8 +4,9 @@ import itertools
 
 import pytest
 
+from blizzard.wire.batch import Options
 from blizzard.wire.values import Verdict
-from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Write
+from tests.harness.history.calls import History, Limits, Outcome, Receipt, ScheduledRun, Scheduling, Sent, Take, Write
 from tests.harness.history.checker import check
 
 DONE, NOT_DONE, UNKNOWN = Outcome
@@ -25,6 +26,15 @@ class Script:
         write.ids = list(letters) if outcome is DONE else []
         self.history.writes.append(write)
         return write
+
+    def write_ranked(self, **ranks):
+        """Each letter with its priority and tenant."""
+        write = self.write("".join(ranks))
+        for sent, (priority, tenant) in zip(write.messages, ranks.values(), strict=True):
+            write.options[sent] = Options(priority=priority, tenant=tenant)
+
+    def limit(self, **settings):
+        self.history.limits.append(Limits("q", settings, next(self.clock), next(self.clock)))
 
     def take(self, letters):
         receipts = [Receipt(Sent("q", letter.encode()), letter, ord(letter)) for letter in letters]
@@ -197,3 +207,58 @@ def test_one_lease_settled_twice(script):
     script.settle(receipts, Verdict.RELEASE)
     script.settle(receipts)
     assert script.found() == {"two holders"}
+
+
+@pytest.mark.parametrize(
+    ("takes", "found"),
+    [
+        (["d", "ac", "b"], set()),
+        (["dcab"], set()),
+        (["a", "dcb"], {"outranked"}),
+        (["adcb"], {"outranked"}),
+        (["dabc"], {"out of turn"}),
+        (["d", "b", "ac"], {"reordered"}),
+    ],
+)
+def test_priorities_and_tenants(script, takes, found):
+    script.write_ranked(a=(0, "t"), b=(0, "t"), c=(0, "u"), d=(1, "t"))
+    script.calm()
+    for letters in takes:
+        script.consume(letters)
+    assert script.found() == found
+
+
+@pytest.mark.parametrize(
+    ("settings", "found"),
+    [
+        ({"concurrency": 3, "tenant_concurrency": 2, "rate": (3, 9), "tenant_rate": (2, 9)}, set()),
+        ({"rate": (2, 3)}, set()),
+        ({"concurrency": 2}, {"over concurrency"}),
+        ({"tenant_concurrency": 1}, {"over concurrency"}),
+        ({"rate": (2, 4)}, {"over rate"}),
+        ({"tenant_rate": (1, 4)}, {"over rate"}),
+    ],
+)
+def test_limits(script, settings, found):
+    script.write_ranked(a=(0, "t"), b=(0, "u"), c=(0, "t"))
+    script.limit(**settings)
+    script.settle(script.take("ab") + script.take("c"))
+    script.limit()
+    assert script.found() == found
+
+
+@pytest.mark.parametrize(
+    ("runs", "found"),
+    [
+        ([(1, 1), (2, 2), (3, 3), (4, 4)], set()),
+        ([(1, 1), (3, 4), (4, 4)], set()),
+        ([(1, 1), (3, 3), (4, 4)], {"run dropped"}),
+        ([(1, 1), (2, 2), (3, 3)], {"run dropped"}),
+        ([(1, 1), (2, 2), (2, 3), (3, 3), (4, 4)], {"fired twice"}),
+        ([(1, 1), (2, 2), (3, 2), (4, 4)], {"fired early"}),
+    ],
+)
+def test_a_schedule_that_catches_up_two_runs(script, runs, found):
+    made = [ScheduledRun(due, time, batch=time) for due, time in runs]
+    script.history.schedule = Scheduling(1, 2, 0, False, until=4.5, runs=made)
+    assert script.found() == found

@@ -6,19 +6,23 @@ import pytest
 from msgspec import structs
 
 from blizzard.actors.master.commits import decider
-from blizzard.actors.master.leasing import picker
+from blizzard.actors.master.leasing import dequeue, picker, ranked_picker
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state import apply, records
 from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.deliveries import Deliveries
 from blizzard.actors.master.state.history import Ending
+from blizzard.actors.master.state.lanes import Lanes
 from blizzard.actors.master.state.lifecycle import Lifecycle
 from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.timers.timetable import Timetable
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import NUMBER_MAX, Verdict
 from tests.harness.simulator import run
 from tests.harness.simulator.ending import Ending as RunEnding
 from tests.harness.simulator.network import Weather
 from tests.harness.simulator.plan import draw_plan
+from tests.harness.simulator.ranking_audit import RankingAudit
 
 SEARCHED_SEEDS = range(40)
 
@@ -97,6 +101,19 @@ def check_only_names(state, entries, _added):
         state.queue_named(entry.queue)
 
 
+def move_without_rank(life, queue, row, size):
+    return life, queue, structs.replace(row, priority=0) if row.moved_ms else row, size
+
+
+def release_at_once(life, settlement):
+    is_release = settlement.verdict == Verdict.RELEASE
+    return life, structs.replace(settlement, seconds=None) if is_release else settlement
+
+
+def with_due_times(change, real=Timetable.passed):
+    return Timetable, "passed", lambda *arguments: change(*real(*arguments))
+
+
 def nothing(*_):
     return None
 
@@ -135,6 +152,23 @@ PLANTED = {
     "retention is ignored": ("kept too long", (Backlog, "has_outlived", nothing)),
     "max_bytes is ignored": ("overfull", (decider, "check_entries", check_only_names)),
     "a key's run is split": ("key shared", (picker, "has_held_successor", nothing)),
+    "a release does not wait": ("early", altering(Lifecycle, "settle", release_at_once)),
+    "priorities are ignored": ("outranked", appending(priority=0)),
+    "a dead letter loses its rank": (
+        "outranked",
+        altering(Lifecycle, "_append", move_without_rank),
+    ),
+    "tenants are ignored": ("out of turn", appending(tenant="")),
+    "the index misses a split": ("misindexed", (Lanes, "on_split", nothing)),
+    "concurrency is ignored": ("over concurrency", (dequeue, "allowance", lambda *_: (99, ""))),
+    "tenants' concurrency is ignored": (
+        "over concurrency",
+        (ranked_picker.RankedPicker, "_room_for", lambda *_: 99),
+    ),
+    "deliveries are not counted": ("over rate", (Deliveries, "add", nothing)),
+    "a run is made twice": ("fired twice", with_due_times(lambda due, then: (due * 2, then))),
+    "a run is made early": ("fired early", with_due_times(lambda _, then: ([then], then))),
+    "a run is left out": ("run dropped", with_due_times(lambda due, then: (due, then + 400))),
 }
 
 NEEDS = {
@@ -144,7 +178,21 @@ NEEDS = {
     "held too long": {"limits": {"max_hold": 0.1}},
     "kept too long": {"limits": {"retention": 0.1}},
     "overfull": {"limits": {"max_bytes": 100}},
+    "outranked": {"ranked_share": 0.9},
+    "out of turn": {"ranked_share": 0.9},
+    "misindexed": {"ranked_share": 0.9},
+    "over concurrency": {"ranked_share": 0.9, "is_limited": True},
+    "over rate": {"ranked_share": 0.9, "is_limited": True},
+    "fired twice": {"schedule_seconds": 0.4},
+    "fired early": {"schedule_seconds": 0.4},
+    "run dropped": {"schedule_seconds": 0.4},
 }
+
+
+@pytest.mark.parametrize("fault", ["concurrency is ignored", "deliveries are not counted"])
+def test_the_history_alone_shows_that(fault, monkeypatch):
+    monkeypatch.setattr(RankingAudit, "on_granted", nothing)
+    test_the_checker_catches(fault, monkeypatch)
 
 
 @pytest.mark.parametrize("fault", PLANTED)
@@ -157,7 +205,10 @@ def test_the_checker_catches(fault, monkeypatch):
         plan = replace(draw_plan(random), calm=True, faults=0, weather=Weather(), nodes=1)
         plan = replace(plan, seconds=2.0, session_seconds=300.0, dead_after=5.0, lease_grace_ms=0)
         plan = replace(plan, limits={}, chores=0, doomed="", released_servers=())
-        plan = replace(plan, tolerances={"a": 0}, rich_settings={"a": settings})
+        plan = replace(plan, ranked_share=0, is_limited=False, schedule_seconds=0)
+        plan = replace(
+            plan, quickly_indexed=2000, tolerances={"a": 0}, rich_settings={"a": settings}
+        )
         return replace(plan, **NEEDS.get(kind, {}))
 
     monkeypatch.setattr(run, "draw_plan", quiet_rich_plan)

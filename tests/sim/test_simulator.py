@@ -45,6 +45,9 @@ def test_promises_hold_through_every_kind_of_fault():
         *("gathered batches left to fetch", "fetches of many", "hints to read ahead"),
         *("slow nodes", "batches read in part"),
         *("released clients", "servers upgraded", "upgrades in service"),
+        *("ranked grants", "turns while indexing", "delayed releases", "scheduled runs"),
+        *("grants up to the concurrency", "grants up to the tenant_concurrency"),
+        *("grants up to the rate", "grants up to the tenant_rate"),
     }
     assert expected <= counts.keys()
 

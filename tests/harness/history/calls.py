@@ -6,7 +6,7 @@ and its `end` after it returns; a call that never returned has no end and an unk
 
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from blizzard.wire.batch import Options
 from blizzard.wire.settings import Settings
@@ -69,7 +69,7 @@ class Write:
     ids: list[str] = field(default_factory=list)
     options: dict[Sent, Options] = field(default_factory=dict)
     seconds: float | None = None
-    """The delay of its nacks, or the length of its extensions."""
+    """The delay of its nacks and releases, or the length of its extensions."""
 
     def __str__(self) -> str:
         return f"{self.client}'s write at {self.start:.4f} ({self.outcome.value})"
@@ -125,6 +125,37 @@ class Sighting(NamedTuple):
 
 
 @dataclass
+class Limits:
+    """A call that sets all of a queue's rates and concurrencies. The last one lifts them."""
+
+    queue: str
+    settings: dict[str, Any]
+    start: float
+    end: float = NEVER
+
+
+class ScheduledRun(NamedTuple):
+    """Its times are on the master's wall clock, which is the clients' too while it is steady."""
+
+    due: float
+    made: float
+    batch: int
+
+
+@dataclass
+class Scheduling:
+    """A schedule by interval, with overlap, that was set by `since` and has run up to `until`."""
+
+    every: float
+    catch_up: int
+    since: float
+    is_always_served: bool
+    until: float = NEVER
+    runs: list[ScheduledRun] = field(default_factory=list)
+    """In queue order."""
+
+
+@dataclass
 class History:
     """A whole run, which ends with every queue drained. Calls are listed in the order made.
 
@@ -147,3 +178,6 @@ class History:
     """Then every queue is resumed, and loses its `max_hold` and `retention`."""
     lateness: float = NEVER
     """How long the master may take to enforce those two."""
+    limits: list[Limits] = field(default_factory=list)
+    """All for one queue."""
+    schedule: Scheduling | None = None

@@ -3,10 +3,9 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
 
 from blizzard.wire.values import Verdict
-from tests.harness.history import features, queues
+from tests.harness.history import features, queues, ranking
 from tests.harness.history.calls import NEVER, History, Outcome, Sent, Take
 from tests.harness.history.facts import Facts, Hold, Violation, name
 
@@ -16,7 +15,8 @@ __all__ = ["Violation", "check"]
 def check(history: History) -> list[Violation]:
     facts = Facts(history)
     rules = (_kept, _not_invented, _single, _in_call_order, _in_place, _oldest_first, _one_holder)
-    return [each for rule in (*rules, *features.RULES, *queues.RULES) for each in rule(facts)]
+    rules += (*features.RULES, *queues.RULES, *ranking.RULES)
+    return [each for rule in rules for each in rule(facts)]
 
 
 def _kept(facts: Facts) -> Iterator[Violation]:
@@ -90,7 +90,7 @@ def _in_call_order(facts: Facts) -> Iterator[Violation]:
 
 
 def _in_place(facts: Facts) -> Iterator[Violation]:
-    """A message keeps its place until it is moved, and a take lists its messages by place."""
+    """A message keeps its place until it is moved."""
     occupants: dict[tuple[str, int], Sent] = {}
     for message, holds in facts.holds.items():
         places = sorted({hold.receipt.position for hold in holds if not hold.receipt.moved})
@@ -99,9 +99,6 @@ def _in_place(facts: Facts) -> Iterator[Violation]:
         for place in dict.fromkeys(hold.receipt.place for hold in holds):
             if (other := occupants.setdefault(place, message)) != message:
                 yield Violation("reordered", f"{name(message)} has the place of {name(other)}")
-    for take in facts.history.takes:
-        if any(first.position >= second.position for first, second in pairwise(take.receipts)):
-            yield Violation("reordered", f"{take} is not in queue order")
 
 
 def _oldest_first(facts: Facts) -> Iterator[Violation]:
@@ -121,8 +118,24 @@ def _oldest_first(facts: Facts) -> Iterator[Violation]:
             first = bisect_left(candidates, max(since, origin.start), key=lambda take: take.end)
             last = bisect_left(candidates, until, key=lambda take: take.end)
             for take in candidates[first:last]:
-                if take.start >= since and take.receipts[-1].position > position:
-                    yield Violation("reordered", f"{take} passed over {name(message)}")
+                if take.start >= since and (kind := _overtaking(facts, take, message, position)):
+                    yield Violation(kind, f"{take} passed over {name(message)}")
+
+
+def _overtaking(facts: Facts, take: Take, waiting: Sent, position: int) -> str | None:
+    """The violation, if the take has a message that should have waited for this one."""
+    history, lane, origin = facts.history, facts.lane(waiting), facts.origins[waiting]
+    queue, lifted = take.receipts[0].queue, history.limits[-1].end if history.limits else -NEVER
+    has_window = queue in history.settings and history.settings[queue].window
+    was_there = origin.outcome is Outcome.DONE and origin.end < take.start and not has_window
+    for receipt in take.receipts if facts.has_ranks else take.receipts[-1:]:
+        other, is_later = facts.lane(receipt.message), receipt.position > position
+        if other == lane and is_later:
+            return "reordered"
+        may_be_at_limit = other[1] != lane[1] and take.start < lifted
+        if other[0] < lane[0] and (is_later or was_there) and not may_be_at_limit:
+            return "outranked"
+    return None
 
 
 def _waits(holds: list[Hold], calm_from: float) -> Iterator[tuple[float, float]]:

@@ -68,11 +68,16 @@ class Facts:
                 self._orders[id].append(order)
         retentions = (each.retention for each in history.settings.values() if each.retention)
         self.shortest_retention = min(retentions, default=NEVER)
+        self.has_ranks = any(self.lane(message) != (0, "") for message in self.origins)
         self.effective = self._effective_writes()
 
     def options(self, message: Sent) -> Options:
         origin = self.origins.get(message)
         return _NO_OPTIONS if origin is None else origin.options.get(message, _NO_OPTIONS)
+
+    def lane(self, message: Sent) -> tuple[int, str]:
+        options = self.options(message)
+        return options.priority, options.tenant
 
     def position(self, message: Sent) -> int | None:
         """Where it was first committed, if it was ever delivered from there."""

@@ -104,6 +104,18 @@ def _retried(facts: Facts) -> Iterator[Violation]:
                     yield Violation("no backoff", f"{text}, without waiting {wait:g} s")
 
 
+def _released_on_time(facts: Facts) -> Iterator[Violation]:
+    for receipt, hold in facts.hold_of.items():
+        for write, verdict in hold.settlements:
+            if verdict is Verdict.RELEASE and write.seconds and write in facts.effective:
+                for later in _later_in_place(facts, hold):
+                    is_early = later.take.end < write.start + write.seconds - ROUNDING_SECONDS
+                    is_later = later.take.start > hold.take.end
+                    if is_early and is_later and facts.is_clock_steady(later.take.end):
+                        text = f"{later.take} got {name(receipt.message)} too soon after {write}"
+                        yield Violation("early", text)
+
+
 def _later_in_place(facts: Facts, failed: Hold) -> Iterator[Hold]:
     first = failed.receipt
     for hold in facts.holds[first.message]:
@@ -242,6 +254,7 @@ RULES = (
     _one_holder_of_a_key,
     _on_time,
     _retried,
+    _released_on_time,
     _moved_with_cause,
     _deduplicated,
     _obeyed,

@@ -13,7 +13,7 @@ from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, Outcom
 from blizzard.wire.ids import message_id, message_ids, parse_message_id
 from blizzard.wire.messages import Track
 from blizzard.wire.values import Settlement, Verdict
-from blizzard.wire.versions import SMALL_MESSAGES
+from blizzard.wire.versions import Feature
 from tests.harness.history.calls import (
     History,
     Order,
@@ -64,10 +64,10 @@ class SimClient:
         wall_offset = WALL_AT_START + skew + world.now - process.now
         process.start(lambda: ClientActor(cluster.master_addresses, name, timeout, wall_offset))
 
-    @property
-    def may_share_acks(self) -> bool:
+    def supports(self, feature: Feature) -> bool:
+        """Never on the first release, or before the cluster has been upgraded."""
         assert isinstance(self.process.actor, ClientActor)
-        return self.process.actor.supports(SMALL_MESSAGES)
+        return self.process.actor.supports(feature)
 
     def kill(self) -> None:
         self._world.note(self.name, "DIES")

@@ -11,16 +11,17 @@ from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.node.actor import Node
 from blizzard.actors.node.batch_store import BatchStore
-from blizzard.actors.runtime.contract import Actor
+from blizzard.actors.runtime.contract import Actor, Send
 from blizzard.actors.runtime.storage.directory import IDENTITY_FILE, open_identity, read_identity
 from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.errors import CannotStart
-from blizzard.wire.messages import Contact
+from blizzard.wire.messages import Contact, Granted
 from tests.harness.simulator.disk import Crash, SimDisk, SimStore
 from tests.harness.simulator.landing_audit import LandingAudit
 from tests.harness.simulator.network import Network
 from tests.harness.simulator.plan import Plan
 from tests.harness.simulator.process import End, Process
+from tests.harness.simulator.ranking_audit import RankingAudit
 from tests.harness.simulator.upgrade_audit import UpgradeAudit
 from tests.harness.simulator.work import WorkMeter
 from tests.harness.simulator.world import World
@@ -197,7 +198,8 @@ class Cluster:
         self.plan = plan
         self.network = Network(world)
         self._landing_audit, self._upgrade_audit = LandingAudit(self), UpgradeAudit(self)
-        self.network.on_send = self._landing_audit.on_send
+        self.ranking_audit = RankingAudit(self)
+        self.network.on_send = self._audit_send
         self.on_exit: Callable[[Machine, OSError | CannotStart], None] = _fail
         self.copies_destroyed: Counter[bytes] = Counter()
         """By message body."""
@@ -230,6 +232,12 @@ class Cluster:
         if (state := master.deciding_state) is not None:
             self._landing_audit.after_turn(master, state)
             self._upgrade_audit.after_turn(master, state)
+            self.ranking_audit.after_turn(master, state)
+
+    def _audit_send(self, sender: str, send: Send) -> None:
+        self._landing_audit.on_send(sender, send)
+        if type(send.message) is Granted and send.message.spans:
+            self.ranking_audit.on_granted(sender, send.message)
 
     def add_node(self) -> NodeMachine:
         """It is not yet started. The zones take turns."""

@@ -22,6 +22,7 @@ from tests.harness.simulator.churn import Churn
 from tests.harness.simulator.client import Held, SimClient
 from tests.harness.simulator.cluster import Cluster
 from tests.harness.simulator.inspection import flaws, leftovers
+from tests.harness.simulator.regulator import Regulator
 from tests.harness.simulator.workload import PATIENT_SECONDS, Workload
 
 _REST_SECONDS_MAX = 30.0
@@ -40,10 +41,15 @@ class Stuck(Breach):
 
 class Ending:
     def __init__(
-        self, workload: Workload, churn: Churn, administrator: Administrator | None
+        self,
+        workload: Workload,
+        churn: Churn,
+        administrator: Administrator | None,
+        regulator: Regulator | None,
     ) -> None:
         self._administrator = administrator
-        self._actors = [workload, churn, *([administrator] if administrator else [])]
+        self._regulator = regulator
+        self._actors = [workload, churn, *filter(None, [administrator, regulator])]
         self._workload = workload
         self._cluster = workload.cluster
         self._world = workload.cluster.world
@@ -64,6 +70,9 @@ class Ending:
             if world.now > deadline:
                 raise Stuck(f"the cluster does not come to rest: {status}")
             world.run_for(_POLL_SECONDS)
+        if self._regulator is not None:
+            self._regulator.end_schedule()
+            self._await_calls()
         workload.history.calm_from = min(workload.history.calm_from, world.now)
 
     def converge(self) -> None:

@@ -132,14 +132,18 @@ class Faults:
             process.slow_down(self._random.choice([0.15, 0.45]), min(left, 6.0))
 
     def jump_clock(self) -> None:
-        """Only a master or a client that is starting reads the wall clock, so one is restarted."""
+        """Apart from schedules, only a master or a client that is starting reads the wall clock."""
         self._world.counts["clock jumps"] += 1
         jump = self._random.choice([-_DAY_SECONDS, _DAY_SECONDS])
+        if self._cluster.plan.schedule_seconds and self._world.chance(0.5):
+            # Back over due times that have fired, which the clock then passes again.
+            jump = -1.5
         if self._world.chance(0.5):
             history = self._workload.history
             history.clock_steady_until = min(history.clock_steady_until, self._world.now)
             self._cluster.master.wall_skew += jump
-            self.crash_master()
+            if not self._cluster.plan.schedule_seconds or self._world.chance(0.5):
+                self.crash_master()
         else:
             self._workload.wall_skew += jump
             self.end_client()

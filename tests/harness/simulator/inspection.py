@@ -13,6 +13,7 @@ from blizzard.wire.versions import VERSION
 from tests.harness.simulator.cluster import Cluster, NodeMachine
 from tests.harness.simulator.group.audit import group_flaws
 from tests.harness.simulator.group.cluster import GroupCluster
+from tests.harness.simulator.lane_flaws import lane_flaws
 
 # The segment being written, four spares and the reserve, each with overshoot.
 _IDLE_SEGMENTS_MAX = 10
@@ -47,6 +48,8 @@ def flaws(cluster: Cluster) -> Iterator[str]:
         yield "the catalog's tallies differ from its placement groups"
     if vars(master.state.queue_index) != vars(QueueIndex(master.state.root.queue_rows.values())):
         yield "the index of queues differs from the queues"
+    for queue in master.state.queues.values():
+        yield from lane_flaws(queue)
     if catalog.landing:
         yield f"batches {list(catalog.landing)} have not landed"
         return

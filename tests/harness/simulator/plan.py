@@ -11,7 +11,7 @@ from blizzard.actors.client.core import batching, cache, reservations, thrift
 from blizzard.actors.master import budget
 from blizzard.actors.master.commits import admin
 from blizzard.actors.master.failover import shipping, snapshot, tail
-from blizzard.actors.master.leasing import recent
+from blizzard.actors.master.leasing import ranked_picker, recent
 from blizzard.actors.master.replicas import inventory, landing, repair, slowness
 from blizzard.actors.master.reports import listing, stats
 from blizzard.actors.master.sessions import presence
@@ -99,6 +99,13 @@ class Plan:
     """How many pauses, purges and moves the administrator orders."""
     doomed: str = ""
     """The queue that the administrator deletes."""
+    ranked_share: float = 0.0
+    """Of the messages that are given a priority and a tenant."""
+    quickly_indexed: int = 2000
+    """A longer queue serves while it is being indexed, and so not strictly by rank."""
+    is_limited: bool = False
+    schedule_seconds: float = 0.0
+    """The interval of the regulator's schedule, if it sets one."""
     group: GroupPlan | None = None
 
     def settings_of(self, queue: str) -> dict[str, Any]:
@@ -115,7 +122,7 @@ class Plan:
 
 
 def draw_plan(random: Random) -> Plan:
-    plan = _draw_plain_plan(random)
+    plan = _with_ranking(_draw_plain_plan(random), random)
     if random.random() < 0.5:
         return plan
     settings = {name: _draw_settings(random) for name in plan.tolerances}
@@ -123,6 +130,19 @@ def draw_plan(random: Random) -> Plan:
         settings["b"]["dead_queue"] = "a"
     plan = replace(plan, rich_settings=settings, lease_grace_ms=random.choice([100, 100, 3000]))
     return _with_administrator(plan, random) if random.random() < 0.6 else plan
+
+
+def _with_ranking(plan: Plan, random: Random) -> Plan:
+    every = random.choice([0, 0, 0, 0, 0.4, 0.9])
+    return replace(
+        plan,
+        ranked_share=random.choice([0, 0, 0, 0.05, 0.8]),
+        quickly_indexed=2000 if plan.calm else random.choice([0, 2000]),
+        is_limited=random.random() < 0.3,
+        schedule_seconds=every,
+        # Each of its runs costs as much as a few calls.
+        actions=plan.actions - (round(12 / every) if every else 0),
+    )
 
 
 def _with_administrator(plan: Plan, random: Random) -> Plan:
@@ -234,6 +254,7 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (alarms, "_GRACE_MS", plan.lease_grace_ms),
             (budget, "_RUNS_A_TURN", plan.scan_steps),
             (pruning, "_SHEET_ROWS", plan.sheet_rows),
+            (ranked_picker, "_QUICKLY_INDEXED_MAX", plan.quickly_indexed),
             *(STEP_SIZES if plan.counts_work else ()),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),

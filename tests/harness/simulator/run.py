@@ -19,6 +19,7 @@ from tests.harness.simulator.faults import Faults
 from tests.harness.simulator.group.cluster import GroupCluster
 from tests.harness.simulator.group.faults import GroupFaults
 from tests.harness.simulator.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants
+from tests.harness.simulator.regulator import Regulator
 from tests.harness.simulator.rich_program import RichProgram
 from tests.harness.simulator.workload import Program, Workload
 from tests.harness.simulator.world import Tracer, World
@@ -97,11 +98,13 @@ def _play(cluster: Cluster, workload: Workload) -> None:
     faults.start()
     workload.start()
     administrator = Administrator(workload) if cluster.plan.has_administrator else None
-    if administrator is not None:
-        administrator.start()
+    is_regulated = cluster.plan.is_limited or cluster.plan.schedule_seconds
+    regulator = Regulator(workload) if is_regulated else None
+    for each in filter(None, [administrator, regulator]):
+        each.start()
     cluster.world.run_for(cluster.plan.seconds)
     faults.heal()
-    ending = Ending(workload, faults.churn, administrator)
+    ending = Ending(workload, faults.churn, administrator, regulator)
     ending.come_to_rest()
     ending.converge()
     ending.drain()

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
+
 from blizzard.actors.client.core.calls import Close
 from blizzard.actors.client.core.calls import Write as WriteCall
 from blizzard.wire.batch import Options
@@ -18,6 +20,7 @@ from blizzard.wire.errors import (
 )
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Verdict
+from blizzard.wire.versions import LIMITS, RANKING, SMALL_MESSAGES
 from tests.harness.history.calls import History, Outcome, Sent, Write
 from tests.harness.history.checker import Violation
 from tests.harness.history.facts import ROUNDING_SECONDS
@@ -26,6 +29,7 @@ from tests.harness.simulator.cluster import Cluster
 
 PATIENT_SECONDS = 60.0
 _MISSING_QUEUE = "missing"
+_PRIORITIES, _TENANTS = [-1, 0, 0, 0, 5], ["", "t1", "t2", "t3"]
 _VERDICTS = [Verdict.ACK] * 4 + [Verdict.NACK, Verdict.RELEASE]
 
 
@@ -87,7 +91,7 @@ class Program:
         self._random = random = world.random
         timeout = PATIENT_SECONDS if plan.calm or world.chance(0.5) else world.spread(0.2, 3.0)
         self.client = SimClient(self._cluster, workload.history, name, timeout, workload.wall_skew)
-        self.client.draw_options = self._options
+        self.client.draw_options = self._ranked_options
         if world.chance(plan.released_clients):
             world.counts["released clients"] += 1
             self.client.process.port.is_released = True
@@ -118,6 +122,13 @@ class Program:
 
     def _options(self) -> Options | None:
         return None
+
+    def _ranked_options(self) -> Options | None:
+        options, share, choice = self._options(), self._plan.ranked_share, self._random.choice
+        if share and self.client.supports(RANKING) and self._world.chance(share):
+            rank = {"priority": choice(_PRIORITIES), "tenant": choice(_TENANTS)}
+            return replace(options or Options(), **rank)
+        return options
 
     def _verdict(self, held: list[Held]) -> Verdict:
         return self._random.choice(_VERDICTS)
@@ -233,7 +244,7 @@ class Program:
             held.append(self._random.choice(self._settled[-10:]))
         held = list(dict.fromkeys(held))
         self._settled += held
-        if held and self.client.may_share_acks and self._world.chance(0.6):
+        if held and self.client.supports(SMALL_MESSAGES) and self._world.chance(0.6):
             self._workload.may_be_finished.update(each.receipt.message for each in held)
             self.client.ack_each(self._on_acked, held)
         else:
@@ -257,7 +268,11 @@ class Program:
             acked = (held.receipt.message for held, verdict in settled if verdict is Verdict.ACK)
             self._workload.may_be_finished.update(acked)
             then = partial(self._on_settled, settled)
-            self.client.write(then, drafts or (), settled, seconds=self._nack_delay())
+            seconds = self._nack_delay()
+            if seconds and any(verdict is Verdict.RELEASE for _, verdict in settled):
+                seconds = seconds if self.client.supports(LIMITS) else None
+                self._world.counts["delayed releases"] += bool(seconds)
+            self.client.write(then, drafts or (), settled, seconds=seconds)
 
     def _on_settled(
         self, settled: list[tuple[Held, Verdict]], write: Write, error: BlizzardError | None
