@@ -81,7 +81,9 @@ class Load:
         while not self._stopping.wait(due - time.monotonic()):
             count = random.choices([1, 5, 30], [30, 5, 1])[0]
             due += count / _MESSAGES_A_SECOND_EACH
-            recorder.enqueue(queue, _bodies(recorder, random, count))
+            is_ranked = queue != SAFER and random.random() < 0.3
+            rank = (random.choice([-1, 0, 1]), random.choice(["", "t1", "t2"])) if is_ranked else ()
+            recorder.enqueue(queue, _bodies(recorder, random, count), *rank)
 
     def _consume(self, recorder: Recorder, queue: str, random: Random) -> None:
         while not self._stopping.wait(random.uniform(0, 0.05)):

@@ -9,8 +9,9 @@ from pathlib import Path
 
 import xxhash
 
-from blizzard import BlizzardError, Client, LeaseLost, Message, NotDone
+from blizzard import BlizzardError, Client, Item, LeaseLost, Message, NotDone
 from blizzard.actors.client.api.handles import operations_of, settle
+from blizzard.wire.batch import Options
 from blizzard.wire.values import Verdict
 from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Write
 
@@ -46,21 +47,28 @@ class Recorder:
         """One that no other message has."""
         return f"{self.name} {next(self._numbers)}".ljust(LABEL_BYTES).encode() + filling
 
-    def enqueue(self, queue: str, bodies: list[bytes]) -> None:
+    def enqueue(self, queue: str, bodies: list[bytes], priority: int = 0, tenant: str = "") -> None:
+        is_ranked = priority or tenant
+        items = [Item(body, priority=priority, tenant=tenant or None) for body in bodies]
         start, error = time.monotonic(), None
         try:
-            ids = self._client.queue(queue).enqueue_many(bodies)
+            ids = self._client.queue(queue).enqueue_many(items if is_ranked else bodies)
         except BlizzardError as failure:
             ids, error = list(failure.ids), failure
         end, sent = time.monotonic(), [fingerprint(queue, body) for body in bodies]
+        options = dict.fromkeys(
+            sent if is_ranked else (), Options(priority=priority, tenant=tenant)
+        )
         previous = None
         if ids:
-            previous = Write(self.name, start, sent[: len(ids)], end=end, ids=ids)
+            previous = Write(self.name, start, sent[: len(ids)], end=end, ids=ids, options=options)
             previous.outcome = Outcome.DONE
             self._history.writes.append(previous)
         # Any prefix of the rest may have been committed, so each is a write of its own.
         for message in sent[len(ids) :]:
-            previous = Write(self.name, start, [message], follows=previous, end=end)
+            previous = Write(
+                self.name, start, [message], follows=previous, end=end, options=options
+            )
             previous.outcome = outcome_of(error)
             self._history.writes.append(previous)
 

@@ -6,7 +6,17 @@ import pytest
 
 from blizzard.wire.batch import Options
 from blizzard.wire.values import Verdict
-from tests.harness.history.calls import History, Limits, Outcome, Receipt, ScheduledRun, Scheduling, Sent, Take, Write
+from tests.harness.history.calls import (
+    History,
+    Limits,
+    Outcome,
+    Receipt,
+    ScheduledRun,
+    Scheduling,
+    Sent,
+    Take,
+    Write,
+)
 from tests.harness.history.checker import check
 
 DONE, NOT_DONE, UNKNOWN = Outcome

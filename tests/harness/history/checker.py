@@ -128,8 +128,8 @@ def _overtaking(facts: Facts, take: Take, waiting: Sent, position: int) -> str |
     queue, lifted = take.receipts[0].queue, history.limits[-1].end if history.limits else -NEVER
     has_window = queue in history.settings and history.settings[queue].window
     was_there = origin.outcome is Outcome.DONE and origin.end < take.start and not has_window
-    for receipt in take.receipts if facts.has_ranks else take.receipts[-1:]:
-        other, is_later = facts.lane(receipt.message), receipt.position > position
+    for other, last_position in facts.last_positions[take].items():
+        is_later = last_position > position
         if other == lane and is_later:
             return "reordered"
         may_be_at_limit = other[1] != lane[1] and take.start < lifted

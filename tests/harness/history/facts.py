@@ -69,6 +69,11 @@ class Facts:
         retentions = (each.retention for each in history.settings.values() if each.retention)
         self.shortest_retention = min(retentions, default=NEVER)
         self.has_ranks = any(self.lane(message) != (0, "") for message in self.origins)
+        self.last_positions = {
+            take: {self.lane(each.message): each.position for each in take.receipts}
+            for take in history.takes
+        }
+        """For each priority and tenant in a take."""
         self.effective = self._effective_writes()
 
     def options(self, message: Sent) -> Options:

@@ -151,17 +151,19 @@ class MasterMachine(Machine):
         """Of a master that runs. None for a standby."""
         return self.actor.state
 
+    def wall(self) -> float:
+        return WALL_AT_START + self.wall_skew + self._world.now
+
     def _new_process(self) -> Process:
         process = super()._new_process()
         process.after_turn = lambda _events: self._cluster.audit_turn(self)
-        process.wall = lambda: WALL_AT_START + self.wall_skew + self._world.now
+        process.wall = self.wall
         process.meter = WorkMeter() if self._plan.counts_work else None
         return process
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
         self._network.listen(process.port, self.address)
-        wall = WALL_AT_START + self.wall_skew + self._world.now
-        journal = Journal(volume, wall, process.now)
+        journal = Journal(volume, self.wall(), process.now)
         return Master(volume, journal, process.now, self.address, self._plan.dead_after, random)
 
 

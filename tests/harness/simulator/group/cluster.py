@@ -13,7 +13,7 @@ from blizzard.actors.runtime.contract import Actor, Event, Finished, Offload
 from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.group import MasterInstance
 from blizzard.wire.messages import Contact
-from tests.harness.simulator.cluster import WALL_AT_START, Cluster, Machine, MasterMachine
+from tests.harness.simulator.cluster import Cluster, Machine, MasterMachine
 from tests.harness.simulator.group.audit import Audit
 from tests.harness.simulator.group.etcd import SimEtcd, SimRegistry
 from tests.harness.simulator.plan import Plan
@@ -107,6 +107,7 @@ class MemberMachine(MasterMachine):
             return super()._new_process()
         process = MemberProcess(self._world, self._network, self.name, self._on_end)
         process.after_turn = lambda events: self._cluster.after_turn(self, events)
+        process.wall = self.wall
         return process
 
     def _build(self, process: Process, volume: Volume, random: Random) -> Actor:
@@ -120,9 +121,8 @@ class MemberMachine(MasterMachine):
         contact = Contact(self.address, f"tcp://{self.name}:{random.randint(1, 3)}")
         self._network.listen(process.port, contact.address, contact.publisher)
         self.registry = SimRegistry(self._cluster.etcd, self._world, self._network, self.name)
-        wall = WALL_AT_START + self.wall_skew + self._world.now
         return GroupMaster(
-            volume, contact, _GROUP, self.registry, make_master, random, wall, process.now
+            volume, contact, _GROUP, self.registry, make_master, random, self.wall(), process.now
         )
 
 
