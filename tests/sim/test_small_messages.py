@@ -7,7 +7,7 @@ import pytest
 from blizzard.actors.client.core.calls import Write
 from blizzard.wire.commands import Abandon
 from blizzard.wire.messages import Commit, InlineCommit, Keep, Kept, Lease
-from blizzard.wire.versions import FIRST_VERSION, VERSION
+from blizzard.wire.versions import FIRST_VERSION, SMALL_MESSAGES, VERSION
 from tests.harness.history.calls import NEVER, Outcome
 from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.group.stage import staged_group
@@ -350,7 +350,7 @@ def test_copies_of_a_lease_request_from_before_and_after_the_upgrade_agree():
             node.upgrade()
             node.start()
         stage.world.run_for(4)
-        assert worker.may_share_acks
+        assert worker.supports(SMALL_MESSAGES)
         log_without_copies(stage, script, stage.admin, b"landing")
         for late in (leases.events[-1], leases.events[0]):
             stage.cluster.master.process.post(late)
