@@ -40,14 +40,18 @@ def test_the_order_pipeline(tmp_path):
 
 def test_the_support_desk(tmp_path):
     assert run_example("support_desk.py", tmp_path) == [
-        "claimed: The site is down (attempt 1)",
-        "claimed: Where is my invoice? (attempt 1)",
+        "claimed for bob: The site is down (attempt 1)",
+        "claimed for ada: Where is my invoice? (attempt 1)",
         "the invoice ticket is leased",
-        "claimed: Where is my invoice? (attempt 2)",
+        "claimed for ada: Where is my invoice? (attempt 2)",
         "too late: Let me look",
         "the invoice ticket is done",
+        "claimed for spam: Offer 1 (attempt 1)",
+        "claimed for ada: How do I pay? (attempt 1)",
         "reply: The site is down -> It is back",
         "reply: Where is my invoice? -> Sent again",
+        "reply: Offer 1 -> No, thank you",
+        "reply: How do I pay? -> By card",
     ]
 
 

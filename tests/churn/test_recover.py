@@ -25,6 +25,9 @@ def test_recover_keeps_each_clients_order_and_options_across_both_routes(start_r
         sent = list(pool.map(produce, range(WRITERS)))
     peeked = rig.client.queue("orders").peek(WRITERS * CALLS)
     assert len({each._delivery.span.batch for each in peeked}) < len(peeked), "none was shared"
+    ranked = rig.client.create_queue("a-ranked")
+    ranked.enqueue(b"low", priority=-1, tenant="a")
+    ranked.enqueue(large(b"high"), priority=1, tenant="b")
     rig.close()
 
     master, nodes = rig.directory / "master", [rig.directory / f"node-{n}" for n in (1, 2)]
@@ -38,6 +41,12 @@ def test_recover_keeps_each_clients_order_and_options_across_both_routes(start_r
     assert all(each.headers == {"label": each.body.strip()} for each in queue.peek(len(peeked)))
     *recovered, last = drain(queue)
     assert last == b"after"
+    ranked = rig.client.queue("a-ranked")
+    assert {each["name"] for each in ranked.stats()["tenants"]} == {"a", "b"}
+    assert [(each.priority, each.tenant) for each in ranked.dequeue_many(2)] == [
+        (1, "b"),
+        (-1, "a"),
+    ]
     for writer, own in enumerate(sent):
         assert [body for body in recovered if body.startswith(b"%d " % writer)] == own
     rig.wait_for(lambda status: status["safe"] and not status["warnings"])

@@ -5,10 +5,11 @@ import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from datetime import datetime
 
 import pytest
 
-from blizzard import Client, Unreachable
+from blizzard import Client, Item, Unreachable
 from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
 from tests.harness.group import NODES
 from tests.harness.mixed import enqueue_mixed
@@ -61,7 +62,12 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         queue, side = client.create_queue("load"), client.create_queue("side")
         first_id = side.enqueue(b"once", dedup_id="order-17")
         held = side.dequeue(wait=5)
-        mixed = client.create_queue("mixed")
+        mixed, ticks = client.create_queue("mixed"), client.create_queue("ticks")
+        client.schedule("tick", ticks, b"", every=0.5, overlap=True, catch_up=100)
+        ranked = client.create_queue("ranked", tenant_rate=(1, 3600))
+        ranked.enqueue_many([Item(b"allowed", tenant="a"), Item(b"held back", tenant="a")])
+        assert drain(ranked) == [b"allowed"]
+        ranked.enqueue_many([b"plain", Item(b"urgent", priority=1, tenant="b")])
         with steady_enqueues(queue) as sent, mixed_enqueues(group.address, "mixed") as mixed_sent:
             for _ in range(3):
                 wait_for_more(sent)
@@ -75,6 +81,11 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         held.ack()
         assert drain(queue) == sent
         assert drain(mixed) == mixed_sent
+        assert drain(ranked) == [b"urgent", b"plain"]
+        count = ticks.stats()["enqueued"]
+        wait_until(lambda: ticks.stats()["enqueued"] > count)
+        dues = [datetime.fromisoformat(each.headers["due"]) for each in ticks.peek(10_000)]
+        assert {(b - a).total_seconds() for a, b in itertools.pairwise(dues)} == {0.5}
 
 
 def test_a_paused_leader_exits_when_it_wakes_and_rejoins_as_a_standby(group):

@@ -5,6 +5,7 @@ import re
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from blizzard import Item
 from tests.gateway.calls import fetch, list_queues
 from tests.harness.processes import ROOT, wait_until
 
@@ -88,3 +89,16 @@ def test_a_delayed_message_has_an_age_but_not_the_one_that_alerts(gateway, queue
     queue.enqueue(b"now")
     wait_until(lambda: value(scrape(gateway), "queue_oldest_ready_age_seconds", queue=queue.name))
     assert "queue_oldest_age" not in (ROOT / "examples/alerts.yml").read_text()
+
+
+def test_what_holds_a_queue_back_is_shown_and_tenants_make_no_series(gateway, queue):
+    def own():
+        return [each for each in scrape(gateway) if each.labels.get("queue") == queue.name]
+
+    queue.configure(concurrency=1)
+    before = wait_until(lambda: [each.labels for each in own()])
+    queue.enqueue_many(Item(b"", tenant=f"tenant {number}") for number in range(50))
+    queue.dequeue()
+    wait_until(lambda: value(own(), "queue_held_back", by="concurrency"))
+    assert value(own(), "queue_held_back") == 1
+    assert [each.labels for each in own()] == before

@@ -86,3 +86,12 @@ def test_a_batch_with_a_table_of_pieces_is_read(servers):
 
 def test_a_key_has_the_same_limits(cluster_with_keys):
     released().python(PROGRAM, "limits", *cluster_with_keys)
+
+
+def test_ranked_messages_are_read_in_their_order_under_a_limit(servers):
+    address, key_file = servers
+    with blizzard.Client(address, key_file=key_file) as client:
+        queue = client.create_queue("ranked", concurrency=2)
+        ids = queue.enqueue_many(Item(b"", priority=n, tenant="acme") for n in range(5))
+        read = released().python(PROGRAM, "drain", *servers, "ranked")
+        assert [line.split()[0] for line in read.splitlines()] == ids[::-1]

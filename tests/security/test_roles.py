@@ -69,6 +69,7 @@ BEYOND_A_CLIENT = {
     "revoke": lambda w: w.client.revoke(w.held.id),
     "then": lambda w: w.own.ack_many([], then=[(w.other, b"")]),
     "chosen dead queue": lambda w: w.client.create_queue(w.own.name, dead_queue=w.other.name),
+    "schedule": lambda w: w.client.schedule("theirs", w.other, b"", every=3600),
     "status": lambda w: w.client.status(),
     "configure": lambda w: w.own.configure(tolerate=0),
     "pause": lambda w: w.own.pause(),
@@ -91,6 +92,19 @@ def test_a_client_lists_only_its_own_queues(rig, world):
     table = run_blizzard("queue", "list", "--master", rig.address, "--key-file", world.key).stdout
     assert [line.split()[0] for line in table.decode().splitlines()[1:]] == [world.own.name]
     assert is_refusal(rig.dial(rig.address, world.key).ask(messages.GetStatus(1)))
+
+
+def test_a_client_sees_and_changes_only_the_schedules_of_its_queues(rig, world):
+    client, own, other = world.client, world.own.name, world.other.name
+    rig.admin.schedule("another's", other, b"secret", every=3600)
+    client.schedule("its own", own, b"", every=3600)
+    assert [each["name"] for each in client.schedules()] == ["its own"]
+    with pytest.raises(blizzard.NotAllowed):
+        client.schedule("another's", own, b"", every=3600)
+    with pytest.raises(blizzard.NotAllowed) as refusal:
+        client.unschedule("another's")
+    assert other not in str(refusal.value)
+    assert client.unschedule("its own") and rig.admin.unschedule("another's")
 
 
 def test_the_master_refuses_what_only_a_bare_socket_can_ask(rig, world):

@@ -62,3 +62,11 @@ def test_a_python_queue_keeps_its_settings(sqs, queue, same_queue):
 def test_the_retention_period_is_the_queues_setting(make, shared_client):
     native = shared_client.queue(make(MessageRetentionPeriod=60).name)
     assert native.stats()["retention"] == 60
+
+
+def test_a_standard_queues_group_is_its_tenant(queue, same_queue):
+    same_queue.send_all(["flood"] * 5, MessageGroupId="big")
+    queue.enqueue("few", tenant="small")
+    assert [(each.key, each.tenant) for each in queue.peek(1)] == [(None, "big")]
+    groups = [each["Attributes"]["MessageGroupId"] for each in same_queue.receive()]
+    assert groups == ["big", "small", "big", "big", "big", "big"]
