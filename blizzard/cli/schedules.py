@@ -18,7 +18,7 @@ from blizzard.cli.tables import print_schedules
 
 app = typer.Typer(help="Have messages enqueued at set times.", no_args_is_help=True)
 
-NameArgument = Annotated[str, typer.Argument(help="The schedule's name.")]
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
 
 
 @app.command("set")
@@ -26,7 +26,9 @@ def set_schedule(
     context: typer.Context,
     name: NameArgument,
     queue: QueueArgument,
-    body: Annotated[str, typer.Argument(help="Each message's body. Default: empty.")] = "",
+    body: Annotated[
+        str, typer.Argument(metavar="[BODY]", help="Each message's body. Default: empty.")
+    ] = "",
     cron: Annotated[
         str | None,
         typer.Option(metavar="EXPRESSION", help="When it is due, as in '30 9 * * 1-5'."),

@@ -62,6 +62,21 @@ def test_the_same_arguments_change_nothing_and_others_replace_it(shared_client, 
     assert -60 < after["next_due"] - time.time() <= 86400
 
 
+def test_a_sixth_field_of_cron_comes_first_and_is_the_second(shared_client, queue, listed):
+    shared_client.schedule(queue.name, queue, b"", cron="15 30 9 * * *")
+    assert time.gmtime(listed()[0]["next_due"])[3:6] == (9, 30, 15)
+
+
+def test_a_schedule_whose_queue_is_deleted_says_so_and_waits_for_it(shared_client, queue, listed):
+    shared_client.schedule(queue.name, queue, b"again", every=0.1)
+    queue.delete()
+    assert "no queue named" in wait_until(lambda: listed()[0]["error"])
+    warning = f"the schedule {queue.name!r} is due but cannot run"
+    assert any(warning in each for each in shared_client.status()["warnings"])
+    assert shared_client.create_queue(queue.name).dequeue(wait=PATIENCE_SECONDS).body == b"again"
+    assert listed()[0]["error"] is None
+
+
 def test_the_asyncio_client_lists_many_pages_of_schedules(shared_cluster, queue):
     names = [f"{queue.name} {number:04}" for number in range(1100)]
 

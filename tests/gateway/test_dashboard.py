@@ -185,3 +185,18 @@ def refusals(gateway):
     series = 'blizzard_gateway_page_requests_total{status="403"} '
     lines = fetch(gateway.url, "/metrics").text.splitlines()
     return sum(float(line.removeprefix(series)) for line in lines if line.startswith(series))
+
+
+def test_a_queues_limits_and_what_holds_it_back_are_described(page, gateway, queue):
+    queue.configure(
+        concurrency=1, tenant_concurrency=2, rate=(50, 1), tenant_rate=(9, 0.5), jitter=0.25
+    )
+    queue.enqueue_many([b"held", b"held back"])
+    queue.dequeue()
+    page.goto(f"{gateway.url}/#{queue.name}")
+    description = page.locator("#queue-settings")
+    expect(description).to_contain_text(
+        "1 held at once · 2 held at once a tenant · 50 deliveries in 1 s · "
+        "9 deliveries in 0.5 s a tenant · 25% jitter"
+    )
+    expect(description).to_contain_text("held back by concurrency")

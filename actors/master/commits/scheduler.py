@@ -118,9 +118,11 @@ class Scheduler:
         warnings = []
         if self._obstacles:
             name, obstacle = next(iter(self._obstacles.items()))
+            count = len(self._obstacles)
             warnings.append(
-                f"{len(self._obstacles)} schedules are due but cannot run, such as {name!r}: "
-                + obstacle
+                f"{count} schedules are due but cannot run, such as {name!r}: {obstacle}"
+                if count > 1
+                else f"the schedule {name!r} is due but cannot run: {obstacle}"
             )
         if self._latest_check_ms > self._now_ms + _CLOCK_BACK_MS:
             name = max(self._checked_ms, key=self._checked_ms.__getitem__, default="")
