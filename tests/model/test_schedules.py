@@ -173,6 +173,19 @@ def test_a_clock_that_was_wrongly_ahead_warns_until_the_schedule_is_set_again():
     assert (desk.seconds(), desk.warnings()) == ([DAY, 31], "")
 
 
+def test_a_schedule_that_is_set_before_the_first_tick_follows_the_wall_clock(monkeypatch):
+    desk = Timed()
+    desk.driver.wall_skew = DAY
+    desk.driver.restart()
+    desk.enqueue()
+    desk.driver.wall_skew = 0
+    with monkeypatch.context() as patch:
+        patch.setattr(Driver, "_keep_alive", lambda _: None)
+        desk.driver.restart()
+    desk.set(every=10)
+    assert desk.listed()[0]["next_due"] == desk.start + 10
+
+
 def test_the_same_arguments_again_change_nothing_and_others_replace_it():
     desk = Timed()
     desk.set(every=4)

@@ -38,8 +38,8 @@ class Scheduler:
         self._schedules = state.schedules
         self._gathering = gathering
         self._budget = budget
-        self._now_ms = state.root.time_ms
-        """The wall clock, as of the last tick."""
+        self._now_ms = int(1000 * journal.wall_at_start)
+        """The wall clock, as of the last tick. The queue clock stays ahead if that ever was."""
         self._began_ms: int | None = None
         self._serial = 0
         self._visit_ms: dict[str, int] = {}

@@ -65,6 +65,7 @@ class GroupMaster:
         self._etcd_calls = EtcdCalls(registry, outbox)
         self._election = Election(self.instance, contact.publisher, outbox)
         self._latest_age = 0, 0
+        self._wall_offset = wall - now
         self._refusals: set[str] = set()
         self.standby = Standby(volume, self.instance, outbox, wall, now)
         self.leader: Leader | None = None
@@ -109,6 +110,7 @@ class GroupMaster:
                 self.standby.report(now)
             case Tick():
                 self.standby.on_tick(now)
+                self._wall_offset = event.wall - now
                 is_calm = self.standby.live_leader(now)
                 if self._etcd_calls.is_due(
                     _CALM_READ_SECONDS if is_calm else _EAGER_READ_SECONDS, now
@@ -170,6 +172,7 @@ class GroupMaster:
         standby.hang_up()
         journal.state.root.epoch = group_record.epoch
         journal.start_clock(standby.clock_offset + now, now)
+        journal.wall_at_start = self._wall_offset + now
         master = self._make_master(self._volume, journal, now)
         self.leader = Leader(master, standby.tail, view, self._etcd_calls, self._outbox, now)
         self.leader.on_view(view, now)

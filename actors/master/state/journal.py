@@ -53,6 +53,8 @@ class Journal:
                 raise self._damaged(f"{found.file} is unreadable at byte {found.offset}")
             self._replay(found[1])
         self.start_clock(wall, now)
+        self.wall_at_start = wall
+        """For the master that is made on it, so a takeover sets it afresh."""
         self._format = volume.identity.format
         self._synced = 0
         self.on_standbys = NUMBER_MAX
