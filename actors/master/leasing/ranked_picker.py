@@ -85,9 +85,11 @@ class RankedPicker:
     def obstacle(self, now_ms: int) -> str | None:
         """Why none of the queue's ready messages can go, if that is known."""
         pick, lane = self._begin(now_ms), None
-        while self._next(pick) is None and self._budget.leasing > 0:
+        while self._next(pick) is None:
             if lane is not None and (obstacle := self.turns.obstacle(lane)):
                 return "key" if obstacle == "indexing" else obstacle
+            if self._budget.leasing <= 0:
+                break
             # Checked again, since the message that it was parked for may have gone.
             if (lane := self.turns.unpark_latest()) is None:
                 return "key"
