@@ -129,3 +129,92 @@ def test_system_calls_that_were_to_be_restarted_still_are(run):
         signal.setitimer(signal.ITIMER_REAL, 0)
     """)
     assert ended.stdout == "1\n"
+
+
+@pytest.mark.parametrize("call", ["next(messages).ack()", "queue.enqueue_many(iter(['a', 'b']))"])
+def test_a_handler_can_call_the_client_while_a_call_is_being_made(run, call):
+    ended = run(f"""
+        import faulthandler
+        faulthandler.dump_traceback_later(10, exit=True)
+
+        def handler(*_):
+            time.sleep(0.015)  # Long enough for the background thread to take over.
+            struck.append(queue.enqueue("from the handler"))
+
+        def on_event(frame, event, _):
+            global left
+            is_locked = frame.f_code.co_name in ("ack_later", "_wake_by", "add")
+            if is_locked and event == "c_return" and (left := left - 1) == -1:
+                sys.setprofile(None)
+                signal.raise_signal(signal.SIGUSR1)
+
+        signal.signal(signal.SIGUSR1, handler)
+        queue.enqueue_many([b"work"] * 50)
+        messages = queue.consume(prefetch=50, confirm=False)
+        next(messages).ack()
+        for moment in itertools.count():
+            queue.stats()
+            struck, left = [], moment
+            sys.setprofile(on_event)
+            {call}
+            sys.setprofile(None)
+            if not struck:
+                break
+        print(moment)
+    """)
+    assert int(ended.stdout) > 1
+
+
+def test_a_handler_that_was_put_off_can_silence_another_that_was(run):
+    ended = run("""
+        def shut_down(*_):
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, signal.SIG_IGN)
+            print(queue.stats()["ready"])
+            stop.stopped = True
+
+        class Stop:
+            stopped = False
+
+            def is_set(self):
+                # Only in the middle of the client's turns is the handler another.
+                if not self.stopped and signal.getsignal(signal.SIGINT) is not shut_down:
+                    signal.raise_signal(signal.SIGINT)
+                    signal.raise_signal(signal.SIGTERM)
+                return self.stopped
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, shut_down)
+        stop = Stop()
+        while not stop.stopped:
+            next(queue.consume(stop, idle=0.05), None)
+    """)
+    assert ended.stdout == "0\n"
+
+
+def test_a_thread_that_only_passes_for_the_main_one_can_call(shared_cluster, queue):
+    """As in a server that embeds Python: `threading` takes whoever imports it for the main one."""
+    ended = run_program(
+        """
+        import _thread, sys
+        sys.modules.pop("threading", None)
+
+        def work():
+            try:
+                import blizzard
+                with blizzard.Client(sys.argv[1]) as client:
+                    print(sum(client.queue(sys.argv[2]).stats()["ready"] + 1 for _ in range(20)))
+            except Exception as error:
+                print(repr(error))
+            finally:
+                ended.release()
+
+        ended = _thread.allocate_lock()
+        ended.acquire()
+        _thread.start_new_thread(work, ())
+        ended.acquire()
+        """,
+        shared_cluster.address,
+        queue.name,
+    )
+    assert ended.stdout == "20\n"

@@ -1,6 +1,5 @@
 """`enqueue_many`: a stream of bodies cut into chained writes, a bounded number in flight."""
 
-import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -16,22 +15,39 @@ _WRITES_IN_FLIGHT_MAX = 16
 
 
 class _OpenDraft(Draft):
-    """A draft that the program's thread keeps filling after it is submitted, until it is sealed."""
+    """A draft that the program's thread keeps filling after it is submitted, until it is sealed.
+
+    It has no lock: a signal's handler may wait for the client in the middle of `add`. Instead each
+    place goes to whichever of a message and the seal claims it first, which `setdefault` decides.
+    """
 
     def __init__(
         self, queue: str, bodies: list[bytes], size: int, options: list[Options | None] | None
     ) -> None:
         super().__init__(queue, bodies, size, options)
-        self._sealed = False
-        self._lock = threading.Lock()
+        self._filling = Draft(queue, bodies.copy(), size, options and options.copy())
+        self._sizes: dict[int, int | None] = {len(bodies): size}
+        """The size at each count of messages, and None just past the count that was sealed."""
+        self._is_sealed = False
 
     def add(self, body: bytes, options: Options | None, size: int) -> bool:
-        with self._lock:
-            return not self._sealed and Draft.add(self, body, options, size)
+        filling = self._filling
+        return (
+            filling.add(body, options, size)
+            and self._sizes.setdefault(len(filling.bodies), filling.size) is not None
+        )
+
+    def size_so_far(self) -> int:
+        return self._filling.size
 
     def seal(self) -> None:
-        with self._lock:
-            self._sealed = True
+        if self._is_sealed:
+            return
+        self._is_sealed, count = True, len(self.bodies)
+        while (size := self._sizes.setdefault(count + 1, None)) is not None:
+            self.size, count = size, count + 1
+        options = (self._filling.options or [])[:count]
+        self.bodies, self.options = self._filling.bodies[:count], options if any(options) else None
 
 
 class Stream:

@@ -9,7 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 
 from blizzard.actors.client.bridge.signals import held_signals
 from blizzard.actors.client.bridge.waiting import block_until_done
@@ -26,6 +26,7 @@ STOP_CHECK_SECONDS = 0.1
 # A caller that has just left is likely to be back within this time.
 _LINGER_SECONDS = 0.01
 _NAP_SECONDS = 0.25
+_LOCK_SECONDS = 0.01
 _ACKS_A_CALL_MAX = 1000
 _NEVER = float("inf")
 
@@ -35,7 +36,7 @@ class Engine:
         self,
         actor: ClientActor,
         key: Key | None,
-        lock: AbstractContextManager[object],
+        lock: threading.RLock,
         on_acks_ended: Callable[[Call], None],
     ) -> None:
         self.actor = actor
@@ -227,14 +228,23 @@ class Engine:
         try:
             if timeout is not None:
                 self.network.wait(timeout)
-            if self._acks:
-                self.flush_acks()
-            return self._runner.turn()
+            has_acks_left = bool(self._acks) and not self._try_flushing_acks()
+            return self._runner.turn() or has_acks_left
         except BaseException as cause:
             self._give_up(cause)
             if not isinstance(cause, Exception):
                 raise
             return False
+
+    def _try_flushing_acks(self) -> bool:
+        """A signal's handler may have interrupted the lock's holder, and wait for this turn."""
+        if not self._lock.acquire(timeout=_LOCK_SECONDS):
+            return False
+        try:
+            self.flush_acks()
+        finally:
+            self._lock.release()
+        return True
 
     def _give_up(self, cause: BaseException) -> None:
         """Nobody may be left waiting for ever. The next call starts a new engine."""

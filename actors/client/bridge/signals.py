@@ -20,6 +20,18 @@ _sigaction = ctypes.PyDLL(None).sigaction
 _action = ctypes.create_string_buffer(256)
 
 
+def _runs_handlers() -> bool:
+    """Where Python is embedded, the thread that `threading` calls the main one may not."""
+    try:
+        # The thread is checked before the handler, which is refused.
+        _signal.signal(_signal.SIGINT, None)
+    except TypeError:
+        return True
+    except ValueError:
+        pass
+    return False
+
+
 def _swap(number: int, handler: Handler) -> None:
     """Change Python's handler, and leave what the system does with the signal as it was.
 
@@ -47,6 +59,9 @@ class _HeldSignals:
             return False
         seen = list(map(_signal.getsignal, _NUMBERS))
         if seen != self._seen:
+            if not _runs_handlers():
+                self.main_thread = None
+                return False
             # A handler that raised in the middle of `hold` or `release` leaves stand-ins in place.
             self._handlers = {
                 number: self._handlers[number] if handler is self._stand_in else handler
@@ -78,7 +93,9 @@ class _HeldSignals:
         if self.pending:
             number, frame = self.pending.popitem()
             try:
-                self._handlers[number](number, frame)
+                # An earlier handler may have changed this one.
+                if callable(handler := _signal.getsignal(number)):
+                    handler(number, frame)
             finally:
                 self._run_pending()
 

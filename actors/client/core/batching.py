@@ -134,7 +134,7 @@ def could_grow(waiting: deque[Write]) -> bool:
     if len(first.drafts) != 1 or first.settlements:
         return _is_single_ack(first) and len(waiting) < _SHARED_ACKS_MAX
     if first.chain is not None:
-        return len(waiting) == 1 and first.drafts[0].size < limits.BATCH_BYTES_TARGET // 8
+        return len(waiting) == 1 and first.drafts[0].size_so_far() < limits.BATCH_BYTES_TARGET // 8
     return first.drafts[0].size * len(waiting) < limits.BATCH_BYTES_TARGET // 4
 
 

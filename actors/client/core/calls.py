@@ -92,6 +92,10 @@ class Draft:
         self.size += size
         return True
 
+    def size_so_far(self) -> int:
+        """Unlike `size`, it can be read before `seal`."""
+        return self.size
+
     def seal(self) -> None:
         """Stop accepting messages. The actor calls this before it reads the draft."""
 
