@@ -105,6 +105,7 @@ class Fetching:
         return hopeless
 
     def on_tick(self, now: float) -> None:
+        self.cache.on_tick(now)
         for fetch in dict.fromkeys(self._fetches.values()):
             if fetch.source is not None:
                 node, address = fetch.source

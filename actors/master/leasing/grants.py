@@ -15,7 +15,7 @@ from blizzard.wire.permits import Permit
 from blizzard.wire.values import Span
 
 _REPLAY_MS = 300_000
-_GROUPS_REMEMBERED_MAX = 4096
+_GROUPS_REMEMBERED_MAX = 256
 _AHEAD_BYTES_MAX = limits.BATCH_BYTES_TARGET
 
 Nodes = tuple[str, ...]

@@ -17,7 +17,8 @@ from blizzard.wire.limits import CLIENT_UNREAD_BYTES_MAX, CONNECTION_UNREAD_BYTE
 _STRETCH_BYTES = 4 * MIB
 # Each of a key's many connections can hold this much unnoticed.
 _KEYED_STRETCH_BYTES = 128 * KIB
-_PEERS_COUNTED_MAX = 65_536
+_QUIET_BYTES = 4 * KIB
+_PEERS_COUNTED_MIN, _PEERS_COUNTED_MAX = 512, 65_536
 
 
 class _Stretch(NamedTuple):
@@ -31,6 +32,7 @@ class Replies:
     def __init__(self, router: Socket) -> None:
         self._router = router
         self._untracked: dict[bytes, int] = {}
+        self._peers_counted = _PEERS_COUNTED_MIN
         self._stretches: deque[_Stretch] = deque()
         self._by_peer = Quota(CONNECTION_UNREAD_BYTES_MAX)
         self._by_client = Quota(CLIENT_UNREAD_BYTES_MAX)
@@ -41,8 +43,8 @@ class Replies:
         if size < (_STRETCH_BYTES if tag is None else _KEYED_STRETCH_BYTES):
             write(self._router, peer, frame, payload)
             self._untracked[peer] = size
-            if len(self._untracked) > _PEERS_COUNTED_MAX:
-                self._untracked.clear()
+            if len(self._untracked) > self._peers_counted:
+                self._forget_quiet_peers()
             return
         client = peer if tag is None else tag
         self._forget_sent(2 if self._has_room(peer, client) else 64)
@@ -52,6 +54,12 @@ class Replies:
             self._stretches.append(_Stretch(tracker, peer, client, size))
             self._by_peer.add(peer, size)
             self._by_client.add(client, size)
+
+    def _forget_quiet_peers(self) -> None:
+        """Nothing tells when a peer has gone. Most that have were sent little."""
+        busy = {peer: size for peer, size in self._untracked.items() if size > _QUIET_BYTES}
+        self._untracked = busy if len(busy) < _PEERS_COUNTED_MAX else {}
+        self._peers_counted = 2 * len(self._untracked) + _PEERS_COUNTED_MIN
 
     def _has_room(self, peer: bytes, client: ClientId) -> bool:
         return self._by_peer.has_room(peer) and self._by_client.has_room(client)
