@@ -117,11 +117,15 @@ def test_early_commits(rig, queue, key):
         assert isinstance(line.ask(messages.Ping(0, session, 0, ())), messages.Pong)
         return session
 
-    def count_kept(line, session):
-        line.send(messages.Commit(1, session, 1, 1))
+    def count_until_pong(line, session):
         line.send(messages.Ping(0, session, 0, ()))
         replies = iter(line.receive, None)
-        return next(n for n, reply in enumerate(replies) if isinstance(reply, messages.Pong)) - 1
+        return next(n for n, reply in enumerate(replies) if isinstance(reply, messages.Pong))
+
+    def count_kept(line, session):
+        line.send(messages.Commit(1, session, 1, 1))
+        # Those that were held are decided at the end of the turn that answers the first ping.
+        return sum(count_until_pong(line, session) for _ in range(2)) - 1
 
     line, other = rig.dial(rig.address, key), rig.dial(rig.address, rig.admin_key)
     session = send_early(line, kept + 4)
