@@ -13,6 +13,7 @@ from blizzard.wire.sqs.errors import SqsError, invalid
 from blizzard.wire.sqs.shapes import AttributeValue
 
 # SQS keeps names that start with AWS. for itself, so these cannot clash with an attribute.
+RESERVED_PREFIX = "AWS."
 TYPES_HEADER = "AWS.DataTypes"
 TRACE_HEADER = "AWS.TraceHeader"
 GROUP_HEADER = "AWS.MessageGroupId"
@@ -103,12 +104,16 @@ def to_headers(attributes: Attributes) -> Headers:
     return headers
 
 
+def declared_types(headers: Mapping[str, object]) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(str(headers.get(TYPES_HEADER, "{}")), type=dict[str, str])
+    except ValueError:
+        return {}
+
+
 def from_headers(headers: Mapping[str, object], wanted: list[str]) -> Attributes:
     """A header that SQS could not have carried is left out."""
-    try:
-        types = msgspec.json.decode(str(headers.get(TYPES_HEADER, "{}")), type=dict[str, str])
-    except ValueError:
-        types = {}
+    types = declared_types(headers)
     # As at Amazon, the dot is no part of the prefix: "Hel.*" matches "Hello".
     prefixes = tuple(
         "" if each in ("All", "*") else each.removesuffix(".*")
@@ -151,7 +156,7 @@ def _parse(name: str, given: AttributeValue) -> Attribute:
         raise invalid(f"The attribute {name} must have a {field} that is not empty, and no other.")
     if isinstance(value, str):
         check_characters(value)
-        if kind[1] == "Number" and not _is_number(value):
+        if kind[1] == "Number" and not is_number(value):
             raise invalid(
                 f"The attribute {name} must be a number of up to {_NUMBER_DIGITS_MAX} digits, "
                 f"from {_SMALLEST} to {_LARGEST} in size."
@@ -159,7 +164,7 @@ def _parse(name: str, given: AttributeValue) -> Attribute:
     return Attribute(given.data_type, value)
 
 
-def _is_number(text: str) -> bool:
+def is_number(text: str) -> bool:
     match = _NUMBER.fullmatch(text)
     if match is None or len(match[1].replace(".", "").strip("0")) > _NUMBER_DIGITS_MAX:
         return False
