@@ -5,6 +5,7 @@ Every page of a listing holds one shard, and a page of records is preceded by em
 
 import json
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
@@ -13,6 +14,7 @@ from botocore.exceptions import ClientError
 from .samples import record
 
 EMPTY_PAGES = 2
+TABLE = "arn:aws:dynamodb:r:1:table/t"
 
 
 def refusal(code, status=400):
@@ -34,6 +36,33 @@ class FakeAws:
         self.shards = {}
         self.failures = []
         """What the next calls for records raise."""
+        self.empty_pages = EMPTY_PAGES
+        self.calls = Counter()
+        self.streams = {f"{TABLE}/stream/1": self.shards}
+        self.denied = set()
+
+    def replace_stream(self):
+        """Close every shard, and begin another stream. Kinesis forgets the old one at once."""
+        for shard in self.shards.values():
+            shard.is_closed = True
+        self.shards = {}
+        self.streams[f"{TABLE}/stream/{int(max(self.streams)[-1]) + 1}"] = self.shards
+
+    def describe_table(self, TableName):
+        return {"Table": {"LatestStreamArn": max(self.streams)}}
+
+    def list_streams(self, TableName, ExclusiveStartStreamArn="~"):
+        self._allow("list_streams")
+        arns = sorted(arn for arn in self.streams if arn < ExclusiveStartStreamArn)
+        last = arns[-1] if arns[1:] else None
+        return {"Streams": [{"StreamArn": arns[-1]}], "LastEvaluatedStreamArn": last}
+
+    def describe_stream_summary(self, StreamName):
+        self._allow("describe_stream_summary")
+        created = datetime.fromtimestamp(int(max(self.streams)[-1]), UTC)
+        return {
+            "StreamDescriptionSummary": {"StreamARN": "arn", "StreamCreationTimestamp": created}
+        }
 
     def open(self, name, *parents):
         self.shards[name] = FakeShard(parents)
@@ -46,15 +75,16 @@ class FakeAws:
 
     def list_shards(self, StreamName=None, NextToken=None):
         assert (StreamName is None) != (NextToken is None)
-        entries, last = self._listing_after(NextToken)
+        entries, last = self._listing_after(self.shards, NextToken)
         return {"Shards": entries, "NextToken": last}
 
     def describe_stream(self, StreamArn, ExclusiveStartShardId=None):
-        entries, last = self._listing_after(ExclusiveStartShardId)
+        entries, last = self._listing_after(self._stream(StreamArn), ExclusiveStartShardId)
         return {"StreamDescription": {"Shards": entries, "LastEvaluatedShardId": last}}
 
     def get_shard_iterator(self, ShardId, ShardIteratorType, **where):
-        shard = self.shards[ShardId]
+        arn = where.get("StreamArn", max(self.streams))
+        shard = self._stream(arn)[ShardId]
         if ShardIteratorType == "AFTER_SEQUENCE_NUMBER":
             index = int(where["StartingSequenceNumber" if self.is_kinesis else "SequenceNumber"])
         elif ShardIteratorType == "AT_TIMESTAMP":
@@ -62,19 +92,20 @@ class FakeAws:
             index = sum(moment.timestamp() < where["Timestamp"] for _, moment in shard.records)
         else:
             index = {"TRIM_HORIZON": shard.trimmed, "LATEST": len(shard.records)}[ShardIteratorType]
-        return {"ShardIterator": f"{ShardId} {index} {EMPTY_PAGES}"}
+        return {"ShardIterator": f"{arn} {ShardId} {index} {self.empty_pages}"}
 
     def get_records(self, ShardIterator, Limit):
         if self.failures and (failure := self.failures.pop(0)):
             raise failure
-        name, index, empty_pages = ShardIterator.split()
-        shard, index, empty_pages = self.shards[name], int(index), int(empty_pages)
+        arn, name, index, empty_pages = ShardIterator.split()
+        shard, index, empty_pages = self._stream(arn)[name], int(index), int(empty_pages)
         if index < shard.trimmed:
             raise refusal("TrimmedDataAccessException")
         end = index if empty_pages else min(index + 2, len(shard.records))
         answer = {"Records": [self._record(shard, number) for number in range(index, end)]}
         if empty_pages or end < len(shard.records) or not shard.is_closed:
-            answer["NextShardIterator"] = f"{name} {end} {(empty_pages - 1) % (EMPTY_PAGES + 1)}"
+            left = (empty_pages - 1) % (self.empty_pages + 1)
+            answer["NextShardIterator"] = f"{arn} {name} {end} {left}"
         if self.is_kinesis:
             answer["MillisBehindLatest"] = 1000 * (len(shard.records) - end)
         return answer
@@ -87,9 +118,19 @@ class FakeAws:
         data = json.dumps(record(key)).encode()
         return {"SequenceNumber": sequence, "ApproximateArrivalTimestamp": moment, "Data": data}
 
-    def _listing_after(self, last):
-        names = sorted(name for name in self.shards if last is None or name > last)
-        shard = self.shards[names[0]]
+    def _allow(self, call):
+        if call in self.denied:
+            raise refusal("AccessDeniedException")
+
+    def _stream(self, arn):
+        if arn not in self.streams:
+            raise refusal("ResourceNotFoundException")
+        return self.streams[arn]
+
+    def _listing_after(self, shards, last):
+        self.calls["listings"] += last is None
+        names = sorted(name for name in shards if last is None or name > last)
+        shard = shards[names[0]]
         entry = dict(zip(["ParentShardId", "AdjacentParentShardId"], shard.parents, strict=False))
         entry["ShardId"] = names[0]
         entry["SequenceNumberRange"] = {"EndingSequenceNumber": "9"} if shard.is_closed else {}

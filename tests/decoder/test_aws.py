@@ -105,3 +105,22 @@ def test_a_kinesis_stream_is_mirrored_despite_kills(endpoint, session, decoders)
     decoders.drain()
     assert decoders.values() == expected | {"z": "x"}
     assert [reject["body"] for reject in decoders.rejects()] == ["not json"]
+
+
+def test_a_table_that_is_made_again_is_read_from_its_beginning(endpoint, session, decoders):
+    tables = session.client("dynamodb", endpoint_url=endpoint)
+    configure(decoders, "dynamodb", "remade", endpoint)
+    for keys in ("abc", "vwxyz"):
+        tables.create_table(
+            TableName="remade",
+            KeySchema=[{"AttributeName": "id", "KeyType": "HASH"}],
+            AttributeDefinitions=[{"AttributeName": "id", "AttributeType": "S"}],
+            BillingMode="PAY_PER_REQUEST",
+            StreamSpecification={"StreamEnabled": True, "StreamViewType": "NEW_IMAGE"},
+        )
+        for key in keys:
+            tables.put_item(TableName="remade", Item={"id": {"S": key}, "v": {"S": "x"}})
+        log = decoders.drain().stderr
+        tables.delete_table(TableName="remade")
+    assert "".join(decoders.values()) == "abcvwxyz"
+    assert "the stream was replaced" in log

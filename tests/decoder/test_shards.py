@@ -12,7 +12,7 @@ from blizzard.actors.decoder.actor import Decoder
 from blizzard.actors.decoder.config.loading import load_config
 from blizzard.actors.decoder.errors import BadConfig, SinkFailed, SourceFailed
 from blizzard.actors.decoder.sources import aws
-from blizzard.actors.decoder.sources.positions import Positions
+from blizzard.actors.decoder.sources.positions import BEGUN, Positions
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.shards import Pace, ShardSource
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, parse_start
@@ -51,7 +51,7 @@ def run(fake, tmp_path):
         if fake.is_kinesis:
             stream = aws.KinesisStream(fake, "changes", {})
         else:
-            stream = aws.DynamoDbStream(fake, None, "arn:aws:dynamodb:r:1:table/t/stream/1", {})
+            stream = aws.DynamoDbStream(fake, fake, "t", {})
         stream.pace = Pace(0, 0, 0, empty_pages_when_idle=EMPTY_PAGES + 1)
         stop, sink = Event(), Keys(after_flush)
         positions = Positions(tmp_path / "positions", "reader", stop)
@@ -163,6 +163,125 @@ def test_each_threshold_forces_a_flush(fake, run, threshold):
     fake.open("shard")
     fake.put("shard", *"abcd")
     assert run(**threshold) == list("abcd")
+
+
+only_dynamodb = pytest.mark.parametrize("fake", ["dynamodb"], indirect=True)
+
+
+def errors_in(logs):
+    return [log["event"] for log in logs if log["log_level"] == "error"]
+
+
+def begin_another_stream(fake, keys, shard="shard"):
+    fake.replace_stream()
+    fake.open(shard)
+    fake.put(shard, *keys)
+
+
+@only_dynamodb
+@pytest.mark.parametrize("denied", [set(), {"list_streams"}])
+def test_a_running_decoder_follows_a_table_to_its_new_stream(fake, run, denied):
+    fake.denied = denied
+    fake.open("shard")
+    fake.put("shard", *"ab")
+
+    def replace_once(flushes):
+        if len(flushes) == 1:
+            fake.put("shard", "c")
+            begin_another_stream(fake, "def")
+
+    with capture_logs() as logs:
+        assert "".join(run(after_flush=replace_once)) == "abcdef"
+    assert not errors_in(logs)
+    assert sum("was replaced" in log["event"] for log in logs) == 1
+    assert run() == []
+
+
+@only_dynamodb
+@pytest.mark.parametrize("saved_by_release", [False, True])
+def test_streams_replaced_during_a_stop_are_each_read_in_turn(
+    fake, run, tmp_path, saved_by_release
+):
+    fake.open("first")
+    fake.put("first", *"ab")
+    if saved_by_release:
+        save_as_release(tmp_path, {"first": "after 2"})
+    else:
+        run()
+    fake.put("first", "c")
+    begin_another_stream(fake, "de", "second")
+    begin_another_stream(fake, "", "third")
+    begin_another_stream(fake, "f", "fourth")
+    with capture_logs() as logs:
+        assert "".join(run(NEWEST)) == "cdef"
+    assert not errors_in(logs)
+
+
+def save_as_release(tmp_path, shards):
+    with closing(Positions(tmp_path / "positions", "reader", Event())) as positions:
+        positions.save({BEGUN: "", **shards})
+
+
+@pytest.mark.parametrize("saved_by_release", [False, True])
+def test_a_position_is_not_used_on_another_stream(fake, run, tmp_path, saved_by_release):
+    fake.open("shard")
+    fake.put("shard", *"abc")
+    if saved_by_release:
+        save_as_release(tmp_path, {"shard": "after 2"})
+    assert "".join(run()) == ("c" if saved_by_release else "abc")
+    begin_another_stream(fake, "vwxyz")
+    del fake.streams[min(fake.streams)]
+    with capture_logs() as logs:
+        assert "".join(run()) == "vwxyz"
+    assert errors_in(logs) == ["changes may be lost: the stream went before its end"]
+
+
+def test_reading_needs_no_right_to_look_for_other_streams(fake, run, tmp_path):
+    fake.denied = {"list_streams", "describe_stream_summary"}
+    fake.open("shard")
+    fake.put("shard", *"abc")
+    save_as_release(tmp_path, {"shard": "after 1"})
+    assert "".join(run()) == "bc"
+    assert run() == []
+
+
+def test_catching_up_does_not_list_the_shards_again_for_each(fake, run):
+    keys = [f"{number:03}" for number in range(60)]
+    for parent, shard in zip(["gone", *keys], keys, strict=False):
+        fake.open(shard, parent)
+        fake.put(shard, shard)
+    assert run() == keys
+    assert fake.calls["listings"] < 6
+
+
+@only_dynamodb
+@pytest.mark.parametrize("failure", [None, "ExpiredIteratorException", "ValidationException"])
+def test_each_run_gets_further_through_empty_pages(fake, run, failure):
+    fake.empty_pages = 250
+    fake.open("shard")
+    fake.put("shard", "a")
+    runs = [run()]
+    for _ in range(2):
+        fake.failures = [failure and refusal(failure)]
+        runs.append(run())
+    assert runs == [[], [], ["a"]]
+    assert run() == []
+
+
+@pytest.mark.parametrize(
+    ("properties", "start", "warns"),
+    [
+        ({}, NEWEST, True),
+        ({"shardIteratorType": "LATEST"}, NEWEST, True),
+        ({"shardIteratorType": "AFTER_SEQUENCE_NUMBER"}, OLDEST, False),
+        ({"consumer.prop.auto.offset.reset": "largest"}, NEWEST, False),
+    ],
+)
+def test_a_kinesis_start_that_differs_from_pinots_is_pointed_out(properties, start, warns):
+    with capture_logs() as logs:
+        aws.KinesisStream(None, "changes", properties)
+    assert aws.start_of(properties) == start
+    assert any("Pinot would read" in log["event"] for log in logs) == warns
 
 
 def test_offset_reset_takes_words_periods_and_times():

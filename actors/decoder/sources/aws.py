@@ -1,12 +1,13 @@
 """DynamoDB Streams and Kinesis through boto3, each as a `ShardedStream`."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 import boto3
 import msgspec
+import structlog
 from botocore import exceptions
 from botocore.config import Config
 
@@ -22,7 +23,13 @@ from blizzard.actors.decoder.sources.shards import (
 )
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, RESET_KEY, parse_start
 
-_ITERATOR_STARTS = {"TRIM_HORIZON": OLDEST, "LATEST": NEWEST}
+_ITERATOR_STARTS = {
+    "TRIM_HORIZON": OLDEST,
+    "LATEST": NEWEST,
+    # No config can give the number. Pinot takes each shard's first.
+    "AFTER_SEQUENCE_NUMBER": OLDEST,
+    "AT_SEQUENCE_NUMBER": OLDEST,
+}
 _DESCRIBE_PAUSE_SECONDS = 0.1
 # boto3 must not retry: a signal can interrupt the source's own retries, but not boto3's.
 _CLIENT_CONFIG = Config(
@@ -39,6 +46,8 @@ _TRANSIENT_CODES: dict[str, type[Unavailable]] = {
     "ResourceInUseException": Unavailable,
     "ExpiredNextTokenException": Unavailable,
 }
+
+log = structlog.get_logger()
 
 
 def start_of(properties: Mapping[str, str]) -> float:
@@ -88,13 +97,20 @@ class KinesisStream:
         self._arn = {"StreamARN": topic} if topic.startswith("arn:") else {}
         self._stream = self._arn or {"StreamName": topic}
         self._limit = _page_limit(properties, 10_000)
+        self._may_describe = True
+        if RESET_KEY not in properties and start_of(properties) == NEWEST:
+            log.warning(
+                "a first run skips what the stream already holds, which Pinot would read; set "
+                f'"stream.kinesis.{RESET_KEY}" to smallest to read it, or to largest to skip it'
+            )
 
-    def list_shards(self) -> ShardListing:
+    def list_shards(self, stream_id: str = "", known: Collection[str] = ()) -> ShardListing:
+        stream_id = self._identify() or stream_id
         answers = [_call(self._client.list_shards, **self._stream)]
         while token := answers[-1].get("NextToken"):
             answers.append(_call(self._client.list_shards, NextToken=token))
         found = [_shard(entry) for answer in answers for entry in answer["Shards"]]
-        return ShardListing(found, _service_time(answers[0]))
+        return ShardListing(found, _service_time(answers[0]), stream_id)
 
     def iterator(self, shard: str, position: str) -> str:
         kind, _, value = position.partition(" ")
@@ -120,9 +136,23 @@ class KinesisStream:
         behind = answer.get("MillisBehindLatest")
         return RecordPage(records, answer.get("NextShardIterator"), behind and behind / 1000)
 
+    def _identify(self) -> str:
+        """A stream that is made again has the same ARN and shard ids, so its age is added."""
+        if not self._may_describe:
+            return ""
+        try:
+            answer = _call(self._client.describe_stream_summary, **self._stream)
+        except SourceFailed as error:
+            # Reading needs no such right.
+            self._may_describe = False
+            log.warning("cannot tell if the stream is ever made again", reason=str(error))
+            return ""
+        summary = answer["StreamDescriptionSummary"]
+        return f"{summary['StreamARN']} {summary['StreamCreationTimestamp'].timestamp():.3f}"
+
 
 class DynamoDbStream:
-    """`topic` is a stream's ARN, or a table whose latest stream is meant."""
+    """`topic` is a stream's ARN, or a table whose streams are followed one after another."""
 
     pace = Pace(busy=0.05)
 
@@ -131,21 +161,14 @@ class DynamoDbStream:
         self._client = client
         self._tables = tables
         self._table = topic
-        self._arn = topic if "/stream/" in topic else None
+        self._is_fixed = "/stream/" in topic
+        self._arn = topic
         self._limit = _page_limit(properties, 1_000)
 
-    def list_shards(self) -> ShardListing:
-        self._arn = self._arn or self._latest_arn()
-        answers = [_call(self._client.describe_stream, StreamArn=self._arn)]
-        while last := answers[-1]["StreamDescription"].get("LastEvaluatedShardId"):
-            time.sleep(_DESCRIBE_PAUSE_SECONDS)
-            answers.append(
-                _call(self._client.describe_stream, StreamArn=self._arn, ExclusiveStartShardId=last)
-            )
-        if answers[0]["StreamDescription"].get("StreamStatus") == "ENABLING":
-            raise shards.NotFound(f"{self.name} is still being enabled")
-        entries = [entry for answer in answers for entry in answer["StreamDescription"]["Shards"]]
-        return ShardListing(list(map(_shard, entries)), _service_time(answers[0]))
+    def list_shards(self, stream_id: str = "", known: Collection[str] = ()) -> ShardListing:
+        listing = self._list(self._arn) if self._is_fixed else self._follow(stream_id, known)
+        self._arn = listing.stream_id
+        return listing
 
     def iterator(self, shard: str, position: str) -> str:
         where = _iterator_arguments(position, "SequenceNumber")
@@ -166,14 +189,78 @@ class DynamoDbStream:
         ]
         return RecordPage(records, answer.get("NextShardIterator"), None)
 
+    def _follow(self, arn: str, known: Collection[str]) -> ShardListing:
+        try:
+            latest = self._latest_arn()
+        except (shards.NotFound, _NoStream):
+            if not arn:
+                raise
+            return self._list(arn)  # It outlives its table by a day.
+        if arn == latest or not (arn or known):
+            return self._list(latest)
+        arns = self._arns_up_to(latest)
+        if not arn:
+            arn = next((each for each in reversed(arns) if self._has_any(each, known)), latest)
+        later = [each for each in arns if each > arn] if _same_table(arn, latest) else []
+        if arn != latest and _same_table(arn, latest) and self._exists(arn):
+            return self._list(arn)._replace(successor_id=[*later, latest][0])
+        return self._follow([*later, latest][0], ())
+
+    def _list(self, arn: str) -> ShardListing:
+        answers = [_call(self._client.describe_stream, StreamArn=arn)]
+        while last := answers[-1]["StreamDescription"].get("LastEvaluatedShardId"):
+            time.sleep(_DESCRIBE_PAUSE_SECONDS)
+            answers.append(
+                _call(self._client.describe_stream, StreamArn=arn, ExclusiveStartShardId=last)
+            )
+        if answers[0]["StreamDescription"].get("StreamStatus") == "ENABLING":
+            raise shards.NotFound(f"{self.name} is still being enabled")
+        entries = [entry for answer in answers for entry in answer["StreamDescription"]["Shards"]]
+        return ShardListing(list(map(_shard, entries)), _service_time(answers[0]), arn)
+
+    def _exists(self, arn: str) -> bool:
+        try:
+            description = _call(self._client.describe_stream, StreamArn=arn)["StreamDescription"]
+        except shards.NotFound:
+            return False
+        # Some emulators answer for any ARN with the table's present stream.
+        return arn.endswith(description.get("StreamLabel") or "")
+
+    def _has_any(self, arn: str, known: Collection[str]) -> bool:
+        return any(shard.id in known for shard in self._list(arn).shards)
+
     def _latest_arn(self) -> str:
         table = _call(self._tables.describe_table, TableName=self._table)["Table"]
         if not table.get("LatestStreamArn"):
-            raise SourceFailed(
+            raise _NoStream(
                 f"the table {self._table} has no stream; enable one with the view type "
                 "NEW_IMAGE or NEW_AND_OLD_IMAGES"
             )
         return str(table["LatestStreamArn"])
+
+    def _arns_up_to(self, latest: str) -> list[str]:
+        """The table's streams, oldest first: an ARN ends with the time that its stream began."""
+        table = {"TableName": latest.split("/")[1]}
+        try:
+            answers = [_call(self._client.list_streams, **table)]
+            while last := answers[-1].get("LastEvaluatedStreamArn"):
+                answers.append(
+                    _call(self._client.list_streams, ExclusiveStartStreamArn=last, **table)
+                )
+        except SourceFailed as error:
+            # Reading needs no such right.
+            log.warning("cannot look for the table's other streams", reason=str(error))
+            return [latest]
+        arns = (stream["StreamArn"] for answer in answers for stream in answer["Streams"])
+        return [*sorted(arn for arn in arns if arn < latest), latest]
+
+
+class _NoStream(SourceFailed): ...
+
+
+def _same_table(arn: str, other: str) -> bool:
+    """False if the config now leads to another region or account."""
+    return arn.partition("/stream/")[0] == other.partition("/stream/")[0]
 
 
 def _call(operation: Any, **arguments: object) -> Any:

@@ -167,6 +167,8 @@ class KafkaSource:
             self._next_offsets[partition] = OFFSET_BEGINNING
             # A stopped partition cannot seek, and a group's member cannot assign just one.
             self._consumer.assign(self._places(self._next_offsets))
+        elif error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED and not self._in_group:
+            pass  # librdkafka looks for the coordinator even of a group that it never joins.
         elif is_permanent(error):
             raise SourceFailed(f"cannot read {self.name}: {error.str()}")
         else:

@@ -20,7 +20,8 @@ _CREATE = """
         primary key (reader, part))"""
 
 # A marker, saved in place of a partition or shard, that says this reader has run before. Those
-# that appear after it are read from their beginning.
+# that appear after it are read from their beginning. Its value, unless empty, is the id of the
+# stream that the positions belong to.
 BEGUN = "(begun)"
 
 
@@ -94,20 +95,29 @@ class Positions:
 
     def save(self, positions: Mapping[str, str]) -> None:
         with self._transaction() as database:
-            database.executemany(
-                "insert or replace into _blizzard_positions values (?, ?, ?, ?, ?)",
-                [(self._reader, *entry, _VERSION, self._table) for entry in positions.items()],
-            )
+            self._insert(database, positions)
 
-    def forget(self, part: str) -> None:
+    def replace(self, positions: Mapping[str, str]) -> None:
+        """Save these and forget all others, in one step."""
         with self._transaction() as database:
-            database.execute(
+            database.execute("delete from _blizzard_positions where reader = ?", [self._reader])
+            self._insert(database, positions)
+
+    def forget(self, *parts: str) -> None:
+        with self._transaction() as database:
+            database.executemany(
                 "delete from _blizzard_positions where reader = ? and part = ?",
-                [self._reader, part],
+                [(self._reader, part) for part in parts],
             )
 
     def close(self) -> None:
         self._resources.close()
+
+    def _insert(self, database: sqlite3.Connection, positions: Mapping[str, str]) -> None:
+        database.executemany(
+            "insert or replace into _blizzard_positions values (?, ?, ?, ?, ?)",
+            [(self._reader, *entry, _VERSION, self._table) for entry in positions.items()],
+        )
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
