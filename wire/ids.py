@@ -5,6 +5,9 @@ import re
 from blizzard.wire.errors import InvalidArgument, MessageNotFound
 
 _ID = re.compile(r"([1-9][0-9]{0,17})-(0|[1-9][0-9]{0,17})")
+_UUID = re.compile(
+    r"([0-9a-f]{8})-([0-9a-f]{4})-8([0-9a-f]{3})-8([0-9a-f]{3})-([0-9a-f]{12})", re.IGNORECASE
+)
 _RECEIPT = re.compile(r"r([0-9a-f]{1,15})\.([0-9a-f]{1,15})")
 
 
@@ -20,11 +23,19 @@ def message_ids(queue: int, position: int, count: int) -> list[str]:
     return [f"{prefix}{each}" for each in range(position, position + count)]
 
 
+def message_uuid(queue: int, position: int) -> str:
+    """The same id as a UUID of version 8, whose bits are ours to lay out."""
+    digits = f"{queue:015x}{position:015x}"
+    return f"{digits[:8]}-{digits[8:12]}-8{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
+
+
 def parse_message_id(text: object) -> tuple[int, int]:
-    match = _ID.fullmatch(text) if isinstance(text, str) else None
-    if match is None:
-        raise MessageNotFound(f"{text!r:.80} is not a message id; use one that enqueue returned")
-    return int(match[1]), int(match[2])
+    if isinstance(text, str):
+        if match := _ID.fullmatch(text):
+            return int(match[1]), int(match[2])
+        if match := _UUID.fullmatch(text):
+            return int("".join(match.group(1, 2, 3)), 16), int(match[4] + match[5], 16)
+    raise MessageNotFound(f"{text!r:.80} is not a message id; use one that enqueue returned")
 
 
 def receipt(lease: int, position: int) -> str:
