@@ -93,7 +93,7 @@ class Reference:
         index = queue.index(message)
         held = [each for each in queue if each.hold]
         elders = [each for each in queue[:index] if not (key_runs and each in taken)]
-        found = {"key": message.key and any(each.key == message.key for each in elders + held)}
+        found = {"key": message.key and any(each.key == message.key for each in elders)}
         if queue is self.live:
             found |= {"pause": self.paused, "window": index >= (self.window or NEVER)}
             granted = [each.tenant for each in taken]

@@ -242,16 +242,16 @@ def test_a_lane_that_is_parked_again_and_again_leaves_nothing_behind(monkeypatch
     assert len(desk.driver.master._pickers.of(desk.state.named["q"]).turns._heaps["window"]) < 10
 
 
-def test_many_keys_that_came_back_while_the_rest_of_their_runs_is_held():
+def test_many_keys_that_came_back_behind_a_held_message():
     desk = desk_with([Traits(2, f"k{number}", tenant="t") for number in range(MANY // 3)])
     held = take_all(desk, key_runs=True)
-    for start in range(0, len(held), 20):
-        firsts = [Settlement(*each, 1, Verdict.RELEASE) for each in held[start : start + 20 : 2]]
-        desk.driver.commit(desk.session, settlements=tuple(firsts))
+    for start in range(1, len(held), 20):
+        lasts = [Settlement(*each, 1, Verdict.RELEASE) for each in held[start : start + 20 : 2]]
+        desk.driver.commit(desk.session, settlements=tuple(lasts))
     desk.enqueue(tenant="t")
     assert metered(desk).take()[1] == len(held)
-    desk.settle(held[7])
-    assert desk.take()[1] == 6
+    desk.settle(held[6])
+    assert desk.take()[1] == 7
 
 
 def test_a_long_backlog_is_indexed_when_its_queue_becomes_ranked():

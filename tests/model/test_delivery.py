@@ -321,7 +321,7 @@ class StuckLine(OrderedDict):
 
 PLANTED = {
     "keys are ignored": (key_lines.KeyLines, "join", lambda *_: True),
-    "a key is free while some of its run is held": (picker, "has_held_successor", lambda *_: False),
+    "a run passes a held message of its key": (picker.Picker, "_is_next", lambda *_: True),
     "the lowest priority goes first": (ranked_picker, "max", min),
     "a tenant keeps its turn": (turns, "OrderedDict", StuckLine),
     "a tenant stays parked": (turns.Turns, "on_fewer_held", lambda *_: None),
@@ -335,5 +335,7 @@ PLANTED = {
 def test_the_comparison_notices(fault, monkeypatch):
     monkeypatch.setattr(*PLANTED[fault], raising=fault != "the lowest priority goes first")
     with pytest.raises(AssertionError):
-        for seed in range(0 if PLANTED[fault][0] in (key_lines.KeyLines, picker) else 1, 90, 3):
+        for seed in range(
+            0 if PLANTED[fault][0] in (key_lines.KeyLines, picker.Picker) else 1, 90, 3
+        ):
             play(seed)

@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from blizzard.actors.master.commits import decider
-from blizzard.actors.master.leasing import dequeue, picker, ranked_picker
+from blizzard.actors.master.leasing import dequeue, ranked_picker
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state import apply, records
 from blizzard.actors.master.state.backlog import Backlog
@@ -151,7 +151,6 @@ PLANTED = {
     "max_hold is ignored": ("held too long", (Lifecycle, "lease", lease_without_max_hold)),
     "retention is ignored": ("kept too long", (Backlog, "has_outlived", nothing)),
     "max_bytes is ignored": ("overfull", (decider, "check_entries", check_only_names)),
-    "a key's run is split": ("key shared", (picker, "has_held_successor", nothing)),
     "a release does not wait": ("early", altering(Lifecycle, "settle", release_at_once)),
     "priorities are ignored": ("outranked", appending(priority=0)),
     "a dead letter loses its rank": (

@@ -39,14 +39,18 @@ def test_a_receive_takes_a_run_of_a_group_and_blocks_the_rest(fifo):
     assert bodies(fifo.receive()) == ["a3"]
 
 
-def test_a_group_stays_blocked_until_all_of_its_run_is_settled(fifo):
+def test_a_group_goes_out_again_up_to_the_first_message_that_is_still_held(fifo):
     fifo.send_all("1234", MessageGroupId="g")
     first, second, third = fifo.receive(3)
-    fifo.hide(first, 0)
-    fifo.delete(second)
-    assert not fifo.receive()
     fifo.hide(third, 0)
-    assert bodies(fifo.receive()) == ["1", "3", "4"]
+    assert not fifo.receive()
+    fifo.hide(first, 0)
+    [again] = fifo.receive()
+    assert again["Body"] == "1"
+    fifo.delete(again)
+    assert not fifo.receive()
+    fifo.hide(second, 0)
+    assert bodies(fifo.receive()) == ["2", "3", "4"]
 
 
 def test_an_expired_handle_is_an_error_but_a_repeated_delete_is_not(fifo):

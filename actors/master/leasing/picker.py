@@ -5,15 +5,13 @@ from itertools import islice
 
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.key_lines import KeyLines
-from blizzard.actors.master.leasing.selection import Selection, has_held_successor
+from blizzard.actors.master.leasing.selection import Selection
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.runs import Run
-from blizzard.actors.master.state.tables import State
 from blizzard.wire.values import NUMBER_MAX
 
 _RUNS_PASSED_A_STEP = 8
-_STEPS_A_RETURNED_RUN = 2
 
 
 class Picker:
@@ -25,9 +23,8 @@ class Picker:
 
     lanes = None
 
-    def __init__(self, queue: Backlog, state: State, budget: Budget) -> None:
+    def __init__(self, queue: Backlog, budget: Budget) -> None:
         self._queue = queue
-        self._state = state
         self._budget = budget
         self.cursor = 0
         self._offers: list[tuple[int, int]] = []
@@ -123,7 +120,4 @@ class Picker:
     def _is_next(self, position: int, run: Run, started: dict[str, int]) -> bool:
         if run.key in started:
             return self.lines.next_from(run.key, started[run.key]) == position
-        if self.lines.front(run.key) != position:
-            return False
-        self._budget.leasing -= _STEPS_A_RETURNED_RUN if run.last_lease else 0
-        return not has_held_successor(self._state, self._queue, run)
+        return self.lines.front(run.key) == position

@@ -35,9 +35,9 @@ class Pickers:
         picker = self._pickers.get(number)
         if picker is None:
             if queue.lanes is None:
-                picker = Picker(queue, self._state, self._budget)
+                picker = Picker(queue, self._budget)
             else:
-                picker = RankedPicker(queue, queue.lanes, self._state, self._budget)
+                picker = RankedPicker(queue, queue.lanes, self._budget)
             if queue.row.is_indexing:
                 self.to_index[number] = None
             self._pickers[number] = picker

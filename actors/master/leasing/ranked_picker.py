@@ -3,18 +3,17 @@
 from collections import Counter
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.leasing.selection import Selection, has_held_successor
+from blizzard.actors.master.leasing.selection import Selection
 from blizzard.actors.master.leasing.turns import Turns
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.lanes import Lane, Lanes
 from blizzard.actors.master.state.runs import Run
-from blizzard.actors.master.state.tables import State
 from blizzard.wire.values import NUMBER_MAX
 
 # Up to this many messages are indexed before any goes out, which takes a few turns.
 _QUICKLY_INDEXED_MAX = 2000
-_STEPS_A_RETURNED_RUN = 2
+_STEPS_AN_EXPIRED_RUN = 2
 
 
 class _Pick:
@@ -29,10 +28,9 @@ class _Pick:
 
 
 class RankedPicker:
-    def __init__(self, queue: Backlog, lanes: Lanes, state: State, budget: Budget) -> None:
+    def __init__(self, queue: Backlog, lanes: Lanes, budget: Budget) -> None:
         self._queue = queue
         self.lanes = lanes
-        self._state = state
         self._budget = budget
         self._settings = queue.row.settings
         self.window = Window(queue, budget)
@@ -142,13 +140,10 @@ class RankedPicker:
         while (position := self.lanes.next_eligible(lane, start)) is not None:
             run = self._queue.runs[position]
             start = position + run.count
-            if not (
-                run.has_expired(now_ms)
-                or (run.key and has_held_successor(self._state, self._queue, run))
-            ):
+            if not run.has_expired(now_ms):
                 return position, start, run
             self._skipped_until[lane] = start
-            self._budget.leasing -= _STEPS_A_RETURNED_RUN
+            self._budget.leasing -= _STEPS_AN_EXPIRED_RUN
             if self._budget.leasing <= 0:
                 return start, start, None
         return NUMBER_MAX, NUMBER_MAX, None

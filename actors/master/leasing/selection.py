@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import BatchRow
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
@@ -49,17 +48,3 @@ class Selection:
         self.spans += 1
         self.left = 0 if run.alone or self.spans == limits.LEASE_SPANS_MAX else self.left - count
         return count
-
-
-def has_held_successor(state: State, queue: Backlog, run: Run) -> bool:
-    """Whether the run was handed back while its holder kept later messages of the same key."""
-    lease_row = state.leases.get(run.last_lease) if run.last_lease else None
-    return (
-        lease_row is not None
-        and lease_row.key_runs
-        and any(
-            other.key == run.key and other.lease == run.last_lease
-            for start, count in lease_row.ranges
-            for _, other in queue.overlapping(start, start + count)
-        )
-    )

@@ -50,20 +50,6 @@ def _leads_run(facts: Facts, message: Sent, hold: Hold) -> bool:
     return hold.take.key_runs and (is_in_take or bool(facts.orders("revoke", facts.ids[message])))
 
 
-def _one_holder_of_a_key(facts: Facts) -> Iterator[Violation]:
-    """While any of a key's run is held, nobody gets those of it that came back."""
-    lines: dict[tuple[str, str], list[Hold]] = defaultdict(list)
-    for receipt, hold in facts.hold_of.items():
-        if key := facts.options(receipt.message).key:
-            lines[receipt.queue, key].append(hold)
-    for (_, key), holds in lines.items():
-        for hold in (each for each in holds if each.take.key_runs):
-            until = facts.valid_until(hold)
-            for take in (other.take for other in holds):
-                if hold.take.end < take.start and take.end < until:
-                    yield Violation("key shared", f"{take} got {key} while {hold.take} held it")
-
-
 def _on_time(facts: Facts) -> Iterator[Violation]:
     for receipt, hold in facts.hold_of.items():
         origin, options = facts.origins.get(receipt.message), facts.options(receipt.message)
@@ -251,7 +237,6 @@ def _objection(facts: Facts, seen: Sighting, messages: list[Sent]) -> str | None
 
 RULES = (
     _in_turn,
-    _one_holder_of_a_key,
     _on_time,
     _retried,
     _released_on_time,
