@@ -49,7 +49,34 @@ def exported(value):
     return {"Item": {"id": {"S": "a"}, "v": {"S": value}}}
 
 
+def written(value, micros):
+    """A line of an incremental export."""
+    metadata = {"WriteTimestampMicros": {"N": str(micros)}}
+    return {"Metadata": metadata, "Keys": {"id": {"S": "a"}}, "NewImage": {"v": {"S": value}}}
+
+
+SECOND = 1_714_564_800
 ORDERINGS = {
+    "whole second after a finer time in it": (
+        [written("x", SECOND * 10**6 + 200_000), put("y", time=SECOND, sequence="1")],
+        ["y"],
+    ),
+    "whole second before a finer time in it": (
+        [put("x", time=SECOND, sequence="1"), written("y", SECOND * 10**6 + 200_000)],
+        ["x"],
+    ),
+    "finer time in the next second": (
+        [put("x", time=SECOND, sequence="1"), written("y", (SECOND + 1) * 10**6)],
+        ["y"],
+    ),
+    "milliseconds that end in zeros": (
+        [put("x", time=SECOND * 1000 + 500), put("y", time=SECOND * 1000)],
+        ["x"],
+    ),
+    "sequence within a second": (
+        [put("x", time=SECOND + 0.5, sequence="2"), put("y", time=SECOND, sequence="1")],
+        ["x"],
+    ),
     "export never overwrites": ([put("x"), exported("y")], ["x"]),
     "export never revives": ([remove(), exported("y")], []),
     "change overwrites export": ([exported("x"), put("y")], ["y"]),

@@ -3,40 +3,42 @@
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
+import structlog
 
-from blizzard.actors.decoder.errors import BadConfig, SinkFailed
+from blizzard.actors.decoder.errors import SinkFailed
 from blizzard.actors.decoder.rows.layout import RowLayout, encode_json, time_ms
 from blizzard.actors.decoder.sinks.sqlite_schema import TableSchema, quote
+from blizzard.actors.decoder.sinks.table import Standing, StoredTable, TableSink, decode_state
 from blizzard.wire.dynamodb.attributes import Item, Value
-from blizzard.wire.dynamodb.changes import Change, KeyState, supersedes
-from blizzard.wire.dynamodb.errors import MalformedRecord
+from blizzard.wire.dynamodb.changes import Change, KeyState
 
+_T = TypeVar("_T")
 SqlValue = str | int | float | None
 
 _LOCK_WAIT_SECONDS = 30.0
 _RETRY_SECONDS = 0.02
 _INTEGERS = range(-(2**63), 2**63)
-_KEY_STATE = msgspec.json.Decoder(KeyState)
+_decode_item = msgspec.json.Decoder(dict, float_hook=Decimal).decode
+
+log = structlog.get_logger()
 
 
-class SqliteSink:
-    """Applies changes a transaction at a time. Every decision is made from the file itself,
-    under its write lock, so several processes may share it.
-    """
-
+class SqliteSink(TableSink):
     def __init__(
         self, path: Path, table: str, layout: RowLayout, key_names: Sequence[str] = ()
     ) -> None:
+        super().__init__(table, key_names)
         self._path = path
-        self._table = table
         self._layout = layout
-        self._pending: list[Change] = []
+        self._doubles = {name for name, kind in layout.declared if kind in ("FLOAT", "DOUBLE")}
+        self._columns_warned_of: set[str] = set()
         if not path.parent.is_dir():
             raise SinkFailed(
                 f"cannot write {path}: there is no directory {path.parent}; make it first"
@@ -45,33 +47,22 @@ class SqliteSink:
             self._database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
             self._switch_to_wal()
             self._database.execute("pragma synchronous = full")
-        with self._transaction() as schema:
-            # The key is stored only once a record fits it, so a mistyped --key leaves no trace.
-            self._key_names = list(key_names or schema.key_names)
-            self._check_key(schema)
-            schema.check_stored_keys()
-            self.is_key_stored = bool(schema.key_names)
-            self._source_table = schema.source_table
+        with self._transaction(writes=True) as stored:
+            self._adopt(stored)
+            stored.check_stored_keys()
 
-    def add(self, changes: Sequence[Change]) -> None:
-        names_first_source = not self._source_table and any(change.table for change in changes)
-        if changes and (names_first_source or not self.is_key_stored):
-            self._claim(changes)
-        self._pending += self._admit(changes, self._key_names, self._source_table)
+    def transact(self, work: Callable[[StoredTable], _T], *, writes: bool = True) -> _T:
+        with self._transaction(writes) as stored:
+            return work(stored)
 
-    def flush(self) -> None:
-        if not self._pending:
-            return
-        with self._transaction() as schema:
-            self._check_key(schema)
-            if not schema.key_names:  # Someone has dropped the table, to start over.
-                schema.set_key(self._key_names)
-                if self._source_table:
-                    schema.set_source_table(self._source_table)
-            standing = self._settle_keys(self._pending)
-            self._delete_rows(schema, [change for change in standing if change.deleted])
-            self._replace_rows(schema, [change for change in standing if not change.deleted])
-        self._pending = []
+    def as_stored(self, item: Item) -> Item:
+        stored = _as_stored(item)
+        for name in self._doubles & stored.keys() - set(self.key_names):
+            stored[name] = _read_back(float(str(stored[name])))
+        return stored
+
+    def check_key(self, key: Item, text: str) -> None:
+        """SQLite holds any key."""
 
     def close(self) -> None:
         self._database.close()
@@ -88,129 +79,114 @@ class SqliteSink:
                     raise
                 time.sleep(_RETRY_SECONDS)
 
-    def _claim(self, changes: Sequence[Change]) -> None:
-        """Store the key and source table that these changes name, unless others came first."""
-        with self._transaction() as schema:
-            self._check_key(schema)
-            key_names = schema.key_names or self._key_names or list(changes[0].key)
-            if not key_names:
-                raise BadConfig("a full export names no key attributes; give them with --key")
-            first_key = changes[0].key
-            if not schema.key_names and first_key and first_key.keys() != set(key_names):
-                # Rejecting the record instead would go on to reject the whole stream.
-                raise BadConfig(
-                    f"the records' key is {_listed(first_key)}, not {_listed(key_names)}; "
-                    "correct --key or the schema's primaryKeyColumns"
-                )
-            source = schema.source_table or next(filter(None, (c.table for c in changes)), None)
-            self._admit(changes, key_names, source)
-            if not schema.key_names:
-                schema.set_key(key_names)
-            if source and not schema.source_table:
-                schema.set_source_table(source)
-        self._key_names, self._source_table, self.is_key_stored = key_names, source, True
-
-    def _admit(
-        self, changes: Sequence[Change], key_names: Sequence[str], source_table: str | None
-    ) -> list[Change]:
-        """Return the changes with their keys filled in, or refuse them all."""
-        admitted = [change if change.key else change.keyed_by(key_names) for change in changes]
-        expected = set(key_names)
-        for change in admitted:
-            if change.table not in (None, source_table):
-                raise MalformedRecord(
-                    f"it is from the DynamoDB table {change.table!r} but table {self._table!r} "
-                    f"mirrors {source_table!r}; give each DynamoDB table its own stream and --table"
-                )
-            if change.key.keys() != expected:
-                raise MalformedRecord(
-                    f"its key is {_listed(change.key)} but table {self._table!r} is keyed by "
-                    f"{_listed(expected)}; give each DynamoDB table its own stream and --table"
-                )
-            for name, value in change.key.items():
-                if type(value) not in (str, int, Decimal):
-                    raise MalformedRecord(f"key attribute {name!r} must be of type S, N or B")
-        return admitted
-
     @contextmanager
     def _errors_named(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:
             raise SinkFailed(
-                f"cannot write table {self._table!r} in {self._path}: {error}"
+                f"cannot write table {self.table!r} in {self._path}: {error}"
             ) from None
 
     @contextmanager
-    def _transaction(self) -> Iterator[TableSchema]:
+    def _transaction(self, writes: bool) -> Iterator["_SqliteTable"]:
         with self._errors_named(), self._database:
-            self._database.execute("begin immediate")
-            yield TableSchema(self._database, self._table, self._layout)
-
-    def _check_key(self, schema: TableSchema) -> None:
-        if schema.key_names and self._key_names and set(schema.key_names) != set(self._key_names):
-            raise SinkFailed(
-                f"table {self._table!r} is keyed by {_listed(schema.key_names)}, not "
-                f"{_listed(self._key_names)}; correct --key, or choose another --table"
+            self._database.execute("begin immediate" if writes else "begin")
+            stored = _SqliteTable(self._database, self.table, self._layout)
+            yield stored
+        for column in stored.long_number_columns - self._columns_warned_of:
+            self._columns_warned_of.add(column)
+            log.warning(
+                "a number too long for SQLite is kept as text, which compares above every "
+                f"number; compare and sort this column by cast({quote(column)} as numeric)"
             )
 
-    def _settle_keys(self, changes: Sequence[Change]) -> list[Change]:
-        """Update each key's stored state, and return the changes that win, at most one a key."""
-        names = sorted(self._key_names)
-        states: dict[str, KeyState | None] = {}
-        standing: dict[str, Change] = {}
-        for change in changes:
-            key = encode_json([change.key[name] for name in names]).decode()
-            if key not in states:
-                states[key] = self._stored_state(key)
-            if supersedes(change, states[key]):
-                states[key] = KeyState(
-                    change.deleted, change.time_ns, change.sequence, change.exported
-                )
-                standing[key] = change
+
+class _SqliteTable(TableSchema):
+    def __init__(self, database: sqlite3.Connection, table: str, layout: RowLayout) -> None:
+        super().__init__(database, table, layout)
+        self.long_number_columns: set[str] = set()
+
+    def states(self, keys: Iterable[str]) -> dict[str, KeyState]:
+        select = "select state from _blizzard_keys where table_name = ? and key = ?"
+        return {
+            key: decode_state(state)
+            for key in keys
+            for (state,) in self._database.execute(select, (self._table, key))
+        }
+
+    def write(self, standing: Standing) -> None:
         self._database.executemany(
             "insert or replace into _blizzard_keys values (?, ?, ?)",
-            [(self._table, key, encode_json(states[key]).decode()) for key in standing],
+            [(self._table, key, encode_json(s).decode()) for key, s in standing.states.items()],
         )
-        return list(standing.values())
-
-    def _stored_state(self, key: str) -> KeyState | None:
-        found = self._database.execute(
-            "select state from _blizzard_keys where table_name = ? and key = ?", (self._table, key)
-        ).fetchone()
-        return _KEY_STATE.decode(found[0]) if found else None
-
-    def _delete_rows(self, schema: TableSchema, changes: Sequence[Change]) -> None:
-        matches = " and ".join(f"{quote(schema.columns[name])} = ?" for name in self._key_names)
+        changes = standing.changes.values()
         self._database.executemany(
-            f"delete from {quote(self._table)} where {matches}",
-            [[_sql_value(change.key[name]) for name in self._key_names] for change in changes],
+            f"delete from {quote(self._table)} where {self._key_matches()}",
+            [self._key_values(change.key) for change in changes if change.deleted],
         )
+        self._replace_rows([change for change in changes if not change.deleted])
 
-    def _replace_rows(self, schema: TableSchema, changes: Sequence[Change]) -> None:
+    def rows(self, keys: Sequence[Item]) -> list[Item]:
+        overflow = quote(self._overflow_column) if self._overflow_column else "null"
+        columns = ", ".join(map(quote, self.columns.values()))
+        select = (
+            f"select {overflow}, {columns} from {quote(self._table)} where {self._key_matches()}"
+        )
+        rows = []
+        for key in keys:
+            for rest, *values in self._database.execute(select, self._key_values(key)):
+                pairs = zip(self.columns, values, strict=True)
+                row = {name: _read_back(value) for name, value in pairs if value is not None}
+                rows.append(row | _read_overflow(rest) if rest else row)
+        return rows
+
+    def keys(self) -> Iterator[Item]:
+        columns = ", ".join(quote(self.columns[name]) for name in self.key_names)
+        for values in self._database.execute(f"select {columns} from {quote(self._table)}"):
+            yield dict(zip(self.key_names, map(_read_back, values), strict=True))
+
+    def _key_matches(self) -> str:
+        return " and ".join(f"{quote(self.columns[name])} is ?" for name in self.key_names)
+
+    def _key_values(self, key: Item) -> list[SqlValue]:
+        return [_sql_value(key.get(name)) for name in self.key_names]
+
+    def _replace_rows(self, changes: Sequence[Change]) -> None:
         # One statement for each set of attributes, so that a wide table does not slow narrow rows.
         rows_by_names: dict[tuple[tuple[str, ...], bool], list[list[SqlValue]]] = defaultdict(list)
         for change in changes:
             item = change.item
             rest: Item = {}
-            if not item.keys() <= schema.columns.keys():
-                schema.add_columns(item)
-                rest = {name: item[name] for name in item if name not in schema.columns}
+            if not item.keys() <= self.columns.keys():
+                self.add_columns(item)
+                rest = {name: item[name] for name in item if name not in self.columns}
                 item = {name: item[name] for name in item if name not in rest}
             row = [time_ms(change), False, *map(_sql_value, item.values())]
+            if _Digits in map(type, row):
+                self._note_long_numbers(item)
             if rest:
                 row.append(_sql_value(rest))
             rows_by_names[tuple(item), bool(rest)].append(row)
         for (names, overflows), rows in rows_by_names.items():
             columns = [self._layout.time_column, self._layout.delete_column]
-            columns += [schema.columns[name] for name in names]
+            columns += [self.columns[name] for name in names]
             if overflows:
-                columns.append(schema.overflow_column())
+                columns.append(self.overflow_column())
             self._database.executemany(
                 f"insert or replace into {quote(self._table)} ({', '.join(map(quote, columns))}) "
                 f"values ({', '.join('?' * len(columns))})",
                 rows,
             )
+
+    def _note_long_numbers(self, item: Item) -> None:
+        for name, value in item.items():
+            if type(_sql_value(value)) is _Digits and self._sql_type(name) != "double":
+                self.long_number_columns.add(self.columns[name])
+
+
+class _Digits(str):
+    """A number that is stored as text."""
 
 
 def _sql_value(value: Value) -> SqlValue:
@@ -218,12 +194,27 @@ def _sql_value(value: Value) -> SqlValue:
     if value is None or isinstance(value, str):
         return value
     if isinstance(value, int):
-        return value if value in _INTEGERS else str(value)
+        return value if value in _INTEGERS else _Digits(value)
     if isinstance(value, Decimal):
         nearest = float(value)
-        return nearest if Decimal(repr(nearest)) == value else str(value)
+        return nearest if Decimal(repr(nearest)) == value else _Digits(value)
     return encode_json(value).decode()
 
 
-def _listed(names: Iterable[str]) -> str:
-    return f"({', '.join(sorted(names))})"
+def _read_back(value: SqlValue) -> Value:
+    if isinstance(value, float):
+        return Decimal(repr(value))
+    if isinstance(value, int):
+        return int(value)
+    return None if value is None else str(value)
+
+
+def _as_stored(item: Item) -> Item:
+    return {name: _read_back(_sql_value(item[name])) for name in item if item[name] is not None}
+
+
+def _read_overflow(text: str) -> Item:
+    try:
+        return _as_stored(_decode_item(text))
+    except (msgspec.DecodeError, TypeError):
+        return {"_overflow": str(text)}  # No decoder wrote this.

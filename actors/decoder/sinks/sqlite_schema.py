@@ -1,11 +1,12 @@
 """The SQLite table's columns, added as new attributes arrive, and the catalogue of them."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from blizzard.actors.decoder.errors import SinkFailed
 from blizzard.actors.decoder.rows.columns import KEPT_IN_KEYS
 from blizzard.actors.decoder.rows.layout import RowLayout
+from blizzard.actors.decoder.sinks.table import BOOKKEEPING_VERSION, check_version
 
 _BOOKKEEPING = (
     """create table if not exists _blizzard_columns (
@@ -58,6 +59,7 @@ class TableSchema:
         self.key_names: list[str] = []
         self.columns: dict[str, str] = {}
         """Each attribute's column."""
+        self._check_version()
         for statement in _BOOKKEEPING:
             database.execute(statement)
         if database.execute("select 1 from pragma_table_info(?)", [table]).fetchone():
@@ -66,10 +68,10 @@ class TableSchema:
             self._create()
         self.add_columns(self._types)
 
-    def set_key(self, names: Sequence[str]) -> None:
+    def set_key(self, key: Iterable[str]) -> None:
         """Give a new table its primary key. Until then it can only be empty."""
         self._database.execute(f"drop table {quote(self._table)}")
-        self.key_names = list(names)
+        self.key_names = list(key)
         self.columns = {}
         self._create()
         self.add_columns(self._types)
@@ -112,6 +114,15 @@ class TableSchema:
                     f"{self.columns[name]!r} of table {self._table!r}, such as {found[0]}; "
                     "give it a dataType that agrees, or choose another --table"
                 )
+
+    def _check_version(self) -> None:
+        """A file of the first release has no version, and is of version 1."""
+        run = self._database.execute
+        run("create table if not exists _blizzard_version (version integer not null)")
+        if found := run("select version from _blizzard_version").fetchone():
+            check_version(found[0], "this SQLite file")
+        else:
+            run("insert into _blizzard_version values (?)", [BOOKKEEPING_VERSION])
 
     def _declared_types(self) -> dict[str, str]:
         return dict(
