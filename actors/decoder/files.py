@@ -12,54 +12,63 @@ from pathlib import Path
 from typing import TypeVar
 
 from blizzard.actors.decoder.errors import UnreadableInput
+from blizzard.actors.decoder.exports import STANDARD_INPUT, Input, find_inputs
+from blizzard.actors.decoder.line_ends import PlainLineEnds
 from blizzard.actors.decoder.scanner import READ_BYTES, Scanner
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedMember, MalformedRecord
 from blizzard.wire.dynamodb.records import decode_changes, split_records
 
 _T = TypeVar("_T")
+_Shortcut = Callable[[Callable[[bytes], list[_T]], BufferedReader], Iterable[tuple[int, list[_T]]]]
 
-_STANDARD_INPUT = Path("-")
 # One byte of gzip's magic number is enough: no JSON starts with it, and a pipe may have no more.
 _GZIP_FIRST_BYTE = b"\x1f"
 _PROGRESS_EVERY_SECONDS = 3.0
 
 
-def read_change_records(paths: Sequence[Path]) -> Iterator[bytes]:
-    """Yield each record as a line of JSON, undecoded. No paths means standard input."""
-    # Splitting alone would let bytes that are not UTF-8 through.
-    return chain.from_iterable(read_batches(paths, lambda text: split_records(text.decode())))
+def read_change_records(paths: Sequence[Path], *, as_of: str | None = None) -> Iterator[bytes]:
+    """Yield each record as a line of JSON, undecoded. The arguments are as for `find_inputs`."""
+
+    def split(text: bytes, as_of_ns: int | None) -> list[bytes]:
+        # Splitting alone would let bytes that are not UTF-8 through.
+        return split_records(text.decode(), as_of_ns)
+
+    return chain.from_iterable(read_batches(find_inputs(paths, as_of), split))
 
 
 def read_changes(paths: Sequence[Path]) -> Iterator[Change]:
     """Yield each record decoded. No paths means standard input."""
-    return chain.from_iterable(read_batches(paths, decode_changes))
+    return chain.from_iterable(read_batches(find_inputs(paths), decode_changes))
 
 
 def read_batches(
-    paths: Sequence[Path],
-    parse: Callable[[bytes], list[_T]],
+    inputs: Sequence[Input],
+    parse_as_of: Callable[[bytes, int | None], list[_T]],
     *,
     by_line: bool = False,
-    shortcut: Callable[[BufferedReader], Iterable[tuple[int, list[_T]]]] | None = None,
+    shortcut: _Shortcut[_T] | None = None,
 ) -> Iterator[list[_T]]:
-    """Yield what `parse` makes of the input, piece by piece. A long file shows its progress.
+    """Yield what `parse_as_of` makes of the input, piece by piece. A long file shows its progress.
 
     A piece is some whole JSON values or, with `by_line`, one line of any text. A `shortcut`
     parses as much of a plain file as it can first, giving the number of lines with each batch.
     """
-    for path in paths or [_STANDARD_INPUT]:
-        is_file = path != _STANDARD_INPUT
+    for path, as_of_ns in inputs:
+
+        def parse(text: bytes, as_of_ns: int | None = as_of_ns) -> list[_T]:
+            return parse_as_of(text, as_of_ns)
+
+        is_file = path != STANDARD_INPUT
         name = str(path) if is_file else "standard input"
         try:
             source = path if is_file else sys.stdin.fileno()
             file: BufferedReader = BufferedReader(FileIO(source, closefd=is_file), READ_BYTES)
             with file:
                 is_gzip = file.peek(1).startswith(_GZIP_FIRST_BYTE)
-                stream = (
-                    BufferedReader(gzip.GzipFile(fileobj=file), READ_BYTES) if is_gzip else file
-                )
-                head = shortcut(file) if shortcut and is_file and not is_gzip else ()
+                content = gzip.GzipFile(fileobj=file) if is_gzip else file
+                stream = BufferedReader(PlainLineEnds(content), READ_BYTES)
+                head = shortcut(parse, file) if shortcut and is_file and not is_gzip else ()
                 batches = _parse_all(head, Scanner(stream), parse, by_line)
                 yield from _with_progress(batches, name, file)
         except MalformedRecord as error:

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -11,13 +12,16 @@ from multiprocessing.connection import Connection
 
 import msgspec
 
+from blizzard.actors.decoder.line_ends import with_plain_line_ends
 from blizzard.wire.dynamodb.errors import MalformedRecord
 
 # Below this, starting processes costs more than it saves.
 _FILE_BYTES_MIN = 4 << 20
 _PIECE_BYTES = 1 << 16
 _LINE_BYTES_MAX = 4 << 20
+_LOOK_BYTES = 1 << 12
 _PROCESSES_MAX = 8
+_LINE_END = re.compile(rb"\r\n?|\n")
 _RESULT = msgspec.msgpack.Decoder(tuple[int, int, list[bytes]])
 
 
@@ -78,7 +82,7 @@ def _work(
                 return
             piece = os.pread(file.fileno(), end - begin, begin)
             results = parse(piece) if piece else []
-            result = begin + len(piece), piece.count(b"\n"), results
+            result = begin + len(piece), with_plain_line_ends(piece).count(b"\n"), results
             sender.send_bytes(msgspec.msgpack.encode(result))
 
 
@@ -86,9 +90,14 @@ def _line_start(file: BufferedReader, position: int) -> int | None:
     """Where the first line at or after `position` starts, unless that is too far off."""
     if position == 0:
         return 0
-    file.seek(position - 1)
-    rest = file.readline(_LINE_BYTES_MAX)
-    return position - 1 + len(rest) if len(rest) < _LINE_BYTES_MAX else None
+    for start in range(position - 1, position + _LINE_BYTES_MAX, _LOOK_BYTES):
+        # One byte more, in case a CR is followed by LF.
+        text = os.pread(file.fileno(), _LOOK_BYTES + 1, start)
+        if (found := _LINE_END.search(text)) and found.start() < _LOOK_BYTES:
+            return start + found.end()
+        if len(text) <= _LOOK_BYTES:
+            return start + len(text)
+    return None
 
 
 def _core_count() -> int:

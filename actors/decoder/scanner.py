@@ -17,7 +17,7 @@ _PROMPT_LENGTH_MAX = 1 << 20
 # longest such token is an escaped surrogate pair.
 _TOKEN_LENGTH_MAX = 12
 _NOT_WHITESPACE = re.compile(r"[^ \t\r\n]")
-_EVENT_OPENING = re.compile(r'\{[ \t\r\n]*"Records"[ \t\r\n]*:[ \t\r\n]*(?=\[)')
+_EVENT_OPENING = re.compile(r'\{[ \t\r\n]*"(Records|Items)"[ \t\r\n]*:[ \t\r\n]*(?=\[)')
 # Used only to find where a value ends, which msgspec cannot tell; numbers stay unconverted.
 _FINDER = json.JSONDecoder(parse_int=str, parse_float=str)
 
@@ -81,14 +81,15 @@ class Scanner:
             pass
         number, line = self.line_number, self._text[self._start : end if end >= 0 else None]
         self._advance(len(line))
-        return number, line.removesuffix("\r")
+        return number, line
 
     def take_records(self) -> Iterator[tuple[int, str]]:
         """Consume one value. Yield the line number and text of it, or of each record it lists."""
         first_line = self.line_number
         if opening := _EVENT_OPENING.match(self._text, self._start):
             self._advance(len(opening[0]))
-            yield from self._take_array(first_line)
+            for number, text in self._take_array(first_line):
+                yield number, f'{{"Item":{text}}}' if opening[1] == "Items" else text
             while self._take_mark(",}", first_line) == ",":
                 self._take_value(first_line)
                 self._take_mark(":", first_line)

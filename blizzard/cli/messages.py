@@ -12,6 +12,7 @@ import typer
 from blizzard import BlizzardError, Client, Queue
 from blizzard.actors.client.api.handles import operations_of, settle
 from blizzard.actors.client.api.item import Sendable, with_options
+from blizzard.cli.decode import AsOfOption
 from blizzard.cli.lines import read_lines
 from blizzard.cli.options import (
     KeyFileOption,
@@ -39,6 +40,7 @@ def enqueue(
     input_format: Annotated[
         Format, typer.Option("--format", help="A message a line, or a message a change record.")
     ] = Format.LINES,
+    as_of: AsOfOption = None,
     key: Annotated[
         str | None,
         typer.Option("--key", metavar="KEY", help="Have them worked on one at a time, in order."),
@@ -67,7 +69,12 @@ def enqueue(
     paths = files or []
     for path in paths:
         path.stat()  # A mistyped name should stop the command before anything is sent.
-    bodies = read_lines(paths) if input_format is Format.LINES else read_change_records(paths)
+    if input_format is Format.DYNAMODB:
+        bodies = read_change_records(paths, as_of=as_of)
+    elif as_of is None:
+        bodies = read_lines(paths)
+    else:
+        raise typer.BadParameter("it is only for --format dynamodb", param_hint="--as-of")
     with Client(master, key_file=key_file) as client:
         count = send(client.queue(name), (with_options(body, *options) for body in bodies))
     print(f"enqueued {count_of_messages(count)}", flush=True)

@@ -232,3 +232,44 @@ def test_envelope_decoder_comes_from_an_entry_point(load, tmp_path, monkeypatch)
     assert change.key == {"id": "k"}
     with pytest.raises(MalformedRecord, match=r"a\.Hex failed: ValueError"):
         config.decode(b"0xzz")
+
+
+def test_a_placeholder_is_the_environments_value_or_else_its_default(load, monkeypatch):
+    monkeypatch.setenv("FERRY_TIME", "sailed_at")
+    monkeypatch.setenv("FERRY_EMPTY", "")
+    monkeypatch.delenv("FERRY_UNSET", raising=False)
+    settings = {
+        PREFIX + "timeColumnName": "${FERRY_TIME:other}",
+        "stream.kafka.broker.list": "${FERRY_UNSET:broker:9092}",
+        "empty": "${FERRY_EMPTY:other}",
+        "part": "only whole values: ${FERRY_TIME}",
+    }
+    upsert = {"comparisonColumns": ["${FERRY_TIME}"]}
+    config = load({"streamConfigs": STREAM | settings, "upsertConfig": upsert})
+    assert config.layout.time_column == "sailed_at"
+    found = [config.properties[name] for name in ("broker.list", "empty", "part")]
+    assert found == ["broker:9092", "", settings["part"]]
+    with pytest.raises(BadConfig, match=r'"secretKey" needs the environment variable FERRY_UNSET'):
+        load({"streamConfigs": STREAM | {"secretKey": "${FERRY_UNSET}"}})
+    with pytest.raises(BadConfig, match='"region" has white space around'):
+        load({"streamConfigs": STREAM | {"region": "${FERRY_TIME} "}})
+
+
+def test_a_stray_space_in_the_table_type_is_shown(load):
+    with pytest.raises(BadConfig, match="\"tableType\" is 'REALTIME '"):
+        load({"tableType": "REALTIME ", "streamConfigs": STREAM})
+
+
+def test_only_declared_bytes_are_hex_for_pinot_and_the_key_stays(load):
+    columns = [
+        {"name": "id", "dataType": "BYTES"},
+        {"name": "seals", "dataType": "BYTES", "singleValueField": False},
+        {"name": "text", "dataType": "STRING"},
+    ]
+    config = load({"streamConfigs": STREAM}, columns)
+    image = {"seals": {"BS": ["yv4=", ""]}, "text": {"B": "yv4="}}
+    [change] = config.decode(json.dumps(record(Keys={"id": {"B": "AP8="}}, image=image)).encode())
+    row, key = config.encode_for_pinot(change)
+    assert json.loads(row) == {"id": "00ff", "seals": ["cafe", ""], "text": "yv4="} | UNTIMED
+    assert key == config.encode(change)[1] == b'{"id":"AP8="}'
+    assert json.loads(config.encode(change)[0])["seals"] == ["yv4=", ""]

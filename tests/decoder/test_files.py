@@ -18,6 +18,7 @@ PREFIX = "stream.kafka.decoder.prop.dynamodb."
 LAYOUTS = {
     "lines": "\n".join(LINES),
     "windows": "\ufeff" + "\r\n\r\n".join(LINES) + "\r\n",
+    "bare CR": "\r".join(LINES) + "\r",
     "back to back": "".join(LINES),
     "pretty records": "\n".join(json.dumps(each, indent=2) for each in RECORDS),
     "pretty event": "\ufeff" + json.dumps({"Records": RECORDS}, indent=4).replace("\n", "\r\n"),
@@ -51,6 +52,7 @@ def test_splitting_leaves_numbers_as_written(tmp_path):
     [
         (b'{}\n\n{"a": oops}\n{}\n', "line 3, column 7: not valid JSON"),
         (b'{\n}\n{\n}\n{}\n{}\n{}\n{}\n{} {"a":\n  1,,\n}', "line 10, column 5: .* on line 9"),
+        (b'{}\r\r\n{"a": oops}\r{}\r', "line 3, column 7: not valid JSON"),
         (b'{}\n{"a": 1\n{}\n', "line 3, column 1: .* starts on line 2"),
         (b'{}\n{"Records": [\n{},\n', "line 2: .* input ends"),
         (b"{}\n17\n", "line 2, record 2: not a DynamoDB change record"),
@@ -111,8 +113,10 @@ def test_bad_record_is_counted_from_the_start_of_the_file(tmp_path, layout):
         list(read_changes([path]))
 
 
-@pytest.mark.parametrize("oddity", ["", "pretty", "bad"])
-def test_long_file_keeps_its_order_across_processes(tmp_path, oddity):
+@pytest.mark.parametrize(
+    ("oddity", "line_ends"), [("", "\r\r"), ("pretty", "\n\n"), ("bad", "\r\r\n")]
+)
+def test_long_file_keeps_its_order_across_processes(tmp_path, oddity, line_ends):
     records = [record(str(number), image={"pad": {"S": "x" * 900}}) for number in range(5000)]
     records[1000]["dynamodb"]["NewImage"]["pad"]["S"] *= 200
     lines = [json.dumps(each) for each in records]
@@ -121,7 +125,7 @@ def test_long_file_keeps_its_order_across_processes(tmp_path, oddity):
     elif oddity == "bad":
         lines[3000] = lines[3000].replace('"S": "x', '"N": "x')
     path = tmp_path / "long.jsonl"
-    path.write_text("\n\n".join(lines), encoding="utf-8-sig")
+    path.write_text(line_ends.join(lines), encoding="utf-8-sig")
     result = decode(path)
     keys = [int(json.loads(line)["id"]) for line in result.stdout.splitlines()]
     assert keys == list(range(3000 if oddity == "bad" else 5000))

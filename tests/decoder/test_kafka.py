@@ -1,15 +1,17 @@
 """Kafka as source and sink, over the real protocol, against librdkafka's mock cluster."""
 
+import ctypes
 import json
 import socket
 import sqlite3
 import uuid
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from threading import Event
 
 import pytest
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Producer, TopicPartition
 
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.kafka_settings import make_client, stream_connection
@@ -170,6 +172,45 @@ def test_a_group_shares_the_partitions(kafka, topic, decoders):
     with closing(Consumer(settings)) as observer:
         places = [TopicPartition(topic, number) for number in range(4)]
         wait_until(lambda: sum(place.offset for place in observer.committed(places, 60)) == 2_000)
+
+
+@pytest.fixture
+def kafka_without_groups():
+    """A mock cluster that denies every group. Only librdkafka's C interface can ask for that."""
+    maps = Path("/proc/self/maps")
+    loaded = maps.read_text().split() if maps.exists() else []
+    paths = [word for word in loaded if "/librdkafka" in word]
+    if not paths:
+        pytest.skip("cannot find the librdkafka that is loaded")
+    library = ctypes.CDLL(paths[0])
+
+    def call(name, *arguments, gives=ctypes.c_void_p):
+        function = getattr(library, f"rd_kafka_{name}")
+        function.restype = gives
+        result = function(*arguments)
+        return ctypes.c_void_p(result) if gives is ctypes.c_void_p else result
+
+    producer, find_coordinator = 0, 10
+    owner = call("new", producer, None, None, ctypes.c_size_t(0))
+    cluster = call("mock_cluster_new", owner, 1)
+    errors = (ctypes.c_int * 1000)(*[KafkaError.GROUP_AUTHORIZATION_FAILED] * 1000)
+    call("mock_push_request_errors_array", cluster, find_coordinator, ctypes.c_size_t(1000), errors)
+    yield call("mock_cluster_bootstraps", cluster, gives=ctypes.c_char_p).decode()
+    call("mock_cluster_destroy", cluster)
+    call("destroy", owner)
+
+
+def test_without_a_group_id_no_right_to_a_group_is_needed(kafka_without_groups, decoders):
+    producer = Producer({"bootstrap.servers": kafka_without_groups, "log_level": 0})
+    producer.produce("changes", body("a"))
+    assert producer.flush(60) == 0
+    stream = {"broker.list": kafka_without_groups, RESET: "smallest"}
+    decoders.configure("kafka", "changes", stream=stream)
+    decoders.drain()
+    assert decoders.values() == {"a": "x"}
+    decoders.configure("kafka", "changes", stream=stream | {"group.id": "ours"})
+    result = decoders.run()
+    assert result.returncode == 1 and "authorization failed" in result.stderr
 
 
 def java_partition(key, partitions):

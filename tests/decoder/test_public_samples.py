@@ -58,6 +58,21 @@ def test_file_gives_the_table_that_a_replay_does(tmp_path, source):
     assert differences(replay(read_records(source)), tmp_path / "table.sqlite", "items") == []
 
 
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("firehose-transformation.json", [1714564800123, 1714564801456]),
+        ("kinesis-aggregated.json", [1714564800123, 1714564801456]),
+        ("eventbridge-events.jsonl", [1714564800000, 1714564801000]),
+    ],
+)
+def test_reported_wrapper_gives_its_rows(name, times):
+    assert [LAYOUT.row(change) for change in read_changes([PUBLIC / "reports" / name])] == [
+        {"id": 1, "status": status, "ts": time, "deleted": False}
+        for status, time in zip(["packed", "sent"], times, strict=True)
+    ]
+
+
 def test_startree_sample_config_names_the_columns():
     config = load_config(PUBLIC / "spec/stream-config.json")
     assert config.layout == RowLayout("created_at_timestamp", "is_deleted")

@@ -103,6 +103,23 @@ def test_time_becomes_epoch_milliseconds(written, precision, expected_ms):
     assert row_of(text.replace('"TIME"', written))["ts"] == expected_ms
 
 
+@pytest.mark.parametrize(
+    ("time", "precision", "expected"),
+    [
+        (1700000000, None, True),
+        (1700000000.0, None, True),
+        ("2023-11-14T22:13:20Z", None, True),
+        (1700000000.5, None, False),
+        (1700000000000, None, False),
+        (5000, "MILLISECOND", False),
+        (None, None, False),
+    ],
+)
+def test_a_time_in_whole_seconds_is_told_from_a_finer_one(time, precision, expected):
+    text = json.dumps(record(time=time, ApproximateCreationDateTimePrecision=precision))
+    assert decode_changes(text)[0].in_seconds == expected
+
+
 def test_row_is_the_key_and_the_image_that_the_event_calls_for():
     images = {"NewImage": {"v": {"S": "new"}}, "OldImage": {"v": {"S": "old"}}}
     assert row_of(record(**images)) == {"id": "a", "v": "new", "ts": None, "gone": False}
@@ -167,7 +184,7 @@ def test_every_kinesis_wrapper_gives_the_record_inside():
     data = base64.b64encode(json.dumps(record(time=1)).encode()).decode()
     wrapped = [{"kinesis": {"data": data}}, {"Data": data}, {"data": data}]
     assert decode_changes(json.dumps(wrapped)) == decode_changes(json.dumps([record(time=1)] * 3))
-    with pytest.raises(MalformedRecord, match="in the Kinesis data: not valid JSON"):
+    with pytest.raises(MalformedRecord, match=r"in kinesis\.data: not valid JSON"):
         row_of({"kinesis": {"data": "aGVsbG8="}})
 
 

@@ -233,7 +233,8 @@ def test_a_position_is_not_used_on_another_stream(fake, run, tmp_path, saved_by_
     del fake.streams[min(fake.streams)]
     with capture_logs() as logs:
         assert "".join(run()) == "vwxyz"
-    assert errors_in(logs) == ["changes may be lost: the stream went before its end"]
+    [error] = errors_in(logs)
+    assert "the stream went before its end" in error and "--verify --mend" in error
 
 
 def test_reading_needs_no_right_to_look_for_other_streams(fake, run, tmp_path):

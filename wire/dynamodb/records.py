@@ -1,10 +1,8 @@
-"""The shapes that change records come in, and the wrappers that hold several."""
+"""The shapes that change records come in, as changes."""
 
-import binascii
 import reprlib
-from collections.abc import Callable, Iterator, Sequence
-from decimal import Decimal, DecimalException
-from typing import Any, TypeVar
+from decimal import Decimal
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -12,12 +10,17 @@ from msgspec.json import Decoder
 
 from blizzard.wire.dynamodb.attributes import strip_tags
 from blizzard.wire.dynamodb.changes import Change
-from blizzard.wire.dynamodb.errors import MalformedMember, MalformedRecord, NotJson
-from blizzard.wire.dynamodb.limits import RECORD_SIZE_MAX, TOO_DEEP, TOO_LARGE
-from blizzard.wire.dynamodb.times import decode_time_ns
+from blizzard.wire.dynamodb.errors import MalformedMember, MalformedRecord
+from blizzard.wire.dynamodb.parsing import parse, parse_values
+from blizzard.wire.dynamodb.times import (
+    NS_PER_SECOND,
+    NS_PER_US,
+    SECONDS_BELOW,
+    decode_time_ns,
+    is_in_seconds,
+)
+from blizzard.wire.dynamodb.wrappers import Found, find_records
 
-_T = TypeVar("_T")
-_Json = bytes | str | Raw
 _NO_IMAGE = Raw(b"null")
 
 
@@ -31,12 +34,10 @@ class _Body(Struct, rename="pascal", gc=False):
     sequence_number: str | int | None = None
 
 
-class _Kinesis(Struct, gc=False):
-    data: str
-
-
 class _Metadata(Struct, rename="pascal", gc=False):
     write_timestamp_micros: Any = None
+    export_time_micros: Any = None
+    """Not Amazon's: `split_records` adds it to an item, as a message has no manifest."""
 
 
 class _Record(Struct, rename="camel", gc=False):
@@ -47,10 +48,6 @@ class _Record(Struct, rename="camel", gc=False):
     event_source_arn: str | None = field(name="eventSourceARN", default=None)
     record_format: str | None = None
     table_name: str | None = None
-    # A Kinesis record, as Lambda, EventBridge Pipes and GetRecords each wrap it.
-    kinesis: _Kinesis | None = None
-    piped_data: Any = field(name="data", default=None)
-    fetched_data: Any = field(name="Data", default=None)
     # S3 exports: full, then incremental.
     item: dict[str, Any] | None = field(name="Item", default=None)
     metadata: _Metadata | None = field(name="Metadata", default=None)
@@ -61,87 +58,107 @@ class _Record(Struct, rename="camel", gc=False):
     records: list[Raw] | None = field(name="Records", default=None)
 
 
-class _Event(Struct, gc=False):
-    records: list[Raw] | None = field(name="Records", default=None)
+class _Outline(Struct, gc=False):
+    dynamodb: Raw = _NO_IMAGE
 
 
 _DOCUMENTS: Decoder[_Record | list[Raw]] = Decoder(_Record | list[Raw], float_hook=Decimal)
-_OUTLINE: Decoder[_Event | list[Raw]] = Decoder(_Event | list[Raw])
+_OUTLINE = Decoder(_Outline)
 _VALUES = Decoder(Raw)
+_MEMBERS = Decoder(dict[str, Raw])
+_TAGGED = Decoder(dict[str, Any], float_hook=Decimal)
 _RECORD = Decoder(_Record, float_hook=Decimal)
 _OBJECT: Decoder[dict[str, Any] | None] = Decoder(dict[str, Any] | None, float_hook=Decimal)
 
 
-def decode_changes(text: bytes | str) -> list[Change]:
-    """Decode every record in one or more JSON values, or raise `MalformedRecord`."""
-    documents = _parse_values(_DOCUMENTS, text)
-    changes: list[Change] = []
-    is_alone = len(documents) == 1
+def decode_changes(text: bytes | str, as_of_ns: int | None = None) -> list[Change]:
+    """Decode every record in a message, or raise `MalformedRecord`.
+
+    `as_of_ns` is the time of those items of an export or a Scan that have none.
+    """
     try:
-        for document in documents:
-            if isinstance(document, list):
-                members = document
-            elif document.records is None:
-                changes.append(_decode_record(document))
-                continue
-            else:
-                members = document.records
-            is_alone = False
-            for member in members:
-                changes.append(_decode_record(_parse(_RECORD.decode, member)))
-    except MalformedRecord as error:
-        raise error if is_alone else MalformedMember(len(changes) + 1, error) from None
+        changes = _decode_plain(text)
+    except MalformedRecord:
+        changes = _decode_wrapped(text)
+    if as_of_ns is not None:
+        for change in changes:
+            if change.exported and change.time_ns is None:
+                change.time_ns = as_of_ns
     return changes
 
 
-def split_records(text: bytes | str) -> list[bytes]:
-    """Return each record as a line of JSON, undecoded and with its numbers spelt as they were."""
-    return [_parse(_on_one_line, record) for record in _raw_records(text)]
+def split_records(text: bytes | str, as_of_ns: int | None = None) -> list[bytes]:
+    """Return each record as a line of JSON, undecoded and with its numbers spelt as they were.
+
+    A record that is alone in a Kinesis record stays in it. What holds no record is returned too.
+    """
+    if (plain := _plain_records(text)) is not None:
+        return [parse(_on_one_line, record) for record in plain]
+    return [parse(_on_one_line, _as_message(found, as_of_ns)) for found in find_records(text)]
 
 
 def parse_records(text: bytes | str) -> list[dict[str, Any]]:
     """Return the records behind `decode_changes(text)` as plain JSON, their tags still on."""
-    records = []
-    for raw in _raw_records(text):
-        record = _parse(_RECORD.decode, raw)
-        payload = None if record.dynamodb else _kinesis_payload(record)
-        parsed = _parse(_OBJECT.decode, payload or raw)
-        records.append(parsed or {})
-    return records
+    plain = _plain_records(text)
+    records = (found.text for found in find_records(text)) if plain is None else plain
+    return [parse(_TAGGED.decode, record) for record in records]
 
 
-def _on_one_line(record: Raw) -> bytes:
+def _decode_plain(text: bytes | str) -> list[Change]:
+    """In one pass, records that are bare, in a list or in a Lambda event. Others raise."""
+    changes: list[Change] = []
+    for document in parse_values(_DOCUMENTS, text):
+        if isinstance(document, list):
+            members = document
+        elif document.records is None or _is_record(document):
+            changes.append(_decode_record(document))
+            continue
+        else:
+            members = document.records
+        for member in members:
+            changes.append(_decode_record(parse(_RECORD.decode, member)))
+    return changes
+
+
+def _is_record(record: _Record) -> bool:
+    is_incremental = record.keys is not None and record.metadata is not None
+    return record.dynamodb is not None or record.item is not None or is_incremental
+
+
+def _decode_wrapped(text: bytes | str) -> list[Change]:
+    records = list(find_records(text))
+    changes: list[Change] = []
+    for found in records:
+        try:
+            if found.error:
+                raise found.error
+            changes.append(_decode_record(parse(_RECORD.decode, found.text)))
+        except MalformedRecord as error:
+            cause = found.locate(error)
+            raise cause if len(records) == 1 else MalformedMember(len(changes) + 1, cause) from None
+    return changes
+
+
+def _plain_records(text: bytes | str) -> list[Raw] | None:
+    """The values in `text`, if each is a bare change record."""
+    try:
+        values = list(parse_values(_VALUES, text))
+        is_plain = all(parse(_OUTLINE.decode, value).dynamodb != _NO_IMAGE for value in values)
+    except MalformedRecord:
+        return None
+    return values if is_plain else None
+
+
+def _as_message(found: Found, as_of_ns: int | None) -> bytes | Raw:
+    if as_of_ns is None or not found.is_item:
+        return found.kinesis_record or found.text
+    metadata = {"ExportTimeMicros": {"N": str(as_of_ns // NS_PER_US)}}
+    return msgspec.json.encode({"Metadata": metadata, **parse(_MEMBERS.decode, found.text)})
+
+
+def _on_one_line(record: bytes | Raw) -> bytes:
     # From Python 3.14 the stack's size bounds nesting, so what was skipped may be too deep here.
     return msgspec.json.format(bytes(record), indent=-1)
-
-
-def _raw_records(text: bytes | str) -> Iterator[Raw]:
-    for value in _parse_values(_VALUES, text):
-        outline = _parse(_OUTLINE.decode, value)
-        members = outline if isinstance(outline, list) else outline.records
-        yield from [value] if members is None else members
-
-
-def _parse_values(decoder: Decoder[_T], text: bytes | str) -> Sequence[_T]:
-    if len(text) > RECORD_SIZE_MAX:
-        raise MalformedRecord(f"it is {TOO_LARGE}")
-    values = _parse(decoder.decode_lines, text)
-    if not values:
-        raise NotJson("not valid JSON: it is empty")
-    return values
-
-
-def _parse(decode: Callable[[Any], _T], text: _Json) -> _T:
-    try:
-        return decode(text)
-    except msgspec.ValidationError as error:
-        raise MalformedRecord(f"not a DynamoDB change record: {error}") from None
-    except (msgspec.DecodeError, UnicodeError) as error:
-        raise NotJson(f"not valid JSON: {error}") from None
-    except DecimalException:
-        raise MalformedRecord("a number's exponent is out of range") from None
-    except RecursionError:
-        raise MalformedRecord(f"it is {TOO_DEEP}") from None
 
 
 def _decode_record(record: _Record) -> Change:
@@ -152,7 +169,7 @@ def _decode_record(record: _Record) -> Change:
     if event_name == "MODIFY" or event_name == "INSERT":
         deleted, image = False, body.new_image
     elif event_name == "REMOVE":
-        deleted, image = True, _parse(_OBJECT.decode, body.old_image)
+        deleted, image = True, parse(_OBJECT.decode, body.old_image)
     else:
         found = "missing" if event_name is None else reprlib.repr(event_name)
         raise MalformedRecord(f"eventName is {found}; it must be INSERT, MODIFY or REMOVE")
@@ -163,44 +180,37 @@ def _decode_record(record: _Record) -> Change:
     if image:
         # The key comes first in the row, and stands even if a hand-made image contradicts it.
         item = {**key, **strip_tags(image, binary_encoded_twice), **key}
-    time_ns = decode_time_ns(
-        body.approximate_creation_date_time, body.approximate_creation_date_time_precision
-    )
+    written = body.approximate_creation_date_time
+    precision = body.approximate_creation_date_time_precision
+    if type(written) is int and precision is None and 0 <= written < SECONDS_BELOW:
+        time_ns: int | None = written * NS_PER_SECOND
+        in_seconds = True
+    else:
+        time_ns = decode_time_ns(written, precision)
+        in_seconds = precision is None and is_in_seconds(written, time_ns)
     sequence = body.sequence_number
     if isinstance(sequence, int):
         sequence = str(sequence)
     table, arn = record.table_name, record.event_source_arn
-    return Change(key, item, deleted, image is not None, time_ns, sequence, table, arn)
+    has_image = image is not None
+    return Change(key, item, deleted, has_image, time_ns, sequence, table, arn, False, in_seconds)
 
 
 def _decode_other_shape(record: _Record) -> Change:
+    meta = record.metadata
     if record.item is not None:
-        return Change({}, strip_tags(record.item, False), False, True, None, None, exported=True)
-    if record.keys is not None and record.metadata is not None:
-        return _decode_incremental_export(record, record.keys, record.metadata)
-    payload = _kinesis_payload(record)
-    if payload is None:
-        raise MalformedRecord(
-            'there is no "dynamodb" member; expected a DynamoDB Streams or Kinesis record, '
-            "a Lambda event or an array of them, or a line from a data file of an S3 export"
-        )
-    try:
-        inner = _parse(_RECORD.decode, payload)
-        if inner.dynamodb is None:
-            raise MalformedRecord('there is no "dynamodb" member')
-        return _decode_record(inner)
-    except MalformedRecord as error:
-        raise MalformedRecord(f"in the Kinesis data: {error}") from None
+        time_ns = None if meta is None else _micros_ns(meta.export_time_micros, "ExportTimeMicros")
+        return Change({}, strip_tags(record.item, False), False, True, time_ns, None, exported=True)
+    if record.keys is not None and meta is not None:
+        return _decode_incremental_export(record, record.keys, meta)
+    raise MalformedRecord('there is no "dynamodb" member')
 
 
 def _decode_incremental_export(record: _Record, keys: dict[str, Any], meta: _Metadata) -> Change:
     image = record.new_image
     if deleted := image is None:
-        image = _parse(_OBJECT.decode, record.old_image)
-    written = meta.write_timestamp_micros
-    if isinstance(written, dict) and "N" in written:
-        written = written["N"]
-    time_ns = decode_time_ns(written, "MICROSECOND", "WriteTimestampMicros")
+        image = parse(_OBJECT.decode, record.old_image)
+    time_ns = _micros_ns(meta.write_timestamp_micros, "WriteTimestampMicros")
     if not keys:
         raise MalformedRecord("Keys is empty; it must hold the item's primary key")
     key = strip_tags(keys, False)
@@ -208,13 +218,7 @@ def _decode_incremental_export(record: _Record, keys: dict[str, Any], meta: _Met
     return Change(key, item, deleted, image is not None, time_ns, None)
 
 
-def _kinesis_payload(record: _Record) -> bytes | None:
-    if record.item is not None or record.keys is not None:
-        return None
-    data = record.kinesis.data if record.kinesis else record.fetched_data or record.piped_data
-    if not isinstance(data, str):
-        return None
-    try:
-        return binascii.a2b_base64(data, strict_mode=True)
-    except ValueError:
-        raise MalformedRecord(f"the Kinesis data {reprlib.repr(data)} is not base64") from None
+def _micros_ns(value: object, member: str) -> int | None:
+    if isinstance(value, dict) and "N" in value:
+        value = value["N"]
+    return decode_time_ns(value, "MICROSECOND", member)

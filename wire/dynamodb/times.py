@@ -3,6 +3,7 @@
 import reprlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from typing import Any
 
 from blizzard.wire.dynamodb.errors import MalformedAttribute, MalformedRecord
 from blizzard.wire.dynamodb.numbers import DECIMAL_TEXT, decode_number
@@ -12,7 +13,7 @@ NS_PER_MS = 1_000_000
 NS_PER_SECOND = 1_000_000_000
 
 _NS_PER_UNIT = {"MILLISECOND": NS_PER_MS, "MICROSECOND": NS_PER_US}
-_SECONDS_BELOW = 10**11
+SECONDS_BELOW = 10**11
 _MILLISECONDS_BELOW = 10**14
 _MICROSECONDS_BELOW = 10**18
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -23,8 +24,6 @@ def decode_time_ns(
 ) -> int | None:
     """Read a record's time. The unit is `precision` if given, and otherwise follows from size."""
     if type(value) is int:
-        if precision is None and 0 <= value < _SECONDS_BELOW:
-            return value * NS_PER_SECOND
         return value * _ns_per_unit(value, precision, member)
     if value is None:
         return None
@@ -39,11 +38,19 @@ def decode_time_ns(
     return numerator * _ns_per_unit(number, precision, member) // denominator
 
 
+def is_in_seconds(value: Any, time_ns: int | None) -> bool:
+    """Whether a time with no stated precision was written in whole seconds, as if rounded down."""
+    if time_ns is None or time_ns % NS_PER_SECOND:
+        return False
+    is_iso = type(value) is str and not DECIMAL_TEXT.fullmatch(value)
+    return is_iso or decode_number(value) < SECONDS_BELOW
+
+
 def _ns_per_unit(number: int | Decimal, precision: str | None, member: str) -> int:
     if not 0 <= number < _MICROSECONDS_BELOW:
         raise _not_a_time(number, member)
     if precision is None:
-        if number < _SECONDS_BELOW:
+        if number < SECONDS_BELOW:
             return NS_PER_SECOND
         return NS_PER_MS if number < _MILLISECONDS_BELOW else NS_PER_US
     if precision not in _NS_PER_UNIT:

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from blizzard.actors.decoder.config import stream
 from blizzard.actors.decoder.config.documents import errors_prefixed, read_document
 from blizzard.actors.decoder.config.envelopes import Envelope, load_envelope
+from blizzard.actors.decoder.config.placeholders import fill_placeholders
 from blizzard.actors.decoder.config.schema import Schema, read_schema
 from blizzard.actors.decoder.config.table import Table, read_table
 from blizzard.actors.decoder.errors import BadConfig
+from blizzard.actors.decoder.rows.columns import as_hex
 from blizzard.actors.decoder.rows.layout import RowLayout, encode_json
 from blizzard.actors.decoder.rows.shaping import Shaper
 from blizzard.actors.decoder.rows.transforms import references
@@ -62,10 +66,10 @@ class StreamConfig:
             key[len(prefix) :]: value for key, value in settings if key.startswith(prefix)
         }
 
-    def decode(self, message: bytes) -> list[Change]:
+    def decode(self, message: bytes, as_of_ns: int | None = None) -> list[Change]:
         """Return every change in one message, or raise `MalformedRecord`."""
         text = self.envelope.open(message) if self.envelope else message
-        return self.shaper.decode(text.removeprefix(codecs.BOM_UTF8))
+        return self.shaper.decode(text.removeprefix(codecs.BOM_UTF8), as_of_ns)
 
     def encode(self, change: Change) -> tuple[bytes, bytes]:
         """Return the flat JSON row and its primary key, or raise `MalformedRecord`.
@@ -75,6 +79,18 @@ class StreamConfig:
         self.check_key(change)
         key = encode_json(dict(sorted(change.key.items()))) if change.key else b""
         return encode_json(self.layout.row(change)), key
+
+    def encode_for_pinot(self, change: Change) -> tuple[bytes, bytes]:
+        """Like `encode`, with `BYTES` columns in hex, which is how Pinot's JSON decoder reads them.
+
+        The key stays as it is, and so does the partition that it hashes to.
+        """
+        if not self.shaper.binary_columns:
+            return self.encode(change)
+        item = change.item.copy()
+        for name in item.keys() & self.shaper.binary_columns:
+            item[name] = as_hex(item[name])
+        return self.encode(replace(change, item=item))
 
     def check_key(self, change: Change) -> None:
         """Refuse a record whose key attributes are not those in `key_names`."""
@@ -103,7 +119,7 @@ def load_config(
     Full exports name no keys, so only `key_names` or the schema can.
     """
     with errors_prefixed(path):
-        table = read_table(read_document(path)) if path else Table()
+        table = read_table(fill_placeholders(read_document(path))) if path else Table()
         decoder = stream.decoder_settings(table.settings)
         layout = stream.row_layout(decoder, time_column, delete_column)
         table.check_upsert_columns(layout)

@@ -88,7 +88,7 @@ def _column(spec: _Field) -> Column:
     data_type = spec.data_type.upper()
     if data_type not in CONVERTERS:
         raise BadConfig(
-            f'the "dataType" of "{spec.name}" is {spec.data_type}, which is not supported; '
+            f'the "dataType" of "{spec.name}" is {spec.data_type!r}, which is not supported; '
             f"use one of {', '.join(CONVERTERS)}"
         )
     default = spec.default_null_value

@@ -132,12 +132,14 @@ def _stream_settings(parsed: _Document) -> dict[str, str]:
 
 
 def _refuse_unsupported(document: dict[str, Any], parsed: _Document) -> None:
-    if parsed.table_type.upper() != "REALTIME" or "OFFLINE" in document:
+    if parsed.table_type.upper() == "OFFLINE" or "OFFLINE" in document:
         raise BadConfig('an OFFLINE table has no stream; "tableType" must be REALTIME')
+    if parsed.table_type.upper() != "REALTIME":
+        raise BadConfig(f'"tableType" is {parsed.table_type!r}; it must be exactly REALTIME')
     mode = parsed.upsert_config.mode.upper() if parsed.upsert_config else "NONE"
     if mode not in ("FULL", "NONE"):
         raise BadConfig(
-            f'"upsertConfig.mode" is {mode}, which is not supported; use FULL, '
+            f'"upsertConfig.mode" is {mode!r}, which is not supported; use FULL, '
             "as each DynamoDB image is the whole item"
         )
     refused = [path for path in _UNSUPPORTED if _is_set(document, path)]

@@ -1,5 +1,6 @@
 """Pinot's column types. A value that does not fit its column is refused, never cut down."""
 
+import base64
 import reprlib
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -62,6 +63,13 @@ class Column(Struct, frozen=True):
 def as_text(value: Value) -> str:
     """A string as it is, and anything else as JSON."""
     return value if isinstance(value, str) else encode_json(value).decode()
+
+
+def as_hex(value: Value) -> Value:
+    """What a `BYTES` column holds, with hex in place of base64."""
+    if isinstance(value, list):
+        return list(map(as_hex, value))
+    return base64.b64decode(value).hex() if isinstance(value, str) else value
 
 
 def as_double(value: Value) -> int | Decimal:

@@ -34,10 +34,11 @@ class Shaper:
         self._transforms = _in_dependency_order(transforms)
         self._columns = columns
         self._flattens = flattens
+        self.binary_columns = [each.name for each in columns or () if each.data_type == "BYTES"]
         self.key_is_computed = any(name in transforms for name in key_names)
 
-    def decode(self, text: bytes | str) -> list[Change]:
-        changes = decode_changes(text)
+    def decode(self, text: bytes | str, as_of_ns: int | None = None) -> list[Change]:
+        changes = decode_changes(text, as_of_ns)
         if not (self._transforms or self._key_names or self._columns is not None):
             return changes
         records = parse_records(text) if self._transforms else [{}] * len(changes)

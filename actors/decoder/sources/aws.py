@@ -21,6 +21,7 @@ from blizzard.actors.decoder.sources.shards import (
     ShardListing,
     ShardRecord,
 )
+from blizzard.actors.decoder.sources.source import MEND, MEND_FROM_TABLE
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, RESET_KEY, parse_start
 
 _ITERATOR_STARTS = {
@@ -41,6 +42,7 @@ _TRANSIENT_CODES: dict[str, type[Unavailable]] = {
     "ResourceNotFoundException": shards.NotFound,
     "ProvisionedThroughputExceededException": shards.Throttled,
     "LimitExceededException": shards.Throttled,
+    "RequestLimitExceeded": shards.Throttled,
     "ThrottlingException": shards.Throttled,
     "KMSThrottlingException": shards.Throttled,
     "ResourceInUseException": Unavailable,
@@ -90,6 +92,7 @@ def make_client(service: str, topic: str, properties: Mapping[str, str]) -> Any:
 
 class KinesisStream:
     pace = Pace(busy=0.2)
+    remedy = MEND_FROM_TABLE
 
     def __init__(self, client: Any, topic: str, properties: Mapping[str, str]) -> None:
         self.name = f"Kinesis stream {topic}"
@@ -106,9 +109,9 @@ class KinesisStream:
 
     def list_shards(self, stream_id: str = "", known: Collection[str] = ()) -> ShardListing:
         stream_id = self._identify() or stream_id
-        answers = [_call(self._client.list_shards, **self._stream)]
+        answers = [call(self._client.list_shards, **self._stream)]
         while token := answers[-1].get("NextToken"):
-            answers.append(_call(self._client.list_shards, NextToken=token))
+            answers.append(call(self._client.list_shards, NextToken=token))
         found = [_shard(entry) for answer in answers for entry in answer["Shards"]]
         return ShardListing(found, _service_time(answers[0]), stream_id)
 
@@ -117,11 +120,11 @@ class KinesisStream:
         where = _iterator_arguments(position, "StartingSequenceNumber")
         if kind == shards.SINCE:
             where = {"ShardIteratorType": "AT_TIMESTAMP", "Timestamp": float(value)}
-        answer = _call(self._client.get_shard_iterator, ShardId=shard, **self._stream, **where)
+        answer = call(self._client.get_shard_iterator, ShardId=shard, **self._stream, **where)
         return str(answer["ShardIterator"])
 
     def page(self, shard: str, iterator: str) -> RecordPage:
-        answer = _call(
+        answer = call(
             self._client.get_records, ShardIterator=iterator, Limit=self._limit, **self._arn
         )
         records = [
@@ -141,7 +144,7 @@ class KinesisStream:
         if not self._may_describe:
             return ""
         try:
-            answer = _call(self._client.describe_stream_summary, **self._stream)
+            answer = call(self._client.describe_stream_summary, **self._stream)
         except SourceFailed as error:
             # Reading needs no such right.
             self._may_describe = False
@@ -155,6 +158,7 @@ class DynamoDbStream:
     """`topic` is a stream's ARN, or a table whose streams are followed one after another."""
 
     pace = Pace(busy=0.05)
+    remedy = MEND
 
     def __init__(self, client: Any, tables: Any, topic: str, properties: Mapping[str, str]) -> None:
         self.name = f"DynamoDB stream {topic}"
@@ -172,11 +176,11 @@ class DynamoDbStream:
 
     def iterator(self, shard: str, position: str) -> str:
         where = _iterator_arguments(position, "SequenceNumber")
-        answer = _call(self._client.get_shard_iterator, StreamArn=self._arn, ShardId=shard, **where)
+        answer = call(self._client.get_shard_iterator, StreamArn=self._arn, ShardId=shard, **where)
         return str(answer["ShardIterator"])
 
     def page(self, shard: str, iterator: str) -> RecordPage:
-        answer = _call(self._client.get_records, ShardIterator=iterator, Limit=self._limit)
+        answer = call(self._client.get_records, ShardIterator=iterator, Limit=self._limit)
         records = [
             ShardRecord(
                 shard,
@@ -207,11 +211,11 @@ class DynamoDbStream:
         return self._follow([*later, latest][0], ())
 
     def _list(self, arn: str) -> ShardListing:
-        answers = [_call(self._client.describe_stream, StreamArn=arn)]
+        answers = [call(self._client.describe_stream, StreamArn=arn)]
         while last := answers[-1]["StreamDescription"].get("LastEvaluatedShardId"):
             time.sleep(_DESCRIBE_PAUSE_SECONDS)
             answers.append(
-                _call(self._client.describe_stream, StreamArn=arn, ExclusiveStartShardId=last)
+                call(self._client.describe_stream, StreamArn=arn, ExclusiveStartShardId=last)
             )
         if answers[0]["StreamDescription"].get("StreamStatus") == "ENABLING":
             raise shards.NotFound(f"{self.name} is still being enabled")
@@ -220,7 +224,7 @@ class DynamoDbStream:
 
     def _exists(self, arn: str) -> bool:
         try:
-            description = _call(self._client.describe_stream, StreamArn=arn)["StreamDescription"]
+            description = call(self._client.describe_stream, StreamArn=arn)["StreamDescription"]
         except shards.NotFound:
             return False
         # Some emulators answer for any ARN with the table's present stream.
@@ -230,7 +234,7 @@ class DynamoDbStream:
         return any(shard.id in known for shard in self._list(arn).shards)
 
     def _latest_arn(self) -> str:
-        table = _call(self._tables.describe_table, TableName=self._table)["Table"]
+        table = call(self._tables.describe_table, TableName=self._table)["Table"]
         if not table.get("LatestStreamArn"):
             raise _NoStream(
                 f"the table {self._table} has no stream; enable one with the view type "
@@ -242,10 +246,10 @@ class DynamoDbStream:
         """The table's streams, oldest first: an ARN ends with the time that its stream began."""
         table = {"TableName": latest.split("/")[1]}
         try:
-            answers = [_call(self._client.list_streams, **table)]
+            answers = [call(self._client.list_streams, **table)]
             while last := answers[-1].get("LastEvaluatedStreamArn"):
                 answers.append(
-                    _call(self._client.list_streams, ExclusiveStartStreamArn=last, **table)
+                    call(self._client.list_streams, ExclusiveStartStreamArn=last, **table)
                 )
         except SourceFailed as error:
             # Reading needs no such right.
@@ -263,7 +267,8 @@ def _same_table(arn: str, other: str) -> bool:
     return arn.partition("/stream/")[0] == other.partition("/stream/")[0]
 
 
-def _call(operation: Any, **arguments: object) -> Any:
+def call(operation: Any, **arguments: object) -> Any:
+    """Call boto3. A failure that may pass is an `Unavailable`, and any other a `SourceFailed`."""
     try:
         return operation(**arguments)
     except exceptions.ClientError as error:
@@ -271,7 +276,7 @@ def _call(operation: Any, **arguments: object) -> Any:
             raise transient(str(error)) from None
         if error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500:
             raise Unavailable(str(error)) from None
-        raise SourceFailed(f"AWS refused to serve the stream: {error}") from None
+        raise SourceFailed(f"AWS refused: {error}") from None
     except (
         exceptions.ConnectionError,
         exceptions.HTTPClientError,
@@ -285,7 +290,7 @@ def _call(operation: Any, **arguments: object) -> Any:
             "the stream config"
         ) from None
     except exceptions.BotoCoreError as error:
-        raise SourceFailed(f"cannot read the stream: {error}") from None
+        raise SourceFailed(f"cannot call AWS: {error}") from None
 
 
 def _page_limit(properties: Mapping[str, str], most: int) -> int:

@@ -23,9 +23,9 @@ from blizzard.actors.decoder.kafka_settings import (
     without_consumer_prefix,
 )
 from blizzard.actors.decoder.retry import CALL_TIMEOUT_SECONDS, Unavailable, keep_trying
-from blizzard.actors.decoder.sources.positions import BEGUN, Positions
+from blizzard.actors.decoder.sources.positions import BEGUN, PositionStore
 from blizzard.actors.decoder.sources.rejects import RejectsFile
-from blizzard.actors.decoder.sources.source import Reject
+from blizzard.actors.decoder.sources.source import MEND_FROM_TABLE, Reject
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST, parse_start
 
 _T = TypeVar("_T")
@@ -75,7 +75,7 @@ class KafkaSource:
         self,
         topic: str,
         properties: Mapping[str, str],
-        positions: Positions,
+        positions: PositionStore,
         rejects: RejectsFile,
         stop: Event,
     ) -> None:
@@ -159,7 +159,7 @@ class KafkaSource:
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             log.error(
                 "changes are lost: the position is no longer in the topic; going on from its "
-                "oldest record",
+                f"oldest record; {MEND_FROM_TABLE}",
                 partition=partition,
                 reason=error.str(),
             )

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from threading import Event
+from typing import Protocol
 
 from blizzard.actors.decoder.errors import SourceFailed
 from blizzard.actors.decoder.retry import Unavailable, keep_trying
@@ -23,6 +24,20 @@ _CREATE = """
 # that appear after it are read from their beginning. Its value, unless empty, is the id of the
 # stream that the positions belong to.
 BEGUN = "(begun)"
+
+
+class PositionStore(Protocol):
+    """Where one reader's positions are kept. `Positions` says what each call does."""
+
+    def load(self) -> dict[str, str]: ...
+
+    def save(self, positions: Mapping[str, str]) -> None: ...
+
+    def replace(self, positions: Mapping[str, str]) -> None: ...
+
+    def forget(self, *parts: str) -> None: ...
+
+    def close(self) -> None: ...
 
 
 def forget_dropped_tables(path: Path) -> None:

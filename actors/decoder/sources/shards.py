@@ -13,7 +13,7 @@ import structlog
 from blizzard.actors.decoder.errors import SourceFailed
 from blizzard.actors.decoder.retry import Unavailable, keep_trying
 from blizzard.actors.decoder.sources.gaps import Gap, encode_gap, gap_part, saved_gap, shard_of
-from blizzard.actors.decoder.sources.positions import BEGUN, Positions
+from blizzard.actors.decoder.sources.positions import BEGUN, PositionStore
 from blizzard.actors.decoder.sources.rejects import RejectsFile
 from blizzard.actors.decoder.sources.source import Reject
 from blizzard.actors.decoder.sources.start import NEWEST, OLDEST
@@ -88,6 +88,8 @@ class Pace:
 class ShardedStream(Protocol):
     name: str
     pace: Pace
+    remedy: str
+    """What to do about lost changes."""
 
     def list_shards(self, stream_id: str = "", known: Collection[str] = ()) -> ShardListing:
         """List that stream, or the next if it is gone. Later calls are about the one listed.
@@ -125,7 +127,7 @@ class ShardSource:
         self,
         stream: ShardedStream,
         start: float,
-        positions: Positions,
+        positions: PositionStore,
         rejects: RejectsFile,
         stop: Event,
     ) -> None:
@@ -265,10 +267,12 @@ class ShardSource:
             if self._cursors or any(
                 self._reached[shard] != ENDED for shard in self._begun_shards()
             ):
-                log.error("changes may be lost: the stream went before its end", stream=former)
+                self._report_loss(
+                    "changes may be lost: the stream went before its end", stream=former
+                )
             log.warning(
                 "the stream was replaced; reading the new one from its beginning. What changed "
-                "between the two is in neither: --verify finds it",
+                f"between the two is in neither; {self._stream.remedy}",
                 old=former,
                 new=listing.stream_id,
             )
@@ -276,6 +280,9 @@ class ShardSource:
             self._positions.replace(self._reached)
             self._cursors.clear()
             self._from_latest.clear()
+
+    def _report_loss(self, event: str, **where: str) -> None:
+        log.error(f"{event}; {self._stream.remedy}", **where)
 
     def _begun_shards(self) -> set[str]:
         return {part for part in self._reached if part == shard_of(part) != BEGUN}
@@ -285,7 +292,9 @@ class ShardSource:
             self._cursors.pop(shard, None)
             self._from_latest.discard(shard)
             if self._reached.get(shard) != ENDED:
-                log.error("changes may be lost: a shard aged out before its end", shard=shard)
+                self._report_loss(
+                    "changes may be lost: a shard aged out before its end", shard=shard
+                )
         parts = self._reached.keys() - {BEGUN}
         if gone := [part for part in parts if shard_of(part) not in self._shards]:
             self._positions.forget(*gone)
@@ -340,7 +349,7 @@ class ShardSource:
         except IteratorExpired:
             cursor.iterator = None
         except Trimmed:
-            log.error(
+            self._report_loss(
                 "changes are lost: the position has aged out of the stream; going on from its "
                 "oldest record",
                 shard=cursor.shard,

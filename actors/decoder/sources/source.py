@@ -3,6 +3,10 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
+# What to do about lost changes, when the source is the table's own stream and when it is not.
+MEND = "to mend a table, run this command with --verify --mend"
+MEND_FROM_TABLE = "to mend a table, run --verify --mend with a config whose streamType is dynamodb"
+
 
 class SourceMessage(Protocol):
     """One message from a source. It holds a record, or a Lambda event of several."""
