@@ -7,13 +7,15 @@ import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+from blizzard.actors.gateway.access_keys import AccessKey
 from blizzard.actors.gateway.exchange import HttpRequest, Refusal
+from blizzard.actors.gateway.grants import EVERYTHING
 
 _HOST = re.compile(r"([A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 
 
 class HttpAccess:
-    def __init__(self, keys: Mapping[str, str] | None, host_names: Iterable[str]) -> None:
+    def __init__(self, keys: Mapping[str, AccessKey] | None, host_names: Iterable[str]) -> None:
         self.keys = keys
         self._host_names = {"localhost", *(name.lower().rstrip(".") for name in host_names)}
 
@@ -42,10 +44,16 @@ class HttpAccess:
             user, _, password = base64.b64decode(token).partition(b":")
         except ValueError:
             user = password = b""
-        secret = self.keys.get(user.decode("latin-1")) if scheme.lower() == "basic" else None
-        if secret is None or not hmac.compare_digest(secret.encode(), password):
+        key = self.keys.get(user.decode("latin-1")) if scheme.lower() == "basic" else None
+        if key is None or not hmac.compare_digest(key.secret.encode(), password):
             raise Refusal(
                 401, "AccessDenied", "sign in with an access key's id as the user, and its secret"
+            )
+        if key.grants is not EVERYTHING:
+            raise Refusal(
+                401,
+                "AccessDenied",
+                "these pages show every queue; sign in with a key that has no limits",
             )
 
 

@@ -1,20 +1,28 @@
-"""The file of access keys: one `ID:SECRET` a line."""
+"""The file of access keys: one `ID:SECRET` a line, with any limits after it."""
 
 import os
 import re
 import stat
 from pathlib import Path
+from typing import NamedTuple
 
+from blizzard.actors.gateway.grants import EVERYTHING, Grants
 from blizzard.wire.errors import CannotStart
 
 SECRET_LENGTH_MIN = 16
 FILE_BYTES_MAX = 1 << 20
-_ENTRY = re.compile(r"([A-Za-z0-9_.-]{1,128})\s*:\s*([!-~]+)")
+_ENTRY = re.compile(r"([A-Za-z0-9_.-]{1,128})\s*:\s*([!-~]+)((?:\s+[^\s=]+=\S*)*)")
+_NAME = re.compile(r"[A-Za-z0-9_.-]{1,200}\*?|\*")
 
 
-def read_keys(path: Path) -> dict[str, str]:
-    """Each access key's secret. No error quotes a line, since it may hold one."""
-    keys: dict[str, str] = {}
+class AccessKey(NamedTuple):
+    secret: str
+    grants: Grants = EVERYTHING
+
+
+def read_keys(path: Path) -> dict[str, AccessKey]:
+    """The keys by id. No error quotes a line, since it may hold a secret."""
+    keys: dict[str, AccessKey] = {}
     for number, line in enumerate(map(str.strip, _read_private(path).splitlines()), start=1):
         if not line or line.startswith("#"):
             continue
@@ -23,7 +31,7 @@ def read_keys(path: Path) -> dict[str, str]:
         if entry is None:
             raise CannotStart(
                 f"{where}: expected ID:SECRET, with an id of letters, digits, `_`, `-` and `.`, "
-                "and a secret of ASCII without spaces"
+                "a secret of ASCII without spaces, and then any limits, like queues=a,b"
             )
         if entry[1] in keys:
             raise CannotStart(f"{where}: {entry[1]} is listed twice; give each key its own id")
@@ -32,10 +40,24 @@ def read_keys(path: Path) -> dict[str, str]:
                 f"{where}: the secret is shorter than {SECRET_LENGTH_MIN} characters; "
                 "make one with `openssl rand -hex 20`"
             )
-        keys[entry[1]] = entry[2]
+        keys[entry[1]] = AccessKey(entry[2], _read_grants(where, entry[3].split()))
     if not keys:
         raise CannotStart(f"{path} holds no keys; add a line like ID:SECRET")
     return keys
+
+
+def _read_grants(where: str, limits: list[str]) -> Grants:
+    given: dict[str, tuple[str, ...]] = {}
+    for limit in limits:
+        field, _, listed = limit.partition("=")
+        names = tuple(listed.split(","))
+        if field not in Grants._fields or not all(map(_NAME.fullmatch, names)):
+            raise CannotStart(
+                f"{where}: a limit is queues=, publish= or subscribe=, and then names with commas "
+                "between them; a name may end in *"
+            )
+        given[field] = given.get(field, ()) + names
+    return Grants(**given) if given else EVERYTHING
 
 
 def _read_private(path: Path) -> str:

@@ -1,6 +1,10 @@
 """One HTTP request and its reply, on tornado's lowest layer: a `RequestHandler` costs too much."""
 
 import asyncio
+import itertools
+import time
+import uuid
+from functools import lru_cache
 from http.client import responses
 from typing import NamedTuple, Protocol
 
@@ -11,12 +15,22 @@ from tornado.httputil import (
     HTTPMessageDelegate,
     RequestStartLine,
     ResponseStartLine,
+    format_timestamp,
 )
 
 BODY_SECONDS_MAX = 60
 LINGER_SECONDS = 2
 
 logger = structlog.get_logger()
+
+# A count after a random start costs far less than a random UUID for each reply.
+_REQUEST_ID_START = str(uuid.uuid4())[:24]
+_requests = itertools.count()
+_date_at = lru_cache(maxsize=1)(format_timestamp)
+
+
+def new_request_id() -> str:
+    return f"{_REQUEST_ID_START}{next(_requests):012x}"
 
 
 class HttpRequest(NamedTuple):
@@ -156,7 +170,8 @@ class Exchange(HTTPMessageDelegate):
 
     def _write(self, reply: HttpReply) -> None:
         self._routes.count(self._service, self._request, reply.status)
-        headers = HTTPHeaders(reply.headers)
+        stamps = {"Date": _date_at(int(time.time())), "x-amzn-RequestId": new_request_id()}
+        headers = HTTPHeaders(stamps | reply.headers)
         headers["Content-Length"] = str(len(reply.body))
         self._connection.write_headers(
             ResponseStartLine("HTTP/1.1", reply.status, responses[reply.status]),

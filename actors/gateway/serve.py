@@ -18,6 +18,8 @@ from tornado.httpserver import HTTPServer
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.gateway.access import HttpAccess
 from blizzard.actors.gateway.access_keys import read_keys
+from blizzard.actors.gateway.callers import Callers
+from blizzard.actors.gateway.flags import Flags
 from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
 from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.router import Router
@@ -42,6 +44,7 @@ class GatewayOptions:
     tls_key: Path | None
     allowed_hosts: Sequence[str]
     insecure: bool
+    flags: Flags
 
 
 def serve_gateway(client: AsyncClient, options: GatewayOptions) -> None:
@@ -64,15 +67,15 @@ def serve_gateway(client: AsyncClient, options: GatewayOptions) -> None:
             logger.warning("without TLS, messages and the dashboard's password can be overheard")
     raise_descriptor_limit()
     sockets = bind(host, port)
-    asyncio.run(
-        _serve(client, HttpAccess(keys, [host, *options.allowed_hosts]), tls, host, sockets)
-    )
+    access = HttpAccess(keys, [host, *options.allowed_hosts])
+    asyncio.run(_serve(client, access, options.flags, tls, host, sockets))
     logger.info("stopped")
 
 
 async def _serve(
     client: AsyncClient,
     access: HttpAccess,
+    flags: Flags,
     tls: ssl.SSLContext | None,
     host: str,
     sockets: list[socket.socket],
@@ -81,7 +84,8 @@ async def _serve(
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
     scheme, metrics = "http" if tls is None else "https", Metrics()
-    sqs = SqsService(client, access, scheme)
+    callers = Callers(access, scheme)
+    sqs = SqsService(client, callers, flags)
     router = Router(sqs, Site(client, access, metrics), metrics)
     # Each service has its own limit on size, and refuses in its own words.
     server = HTTPServer(router, ssl_options=tls, max_body_size=sys.maxsize)

@@ -2,11 +2,13 @@
 
 import hashlib
 import hmac
+import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Container
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import quote
 
 from blizzard.actors.gateway.exchange import HttpRequest, Refusal
 
@@ -14,8 +16,8 @@ ALGORITHM = "AWS4-HMAC-SHA256"
 SKEW_SECONDS_MAX = 15 * 60
 _ALWAYS_SIGNED = {"host", "x-amz-date"}
 _AUTHORIZATION = re.compile(
-    ALGORITHM + r" +Credential=([^/, ]{1,128})/([0-9]{8})/([A-Za-z0-9_-]{1,64})/sqs/aws4_request"
-    r", *SignedHeaders=([a-z0-9;_.-]+), *Signature=([0-9a-f]{64})"
+    ALGORITHM + r" +Credential=([^/, ]{1,128})/([0-9]{8})/([A-Za-z0-9_-]{1,64})/(sqs|sns|sts)"
+    r"/aws4_request, *SignedHeaders=([a-z0-9;_.-]+), *Signature=([0-9a-f]{64})"
 )
 _MOMENT = re.compile(r"[0-9]{8}T[0-9]{6}Z")
 
@@ -26,6 +28,7 @@ class Credential(NamedTuple):
     access_key: str
     day: str
     region: str
+    service: str
     signed_headers: str
     signature: str
 
@@ -35,7 +38,9 @@ def read_credential(request: HttpRequest) -> Credential | None:
     return None if match is None else Credential(*match.groups())
 
 
-def check_credential(request: HttpRequest, keys: Mapping[str, str], now: float) -> None:
+def check_credential(
+    request: HttpRequest, services: tuple[str, ...], keys: Container[str], now: float
+) -> None:
     """Check all that needs no body. `check_signature` does the rest."""
     if "Authorization" not in request.headers:
         raise Refusal(
@@ -44,9 +49,11 @@ def check_credential(request: HttpRequest, keys: Mapping[str, str], now: float) 
             "the request is not signed; give the client one of this gateway's access keys",
         )
     credential = read_credential(request)
-    if credential is None:
-        raise _incomplete("the Authorization header is not Signature Version 4 for sqs")
-    # An old SDK names no target, and must get as far as being told to upgrade.
+    if credential is None or credential.service not in services:
+        raise _incomplete(
+            f"the Authorization header is not Signature Version 4 for {' or '.join(services)}"
+        )
+    # The Query protocol names no target.
     needed = _ALWAYS_SIGNED | ({"x-amz-target"} if "X-Amz-Target" in request.headers else set())
     if unsigned := needed.difference(credential.signed_headers.split(";")):
         raise _incomplete(f"the signature must cover {' and '.join(sorted(unsigned))}")
@@ -74,34 +81,44 @@ def check_signature(request: HttpRequest, body: bytes, credential: Credential, s
         for name in credential.signed_headers.split(";")
     )
     pairs = sorted(pair.partition("=")[::2] for pair in request.query.split("&") if pair)
-    canonical = [
-        request.method,
-        request.path,
+    rest = [
         "&".join(map("=".join, pairs)),
         headers,
         credential.signed_headers,
         hashlib.sha256(body).hexdigest(),
     ]
-    signed = [
-        ALGORITHM,
-        request.headers["X-Amz-Date"],
-        f"{credential.day}/{credential.region}/sqs/aws4_request",
-        # Tornado read the headers as Latin-1, so this gives back the bytes that were sent.
-        hashlib.sha256("\n".join(canonical).encode("latin-1")).hexdigest(),
-    ]
-    key = _signing_key(secret, credential.day, credential.region)
-    expected = hmac.digest(key, "\n".join(signed).encode(), "sha256").hex()
-    if not hmac.compare_digest(expected, credential.signature):
-        raise _mismatch(
-            "the signature does not match; check the secret, and that no proxy changes "
-            "the Host header"
-        )
+    key = _signing_key(secret, credential.day, credential.region, credential.service)
+    for path in _spellings(request.path):
+        canonical = "\n".join([request.method, path, *rest])
+        signed = [
+            ALGORITHM,
+            request.headers["X-Amz-Date"],
+            f"{credential.day}/{credential.region}/{credential.service}/aws4_request",
+            # Tornado read the headers as Latin-1, so this gives back the bytes that were sent.
+            hashlib.sha256(canonical.encode("latin-1")).hexdigest(),
+        ]
+        expected = hmac.digest(key, "\n".join(signed).encode(), "sha256").hex()
+        if hmac.compare_digest(expected, credential.signature):
+            return
+    raise _mismatch(
+        "the signature does not match; check the secret, and that no proxy changes the Host header"
+    )
+
+
+def _spellings(path: str) -> tuple[str, ...]:
+    """The path as SDKs sign it, tidied and encoded once more, and as it was sent."""
+    if path == "/":
+        return (path,)
+    tidy = posixpath.normpath("/" + path.lstrip("/"))
+    if path.endswith("/") and tidy != "/":
+        tidy += "/"
+    return quote(tidy, encoding="latin-1"), path
 
 
 @lru_cache(maxsize=1024)
-def _signing_key(secret: str, day: str, region: str) -> bytes:
+def _signing_key(secret: str, day: str, region: str, service: str) -> bytes:
     key = f"AWS4{secret}".encode()
-    for part in (day, region, "sqs", "aws4_request"):
+    for part in (day, region, service, "aws4_request"):
         key = hmac.digest(key, part.encode(), "sha256")
     return key
 

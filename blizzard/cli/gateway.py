@@ -35,9 +35,21 @@ def gateway(
     ] = None,
     allow_host: AllowHostOption = None,
     insecure: InsecureOption = False,
+    uuid_ids: Annotated[
+        bool, typer.Option("--uuid-ids", help="Give SQS's callers each MessageId as a UUID.")
+    ] = False,
+    encrypted_disks: Annotated[
+        bool,
+        typer.Option(
+            "--encrypted-disks",
+            help="State that the servers' disks are encrypted, and accept the attributes that "
+            "ask for encryption.",
+        ),
+    ] = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Serve the SQS protocol, the dashboard and metrics over HTTP."""
+    from blizzard.actors.gateway.flags import Flags
     from blizzard.actors.gateway.serve import GatewayOptions, serve_gateway
 
     if tls_key is not None and tls_cert is None:
@@ -51,5 +63,6 @@ def gateway(
         tls_key=tls_key,
         allowed_hosts=allow_host or (),
         insecure=insecure,
+        flags=Flags(uuid_ids, encrypted_disks),
     )
     serve_gateway(AsyncClient(master, key_file=key_file), options)

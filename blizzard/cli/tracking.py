@@ -15,13 +15,13 @@ from blizzard.cli.options import (
 )
 from blizzard.cli.tables import printable
 
-IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The message's id.")]
+IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The message's id, or its UUID.")]
 
 
 def track(
     context: typer.Context,
     message_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="The message's id.")
+        str | None, typer.Argument(metavar="[ID]", help="The message's id, or its UUID.")
     ] = None,
     queue: Annotated[
         str | None, typer.Option("--queue", metavar="QUEUE", help="Where to look for --dedup-id.")

@@ -3,12 +3,14 @@ import pytest
 from tests.gateway.calls import KEY, SECRET
 from tests.gateway.running import Gateway, gateway  # noqa: F401
 
+LIMITS = "queues=mine-*,exact publish=out-* subscribe=in-*"
+
 
 @pytest.fixture(scope="session")
 def keys_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("keys") / "access-keys"
     path.touch(0o600)
-    path.write_text(f"{KEY}:{SECRET}\nother:{'x' * 16}\n")
+    path.write_text(f"{KEY}:{SECRET}\nother:{'x' * 16}\nlimited:{SECRET} {LIMITS}\n")
     return path
 
 

@@ -2,6 +2,8 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from uuid import UUID
 
 import pytest
 from botocore.auth import SigV4Auth
@@ -10,6 +12,7 @@ from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
 from tests.gateway.calls import KEY, LIST_QUEUES, SECRET, basic, fetch, list_queues, sqs_client
+from tests.sqs.queues import SqsQueue, redrive_to, refused
 
 PAGES = ["/", "/static/main.js", "/metrics", "/api/status"]
 
@@ -45,6 +48,44 @@ def test_a_signature_may_cover_a_path_a_query_a_token_and_odd_spacing(locked_gat
     path, extra = "/123456789012/orders?b=2&a-b=&a=1%202", {"X-Note": "two   spaces"}
     headers = signed(locked_gateway.url, path, LIST_QUEUES | extra, token="session")
     assert fetch(locked_gateway.url, path, "POST", headers, b"{}").status == 200
+
+
+@pytest.mark.parametrize("path", ["/a%20b/%C3%A9", "/team:a@b/", "//a/./b/../c/", "/~a+b"])
+def test_a_signature_verifies_over_a_path_that_needs_encoding(locked_gateway, path):
+    url = locked_gateway.url
+    assert fetch(url, path, "POST", signed(url, path), b"{}").status == 200
+    assert fetch(url, path + "x", "POST", signed(url, path), b"{}").status == 403
+
+
+def test_a_limited_key_has_only_its_queues(locked_gateway, queue):
+    sqs = sqs_client(locked_gateway.url, "limited", SECRET)
+    mine = SqsQueue(sqs, sqs.create_queue(QueueName=f"mine-{queue.name}")["QueueUrl"])
+    mine.send()
+    mine.delete(mine.receive()[0])
+    listed = sqs.list_queues(MaxResults=1000)["QueueUrls"]
+    assert mine.url in listed and all("/mine-" in url for url in listed)
+    other = SqsQueue(sqs, queue.name)
+    for call in (
+        other.send,
+        other.receive,
+        other.purge_queue,
+        lambda: other.delete({"ReceiptHandle": "r"}),
+        lambda: sqs.create_queue(QueueName="exactly"),
+        lambda: mine.set_queue_attributes(Attributes={"RedrivePolicy": redrive_to(other)}),
+        lambda: sqs.start_message_move_task(SourceArn=mine.arn, DestinationArn=other.arn),
+        mine.list_dead_letter_source_queues,
+    ):
+        with refused("AccessDenied", "access key", 403):
+            call()
+    assert fetch(locked_gateway.url, "/api/status", headers=basic("limited", SECRET)).status == 401
+
+
+def test_every_reply_has_a_request_id_and_the_date(gateway, locked_gateway):
+    answers = [list_queues(url) for url in (gateway.url, gateway.url, locked_gateway.url)]
+    assert [each.status for each in answers] == [200, 200, 403]
+    assert len({UUID(each.headers["x-amzn-RequestId"]) for each in answers}) == 3
+    for each in answers:
+        assert abs(parsedate_to_datetime(each.headers["Date"]) - datetime.now(UTC)).seconds < 600
 
 
 @pytest.mark.parametrize(

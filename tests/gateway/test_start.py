@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from blizzard import CannotStart, InvalidArgument
-from blizzard.actors.gateway.access_keys import read_keys
+from blizzard.actors.gateway.access_keys import AccessKey, read_keys
 from blizzard.actors.gateway.listener import load_tls, parse_listen
 from tests.gateway.calls import KEY, SECRET, fetch, sqs_client
 from tests.gateway.running import Gateway
@@ -29,7 +29,7 @@ def write_keys(directory, content, mode=0o600):
     [LINE, f"\ufeff{LINE}\r\n", f"# Café\r{LINE}\r", f"\n  {KEY} :\t{SECRET}\xa0 \n\n"],
 )
 def test_keys_read_the_same_however_they_were_saved(tmp_path, text):
-    assert read_keys(write_keys(tmp_path, text.encode())) == {KEY: SECRET}
+    assert read_keys(write_keys(tmp_path, text.encode())) == {KEY: AccessKey(SECRET)}
 
 
 @pytest.mark.parametrize(
@@ -40,6 +40,9 @@ def test_keys_read_the_same_however_they_were_saved(tmp_path, text):
         (b"# none yet\n", 0o600, "holds no keys"),
         (f"{LINE}\n{LINE}".encode(), 0o600, "line 2: worker-1 is listed twice"),
         (f"\n{LINE} # mine".encode(), 0o600, "line 2: expected ID:SECRET"),
+        (f"{LINE} topics=a".encode(), 0o600, "line 1: a limit is queues="),
+        (f"{LINE} queues=".encode(), 0o600, "line 1: a limit is queues="),
+        (f"{LINE} queues=a, b".encode(), 0o600, "line 1: expected ID:SECRET"),
         (b"admin:admin", 0o600, "line 1: the secret is shorter"),
     ],
 )

@@ -2,6 +2,9 @@
 
 import hashlib
 
+import pytest
+
+from tests.harness.processes import wait_until
 from tests.sqs.queues import INVALID, bodies, refused
 
 
@@ -53,16 +56,17 @@ def test_a_group_goes_out_again_up_to_the_first_message_that_is_still_held(fifo)
     assert bodies(fifo.receive()) == ["2", "3", "4"]
 
 
-def test_an_expired_handle_is_an_error_but_a_repeated_delete_is_not(fifo):
-    fifo.send(group="g")
-    [expired] = fifo.receive(VisibilityTimeout=0)
-    with refused(INVALID, "expired"):
-        fifo.delete(expired)
-    with refused(INVALID, "expired"):
-        fifo.hide(expired, 10)
-    [held] = fifo.receive()
-    fifo.delete(held)
-    fifo.delete(held)
+@pytest.mark.parametrize("absent", ["MessageGroupId", "MessageDeduplicationId"])
+def test_a_batch_fails_whole_if_an_entry_lacks_an_id(make, absent):
+    queue = make(fifo=True)
+    entries = [
+        {"Id": each, "MessageBody": each, "MessageGroupId": "g", "MessageDeduplicationId": each}
+        for each in "abc"
+    ]
+    del entries[1][absent]
+    with refused(INVALID, absent):
+        queue.send_message_batch(Entries=entries)
+    assert queue.counts() == (0, 0, 0)
 
 
 def test_an_attempt_id_replays_on_any_gateway_until_a_message_is_settled(fifo, other_sqs):
@@ -115,3 +119,19 @@ def test_the_queues_delay_applies(make):
     queue = make(fifo=True, DelaySeconds=900)
     queue.send(group="g", MessageDeduplicationId="d")
     assert queue.counts() == (0, 0, 1)
+
+
+@pytest.mark.parametrize(("extended", "ahead"), [(2, ["a", "b"]), (1, ["a"]), (0, [])])
+def test_the_messages_ahead_of_an_extended_one_come_back(fifo, extended, ahead):
+    fifo.send_all("abc", MessageGroupId="g")
+    entries = [
+        {
+            "Id": str(index),
+            "ReceiptHandle": message["ReceiptHandle"],
+            "VisibilityTimeout": 600 if index == extended else 1,
+        }
+        for index, message in enumerate(fifo.receive(VisibilityTimeout=600))
+    ]
+    assert not fifo.change_message_visibility_batch(Entries=entries)["Failed"]
+    wait_until(lambda: fifo.counts()[1] == 1)
+    assert bodies(fifo.receive()) == ahead

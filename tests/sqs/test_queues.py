@@ -1,5 +1,6 @@
 """Creating, listing, changing, tagging and deleting queues."""
 
+import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -97,13 +98,38 @@ def test_an_attribute_that_cannot_be_set_changes_nothing(standard, name):
     assert standard.attributes()["DelaySeconds"] == "0"
 
 
+def test_a_policy_is_kept_until_it_is_emptied(make, sqs):
+    policy = {"Statement": [{"Sid": "Deny", "Effect": "Allow", "Action": "sqs:SendMessage"}]}
+    queue = make(Policy=json.dumps(policy))
+    assert queue.attributes()["Policy"] == json.dumps(policy)
+    sqs.create_queue(QueueName=queue.name, Attributes={"Policy": json.dumps(policy, indent=1)})
+    with refused("QueueAlreadyExists"):
+        sqs.create_queue(QueueName=queue.name, Attributes={"Policy": "{}"})
+    for bad in ("[]", "{", "[" * 20_000, json.dumps({"Id": "x" * 40_000})):
+        with refused("InvalidAttributeValue", "Policy"):
+            queue.set_queue_attributes(Attributes={"Policy": bad})
+    queue.set_queue_attributes(Attributes={"Policy": ""})
+    assert "Policy" not in queue.attributes()
+
+
+def test_a_reuse_period_without_a_key_asks_for_nothing(make):
+    assert "KmsDataKeyReusePeriodSeconds" not in make(KmsDataKeyReusePeriodSeconds=600).attributes()
+
+
+def test_tagging_with_nothing_is_refused(standard):
+    with refused("MissingParameter", "Tags"):
+        standard.tag_queue(Tags={})
+    with refused(INVALID, "TagKeys"):
+        standard.untag_queue(TagKeys=[])
+
+
 def test_what_would_not_be_enforced_is_refused_by_name(make):
     queue = make(SqsManagedSseEnabled="false", Policy="")
     unsupported = PREFIX + "UnsupportedOperation"
     for name, value in [
-        ("Policy", "{}"),
+        ("Policy", '{"Statement": [{"Effect": "Allow"}, {"Effect": "Deny"}]}'),
+        ("Policy", '{"Statement": {"Effect": "D\\u0065ny"}}'),
         ("KmsMasterKeyId", "alias/aws/sqs"),
-        ("KmsDataKeyReusePeriodSeconds", 300),
         ("SqsManagedSseEnabled", "true"),
     ]:
         with refused(unsupported, name):

@@ -2,11 +2,11 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from blizzard.wire.batch import NO_OPTIONS, Batch, Options
-from blizzard.wire.ids import message_id, parse_message_id
+from blizzard.wire.ids import message_id, message_uuid, parse_message_id
 from blizzard.wire.sqs import limits, names
 from blizzard.wire.sqs import message_attributes as attributes
 from blizzard.wire.sqs.batches import Result
@@ -16,6 +16,7 @@ from blizzard.wire.sqs.shapes import Outgoing, ReceiveMessage, in_range
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Span
 
 ENCODING_ATTRIBUTE = "Blizzard.BodyEncoding"
+_NO_DEDUP_ID = "Give a MessageDeduplicationId, or turn on the queue's ContentBasedDeduplication."
 
 
 class Prepared(NamedTuple):
@@ -33,11 +34,29 @@ class Prepared(NamedTuple):
             size += len(name.encode()) + len(value.encode() if isinstance(value, str) else value)
         return size
 
-    def result(self, queue: Description, id: str) -> Result:
-        result = {"MessageId": id, **self.digests}
+    def result(self, queue: Description, id: str, uuid_ids: bool) -> Result:
+        shown = message_uuid(*parse_message_id(id)) if uuid_ids else id
+        result = {"MessageId": shown, **self.digests}
         if queue.is_fifo:
-            result["SequenceNumber"] = _sequence(parse_message_id(id)[1])
+            result["SequenceNumber"] = sequence_number(parse_message_id(id)[1])
         return result
+
+
+class Reader(NamedTuple):
+    """What a received message's form depends on, besides the request."""
+
+    region: str
+    endpoint: str
+    uuid_ids: bool
+
+
+def check_fifo_batch(queue: Description, messages: Sequence[Outgoing]) -> None:
+    """Had only such an entry failed, those after it would overtake it."""
+    for message in messages:
+        if message.message_group_id is None:
+            raise invalid("The request must contain the parameter MessageGroupId, in each entry.")
+        if message.message_deduplication_id is None and not queue.dedups_by_content:
+            raise invalid(_NO_DEDUP_ID)
 
 
 def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
@@ -79,11 +98,17 @@ def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
 
 
 def present(
-    queue: Description, request: ReceiveMessage, region: str, lease: int, span: Span, batch: Batch
+    queue: Description,
+    request: ReceiveMessage,
+    reader: Reader,
+    lease: int,
+    span: Span,
+    batch: Batch,
 ) -> Iterator[Result]:
     """The span's messages, with the attributes that the request asks for."""
     wanted = (request.attribute_names or []) + (request.message_system_attribute_names or [])
     first_queue, first_position = span.first_id
+    id_of = message_uuid if reader.uuid_ids else message_id
     for index in range(span.count):
         body = batch.bodies[span.offset + index]
         options = (batch.options and batch.options[span.offset + index]) or NO_OPTIONS
@@ -98,7 +123,7 @@ def present(
             # Sent even if not asked for, or the reader would take the base64 for the body.
             own[ENCODING_ATTRIBUTE] = attributes.Attribute("String", "base64")
         message: Result = {
-            "MessageId": message_id(first_queue, first_position + index),
+            "MessageId": id_of(first_queue, first_position + index),
             "ReceiptHandle": names.receipt_handle(queue.name, lease, span.position + index),
             "MD5OfBody": attributes.md5(body),
             "Body": text,
@@ -107,7 +132,7 @@ def present(
             message["MessageAttributes"] = attributes.to_json(own)
             message["MD5OfMessageAttributes"] = attributes.digest(own)
         if wanted:
-            system = _system_attributes(queue, region, span, first_position + index, options)
+            system = _system_attributes(queue, reader.region, span, first_position + index, options)
             if chosen := {
                 name: value
                 for name, value in system.items()
@@ -131,26 +156,24 @@ def _system_attributes(
         "DeadLetterQueueSourceArn": span.dead_from and names.queue_arn(region, span.dead_from),
     }
     if queue.is_fifo:
-        found["SequenceNumber"] = _sequence(position)
-        found["MessageDeduplicationId"] = options.dedup_id.removeprefix(_scope(options.key))
+        found["SequenceNumber"] = sequence_number(position)
+        found["MessageDeduplicationId"] = options.dedup_id.removeprefix(group_scope(options.key))
     return found
 
 
 def _dedup_id(queue: Description, message: Outgoing, body: bytes, group: str) -> str:
     dedup_id = names.checked_token("MessageDeduplicationId", message.message_deduplication_id)
     if not dedup_id and not queue.dedups_by_content:
-        raise invalid(
-            "Give a MessageDeduplicationId, or turn on the queue's ContentBasedDeduplication."
-        )
+        raise invalid(_NO_DEDUP_ID)
     dedup_id = dedup_id or hashlib.sha256(body).hexdigest()
-    return _scope(group) + dedup_id if queue.dedups_by_group else dedup_id
+    return group_scope(group) + dedup_id if queue.dedups_by_group else dedup_id
 
 
-def _scope(group: str) -> str:
+def group_scope(group: str) -> str:
     """The group's prefix for dedup ids. It is hashed, or the two together could be too long."""
     return hashlib.sha256(group.encode()).hexdigest()[:32] + " "
 
 
-def _sequence(position: int) -> str:
+def sequence_number(position: int) -> str:
     """A FIFO `SequenceNumber`. All have one length, so that they also sort as text."""
     return str(10**18 + position)

@@ -8,10 +8,17 @@ import msgspec
 from blizzard.wire.sqs import limits
 from blizzard.wire.sqs.errors import SqsError, invalid
 from blizzard.wire.sqs.names import is_fifo, name_in_arn, queue_arn
+from blizzard.wire.sqs.protections import check_policy, same_json, unencrypted
 
 _PREFIX = "sqs."
 _WHOLE_NUMBER = re.compile(r"[0-9]{1,10}")
+_KEY, _KEY_REUSE, _MANAGED = (
+    "KmsMasterKeyId",
+    "KmsDataKeyReusePeriodSeconds",
+    "SqsManagedSseEnabled",
+)
 _RANGES = {
+    _KEY_REUSE: (limits.KEY_REUSE_MIN, limits.KEY_REUSE_MAX),
     "DelaySeconds": (0, limits.DELAY_MAX),
     "MaximumMessageSize": (limits.MESSAGE_BYTES_MIN, limits.MESSAGE_BYTES_MAX),
     "MessageRetentionPeriod": (limits.RETENTION_MIN, limits.RETENTION_MAX),
@@ -23,6 +30,8 @@ _DEFAULTS = {
     "MaximumMessageSize": str(limits.MESSAGE_BYTES_MAX),
     "ReceiveMessageWaitTimeSeconds": "0",
     "VisibilityTimeout": "30",
+    _MANAGED: "false",
+    _KEY_REUSE: "300",
 }
 # The first of each is the default.
 _FIFO_CHOICES = {
@@ -30,14 +39,9 @@ _FIFO_CHOICES = {
     "DeduplicationScope": ("queue", "messageGroup"),
     "FifoThroughputLimit": ("perQueue", "perMessageGroupId"),
 }
-# Features that Blizzard lacks, each with its only accepted value: the one that turns it off.
-_NOT_ENFORCED = {
-    "Policy": "",
-    "KmsMasterKeyId": "",
-    "KmsDataKeyReusePeriodSeconds": "",
-    "SqsManagedSseEnabled": "false",
-}
-_SOMETIMES_ABSENT = {"RedrivePolicy", "RedriveAllowPolicy", "FifoQueue", "MessageRetentionPeriod"}
+_CHOICES = _FIFO_CHOICES | {_MANAGED: ("false", "true")}
+_OPTIONAL = ("RedriveAllowPolicy", "Policy", _KEY)
+_SOMETIMES_ABSENT = {*_OPTIONAL, _KEY_REUSE, "RedrivePolicy", "FifoQueue", "MessageRetentionPeriod"}
 
 NEW_QUEUE_SETTINGS = {"max_attempts": None, "retention": limits.RETENTION_DEFAULT}
 
@@ -57,10 +61,12 @@ class Description:
         self._stored = dict(_DEFAULTS)
         if self.is_fifo:
             self._stored |= {name: choices[0] for name, choices in _FIFO_CHOICES.items()}
-        for name in (*self._stored, "RedriveAllowPolicy"):
+        for name in (*self._stored, *_OPTIONAL):
             text = report["metadata"].get(_PREFIX + name)
             if text and _is_valid(name, text):
                 self._stored[name] = text
+        if _KEY not in self._stored:
+            del self._stored[_KEY_REUSE]
         self.delay = int(self._stored["DelaySeconds"])
         self.message_bytes_max = int(self._stored["MaximumMessageSize"])
         self.wait = int(self._stored["ReceiveMessageWaitTimeSeconds"])
@@ -70,9 +76,13 @@ class Description:
 
     def agrees_with(self, changes: Changes) -> bool:
         return all(self.report[name] == value for name, value in changes.settings.items()) and all(
-            self._stored.get(key.removeprefix(_PREFIX), "") == text
-            for key, text in changes.metadata.items()
+            self._has(key.removeprefix(_PREFIX), text) for key, text in changes.metadata.items()
         )
+
+    def _has(self, name: str, text: str) -> bool:
+        if name == "Policy":
+            return same_json(self._stored.get(name, ""), text)
+        return self._stored.get(name, text if name == _KEY_REUSE else "") == text
 
     def takes_dead_letters_of(self, source: str) -> bool:
         policy = self._stored.get("RedriveAllowPolicy")
@@ -88,7 +98,6 @@ class Description:
             "ApproximateNumberOfMessagesDelayed": str(report["delayed"]),
             "CreatedTimestamp": str(int(report["created_at"])),
             "LastModifiedTimestamp": str(int(report["configured_at"])),
-            "SqsManagedSseEnabled": "false",
         }
         if self.is_fifo:
             found["FifoQueue"] = "true"
@@ -98,23 +107,18 @@ class Description:
             target = queue_arn(region, report["dead_queue"])
             policy = {"deadLetterTargetArn": target, "maxReceiveCount": report["max_attempts"]}
             found["RedrivePolicy"] = msgspec.json.encode(policy).decode()
-        known = {"All", *found, *_SOMETIMES_ABSENT, *_FIFO_CHOICES, *_NOT_ENFORCED}
+        known = {"All", *found, *_SOMETIMES_ABSENT, *_FIFO_CHOICES}
         if unknown := [name for name in wanted if name not in known]:
             raise _unknown(unknown[0])
         return {name: text for name, text in found.items() if name in wanted or "All" in wanted}
 
 
-def parse_changes(queue: str, attributes: dict[str, str]) -> Changes:
+def parse_changes(queue: str, attributes: dict[str, str], encrypted_disks: bool) -> Changes:
     changes = Changes({}, {})
-    for name, text in attributes.items():
-        if name in _NOT_ENFORCED:
-            if text.lower() != _NOT_ENFORCED[name]:
-                raise SqsError(
-                    "UnsupportedOperation",
-                    f"Blizzard has no access policies and no encryption at rest, so it would not "
-                    f"enforce {name}; leave it out.",
-                )
-        elif name == "FifoQueue":
+    for name, text in (attributes | _encryption(attributes, encrypted_disks)).items():
+        if name == _KEY_REUSE and not text:
+            continue
+        if name == "FifoQueue":
             if text.lower() != str(is_fifo(queue)).lower():
                 raise invalid("FifoQueue is true for, and only for, a name that ends in .fifo.")
         elif name == "RedrivePolicy":
@@ -128,15 +132,33 @@ def parse_changes(queue: str, attributes: dict[str, str]) -> Changes:
     return changes
 
 
+def _encryption(attributes: dict[str, str], encrypted_disks: bool) -> dict[str, str]:
+    """What else changes: turning on one kind of encryption turns off the other."""
+    has_key, is_managed = attributes.get(_KEY), attributes.get(_MANAGED, "").lower() == "true"
+    if (has_key or is_managed) and not encrypted_disks:
+        raise unencrypted(_KEY if has_key else _MANAGED)
+    if has_key and is_managed:
+        raise invalid(f"A queue has one kind of encryption; give {_KEY} or {_MANAGED}, not both.")
+    return {_MANAGED: "false"} if has_key else {_KEY: ""} if is_managed else {}
+
+
 def _normal(name: str, text: str) -> str:
     """One spelling for each value, so that values can be compared."""
     if name in _RANGES:
         return str(_number(name, text, *_RANGES[name]))
-    if name in _FIFO_CHOICES:
-        for choice in _FIFO_CHOICES[name]:
+    if name in _CHOICES:
+        for choice in _CHOICES[name]:
             if choice.lower() == text.lower():
                 return choice
-        raise _bad_value(name, " or ".join(_FIFO_CHOICES[name]))
+        raise _bad_value(name, " or ".join(_CHOICES[name]))
+    if name == _KEY:
+        if len(text) > limits.KEY_ID_LENGTH_MAX:
+            raise _bad_value(name, f"up to {limits.KEY_ID_LENGTH_MAX} characters")
+        return text
+    if name == "Policy":
+        if text:
+            check_policy(text)
+        return text
     if name != "RedriveAllowPolicy":
         raise _unknown(name)
     if text:

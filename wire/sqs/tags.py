@@ -1,4 +1,4 @@
-"""A queue's tags. They are one entry of its metadata, so that their limit holds under races."""
+"""A queue's or topic's tags. They are one entry of its metadata, so their limit holds in a race."""
 
 import msgspec
 
@@ -17,7 +17,7 @@ def decode_tags(metadata: dict[str, str]) -> dict[str, str]:
 
 def encode_tags(tags: dict[str, str]) -> str:
     if len(tags) > limits.TAGS_MAX:
-        raise invalid(f"The queue would have {len(tags)} tags, and the limit is {limits.TAGS_MAX}.")
+        raise invalid(f"There would be {len(tags)} tags, and the limit is {limits.TAGS_MAX}.")
     for key, value in tags.items():
         if not 1 <= len(key) <= limits.TAG_KEY_LENGTH_MAX or key.lower().startswith("aws:"):
             raise invalid(

@@ -5,6 +5,8 @@ from typing import NamedTuple
 import msgspec
 
 from blizzard.actors.gateway.exchange import HttpReply
+from blizzard.actors.gateway.flags import Flags
+from blizzard.actors.gateway.grants import EVERYTHING, Grants
 from blizzard.wire.sqs.errors import legacy_code
 
 CONTENT_TYPE = "application/x-amz-json-1.0"
@@ -22,6 +24,8 @@ class SqsCall(NamedTuple):
     access_key: str
     invocation_id: str
     """The same in each of an SDK's retries of one call, or empty."""
+    grants: Grants = EVERYTHING
+    flags: Flags = Flags()
 
     @property
     def operation(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from blizzard.actors.gateway.exchange import HttpReply
+from blizzard.actors.gateway.grants import EVERYTHING
 from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
 from blizzard.actors.gateway.sqs.calls import (
     TARGET_PREFIX,
@@ -13,6 +14,7 @@ from blizzard.actors.gateway.sqs.calls import (
     result_reply,
 )
 from blizzard.actors.gateway.sqs.cluster import Cluster
+from blizzard.actors.gateway.sqs.limiting import check_allowed
 from blizzard.wire import errors
 from blizzard.wire.sqs import shapes
 from blizzard.wire.sqs.batches import Result
@@ -65,6 +67,8 @@ async def perform(cluster: Cluster, call: SqsCall) -> HttpReply:
     try:
         shape, operation = _find(call)
         request = shapes.decode(call.body, shape)
+        if call.grants is not EVERYTHING:
+            check_allowed(call, request)
         return result_reply(await operation(cluster, call, request))
     except SqsError as error:
         refusal = error.detached()

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from blizzard.actors.gateway.grants import EVERYTHING
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.wire import commands
 from blizzard.wire.errors import QueueConflict, QueueNotFound
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Result
-from blizzard.wire.sqs.errors import SqsError, invalid
+from blizzard.wire.sqs.errors import SqsError, invalid, missing
 from blizzard.wire.sqs.queue_attributes import NEW_QUEUE_SETTINGS, Changes, parse_changes
 from blizzard.wire.sqs.tags import TAGS_KEY, decode_tags, encode_tags
 
@@ -21,8 +22,8 @@ _TOKEN_PREFIX = "after:"
 async def create(cluster: Cluster, call: SqsCall, request: shapes.CreateQueue) -> Result:
     name = request.queue_name
     names.check_new_name(name)
-    changes = parse_changes(name, {"FifoQueue": "false"} | (request.attributes or {}))
-    await _check_dead_letter_target(cluster, name, changes)
+    given = {"FifoQueue": "false"} | (request.attributes or {})
+    changes = await _checked_changes(cluster, call, name, given)
     metadata = changes.metadata | ({TAGS_KEY: encode_tags(request.tags)} if request.tags else {})
     # Only the attributes that were given have to agree with an existing queue's.
     with suppress(QueueConflict):
@@ -41,7 +42,10 @@ async def get_url(cluster: Cluster, call: SqsCall, request: shapes.GetQueueUrl) 
 async def list_all(cluster: Cluster, call: SqsCall, request: shapes.ListQueues) -> Result:
     after, size = _bounds(request)
     # One more than is wanted shows whether another page follows.
-    found = await cluster.names(request.queue_name_prefix or "", after, size + 1 if size else None)
+    limit = size + 1 if size and call.grants is EVERYTHING else None
+    found = await cluster.names(request.queue_name_prefix or "", after, limit)
+    if call.grants is not EVERYTHING:
+        found = list(filter(call.grants.has_queue, found))
     page = _page(call, "QueueUrls", found, size)
     return page if page["QueueUrls"] else {}
 
@@ -64,11 +68,10 @@ async def get_attributes(
 
 
 async def set_attributes(
-    cluster: Cluster, _call: SqsCall, request: shapes.SetQueueAttributes
+    cluster: Cluster, call: SqsCall, request: shapes.SetQueueAttributes
 ) -> Result:
     name = names.name_in_url(request.queue_url)
-    changes = parse_changes(name, request.attributes)
-    await _check_dead_letter_target(cluster, name, changes)
+    changes = await _checked_changes(cluster, call, name, request.attributes)
     await cluster.change(commands.Configure(name, changes.settings, dict(changes.metadata)))
     return {}
 
@@ -90,10 +93,14 @@ async def list_tags(cluster: Cluster, _call: SqsCall, request: shapes.OnQueue) -
 
 
 async def tag(cluster: Cluster, _call: SqsCall, request: shapes.TagQueue) -> Result:
+    if not request.tags:
+        raise missing("Tags")
     return await _retag(cluster, request, lambda tags: tags | request.tags)
 
 
 async def untag(cluster: Cluster, _call: SqsCall, request: shapes.UntagQueue) -> Result:
+    if not request.tag_keys:
+        raise invalid("TagKeys must name at least one tag.")
     gone = set(request.tag_keys)
     return await _retag(
         cluster, request, lambda tags: {key: tags[key] for key in tags if key not in gone}
@@ -103,7 +110,7 @@ async def untag(cluster: Cluster, _call: SqsCall, request: shapes.UntagQueue) ->
 async def refuse_permissions(_cluster: Cluster, call: SqsCall, _request: shapes.Shape) -> Result:
     raise SqsError(
         "UnsupportedOperation",
-        f"Blizzard has no access policies, so it would not enforce {call.operation}; "
+        f"Blizzard does not act on access policies, so it would not enforce {call.operation}; "
         "the gateway's access keys decide who may call it.",
     )
 
@@ -121,14 +128,19 @@ async def _retag(cluster: Cluster, request: shapes.OnQueue, edit: Callable[[Tags
             return {}
 
 
-async def _check_dead_letter_target(cluster: Cluster, source: str, changes: Changes) -> None:
+async def _checked_changes(
+    cluster: Cluster, call: SqsCall, source: str, attributes: dict[str, str]
+) -> Changes:
+    changes = parse_changes(source, attributes, call.flags.encrypted_disks)
     if name := changes.settings.get("dead_queue"):
+        call.grants.check_queue(name)
         try:
             target = await cluster.describe(name)
         except QueueNotFound:
             raise invalid(f"The dead-letter target {name} does not exist.") from None
         if not target.takes_dead_letters_of(source):
             raise invalid(f"The RedriveAllowPolicy of {name} does not allow {source}.")
+    return changes
 
 
 def _bounds(request: shapes.Page) -> tuple[str, int]:

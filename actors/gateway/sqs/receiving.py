@@ -11,7 +11,7 @@ from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Result
 from blizzard.wire.sqs.errors import SqsError
-from blizzard.wire.sqs.messages import present
+from blizzard.wire.sqs.messages import Reader, present
 from blizzard.wire.sqs.queue_attributes import Description
 
 # How long past a poll's wait the cluster may take to answer. Celery gives up after 30 s.
@@ -35,10 +35,11 @@ async def receive(cluster: Cluster, call: SqsCall, request: shapes.ReceiveMessag
         # A single error here would end a Celery worker, and "nothing for now" is true enough.
         await asyncio.sleep(started + wait - loop.time())
         return {}
+    reader = Reader(call.region, call.endpoint, call.flags.uuid_ids)
     found = [
         message
         for each in deliveries
-        for message in present(queue, request, call.region, each.lease, each.span, each.batch)
+        for message in present(queue, request, reader, each.lease, each.span, each.batch)
     ]
     return {"Messages": found} if found else {}
 

@@ -1,14 +1,14 @@
 """SendMessage, and its batch."""
 
-import hashlib
 from collections.abc import Sequence
 
+from blizzard.actors.gateway.retries import retry_id
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_result
 from blizzard.wire.sqs.errors import SqsError, invalid
-from blizzard.wire.sqs.messages import Prepared, prepare
+from blizzard.wire.sqs.messages import Prepared, check_fifo_batch, prepare
 
 
 async def send(cluster: Cluster, call: SqsCall, request: shapes.SendMessage) -> Result:
@@ -28,12 +28,14 @@ async def _send(
     is_batch: bool = False,
 ) -> list[Outcome]:
     queue = await cluster.describe_cached(names.name_in_url(url))
-    retry_id = "" if queue.is_fifo else _retry_id(call)
+    if is_batch and queue.is_fifo:
+        check_fifo_batch(queue, entries)
+    retry = "" if queue.is_fifo else retry_id(call.access_key, call.invocation_id, call.body)
     checked: list[Prepared | SqsError] = []
     total = 0
     for index, entry in enumerate(entries):
         try:
-            prepared = prepare(queue, entry, retry_id and f"{retry_id}{index}")
+            prepared = prepare(queue, entry, retry and f"{retry}{index}")
             total += prepared.size
             if prepared.size > queue.message_bytes_max:
                 raise invalid(
@@ -51,17 +53,6 @@ async def _send(
     sound = [each for each in checked if isinstance(each, Prepared)]
     ids = iter(await cluster.enqueue(queue.name, sound) if sound else ())
     return [
-        each.result(queue, next(ids)) if isinstance(each, Prepared) else each for each in checked
+        each.result(queue, next(ids), call.flags.uuid_ids) if isinstance(each, Prepared) else each
+        for each in checked
     ]
-
-
-def _retry_id(call: SqsCall) -> str:
-    """An id that an SDK's retries of one call share, so that they are deduplicated.
-
-    The invocation id is not signed. Hashing in the access key and the body keeps it from
-    suppressing any other request.
-    """
-    if not call.invocation_id:
-        return ""
-    scope = ascii((call.access_key, call.invocation_id)).encode()
-    return hashlib.sha256(scope + call.body).hexdigest()[:24]

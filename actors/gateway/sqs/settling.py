@@ -9,6 +9,8 @@ from blizzard.wire.sqs.batches import Outcome, Result, batch_result, single_resu
 from blizzard.wire.sqs.errors import SqsError, invalid, missing
 from blizzard.wire.values import Settlement, SettleResult, Verdict
 
+_BAD_HANDLE = "The parameter ReceiptHandle is invalid. Reason:"
+
 
 async def delete(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) -> Result:
     return single_result(await _settle(cluster, request.queue_url, [request], _deletion))
@@ -16,7 +18,9 @@ async def delete(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) ->
 
 async def delete_batch(cluster: Cluster, _call: SqsCall, request: shapes.OnMessages) -> Result:
     entries = shapes.checked_batch(request.entries)
-    return batch_result(entries, await _settle(cluster, request.queue_url, entries, _deletion))
+    return batch_result(
+        entries, await _settle(cluster, request.queue_url, entries, _deletion, True)
+    )
 
 
 async def change(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) -> Result:
@@ -25,7 +29,7 @@ async def change(cluster: Cluster, _call: SqsCall, request: shapes.OnMessage) ->
 
 async def change_batch(cluster: Cluster, _call: SqsCall, request: shapes.OnMessages) -> Result:
     entries = shapes.checked_batch(request.entries)
-    return batch_result(entries, await _settle(cluster, request.queue_url, entries, _change))
+    return batch_result(entries, await _settle(cluster, request.queue_url, entries, _change, True))
 
 
 def for_visibility(lease: int, position: int, count: int, seconds: int) -> Settlement:
@@ -53,6 +57,7 @@ async def _settle(
     url: str,
     entries: Sequence[shapes.Held],
     parse: Callable[[str, shapes.Held], Settlement],
+    is_batch: bool = False,
 ) -> list[Outcome]:
     queue = names.name_in_url(url)
     is_fifo = names.is_fifo(queue)
@@ -65,21 +70,30 @@ async def _settle(
     sound = [each for each in parsed if isinstance(each, Settlement)]
     results = iter(await cluster.receipts.settle(queue, sound) if sound else ())
     return [
-        _outcome(each.verdict, next(results), is_fifo) if isinstance(each, Settlement) else each
+        _outcome(each.verdict, next(results), is_fifo, is_batch)
+        if isinstance(each, Settlement)
+        else each
         for each in parsed
     ]
 
 
-def _outcome(verdict: Verdict, result: int, is_fifo: bool) -> Outcome:
+def _outcome(verdict: Verdict, result: int, is_fifo: bool, is_batch: bool) -> Outcome:
+    """In Amazon's own words, which some libraries look for."""
     if result == SettleResult.SETTLED:
-        return {}
-    if verdict == Verdict.ACK and (result == SettleResult.FINISHED or not is_fifo):
         return {}
     if result == SettleResult.TOO_LONG:
         return invalid(
             f"That VisibilityTimeout would end more than {limits.VISIBILITY_MAX} seconds, or the "
             "queue's max_hold, after the message was received."
         )
-    if is_fifo:
-        return invalid("The receipt handle has expired.")
-    return SqsError("MessageNotInflight", "The message is not in flight under this receipt handle.")
+    if result == SettleResult.FINISHED:
+        if verdict == Verdict.ACK:
+            return {}
+        return invalid(
+            f"{_BAD_HANDLE} Message does not exist or is not available for visibility timeout "
+            "change."
+        )
+    if not is_fifo:
+        return {}
+    code = "ReceiptHandleIsInvalid" if is_batch else "InvalidParameterValue"
+    return SqsError(code, f"{_BAD_HANDLE} The receipt handle has expired.")
