@@ -255,6 +255,14 @@ def test_a_placeholder_is_the_environments_value_or_else_its_default(load, monke
         load({"streamConfigs": STREAM | {"region": "${FERRY_TIME} "}})
 
 
+def test_transforms_read_the_record_inside_its_wrappers(load):
+    config = load(transforms(n="jsonPathLong(dynamodb, '$.NewImage.n.N')"))
+    inner = record(image={"n": {"N": "4"}})
+    assert row_of(config, {"Message": json.dumps({"detail": inner})})["n"] == 4
+    with pytest.raises(MalformedRecord, match="two wrappers at once"):
+        row_of(config, {"Records": [{"Item": {}}], "Items": []})
+
+
 def test_a_stray_space_in_the_table_type_is_shown(load):
     with pytest.raises(BadConfig, match="\"tableType\" is 'REALTIME '"):
         load({"tableType": "REALTIME ", "streamConfigs": STREAM})

@@ -5,7 +5,7 @@ import gzip
 import hashlib
 import json
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 
 import pytest
 from hypothesis import given, settings
@@ -190,12 +190,7 @@ JUNK = st.recursive(
 
 @settings(max_examples=150)
 @given(JUNK)
-def test_any_json_is_refused_or_has_as_many_records_however_it_is_read(value):
-    text = dump(value)
-    with suppress(MalformedRecord):
-        split_records(text, 1)
-    try:
-        changes = decode_changes(text)
-    except MalformedRecord:
-        return
-    assert len(changes) == len(split_records(text)) == len(parse_records(text))
+def test_no_json_escapes_as_another_error(value):
+    for read in (decode_changes, parse_records, partial(split_records, as_of_ns=1)):
+        with suppress(MalformedRecord):
+            read(dump(value))

@@ -34,6 +34,10 @@ class _Body(Struct, rename="pascal", gc=False):
     sequence_number: str | int | None = None
 
 
+class _Kinesis(Struct, gc=False):
+    data: bytes
+
+
 class _Metadata(Struct, rename="pascal", gc=False):
     write_timestamp_micros: Any = None
     export_time_micros: Any = None
@@ -48,6 +52,8 @@ class _Record(Struct, rename="camel", gc=False):
     event_source_arn: str | None = field(name="eventSourceARN", default=None)
     record_format: str | None = None
     table_name: str | None = None
+    # The commonest wrapper, which is worth a way past the search for all of them.
+    kinesis: _Kinesis | None = None
     # S3 exports: full, then incremental.
     item: dict[str, Any] | None = field(name="Item", default=None)
     metadata: _Metadata | None = field(name="Metadata", default=None)
@@ -60,6 +66,7 @@ class _Record(Struct, rename="camel", gc=False):
 
 class _Outline(Struct, gc=False):
     dynamodb: Raw = _NO_IMAGE
+    records: list[Raw] | None = field(name="Records", default=None)
 
 
 _DOCUMENTS: Decoder[_Record | list[Raw]] = Decoder(_Record | list[Raw], float_hook=Decimal)
@@ -116,7 +123,10 @@ def _decode_plain(text: bytes | str) -> list[Change]:
         else:
             members = document.records
         for member in members:
-            changes.append(_decode_record(parse(_RECORD.decode, member)))
+            record = parse(_RECORD.decode, member)
+            if record.kinesis and not _is_record(record):
+                record = parse(_RECORD.decode, record.kinesis.data)
+            changes.append(_decode_record(record))
     return changes
 
 
@@ -140,13 +150,24 @@ def _decode_wrapped(text: bytes | str) -> list[Change]:
 
 
 def _plain_records(text: bytes | str) -> list[Raw] | None:
-    """The values in `text`, if each is a bare change record."""
+    """The change records in `text`, if each is bare or directly in a Lambda event."""
+    records = []
     try:
-        values = list(parse_values(_VALUES, text))
-        is_plain = all(parse(_OUTLINE.decode, value).dynamodb != _NO_IMAGE for value in values)
+        for value in parse_values(_VALUES, text):
+            outline = parse(_OUTLINE.decode, value)
+            if outline.dynamodb != _NO_IMAGE:
+                records.append(value)
+            elif outline.records and all(map(_is_bare, outline.records)):
+                records += outline.records
+            else:
+                return None
     except MalformedRecord:
         return None
-    return values if is_plain else None
+    return records
+
+
+def _is_bare(value: Raw) -> bool:
+    return parse(_OUTLINE.decode, value).dynamodb != _NO_IMAGE
 
 
 def _as_message(found: Found, as_of_ns: int | None) -> bytes | Raw:

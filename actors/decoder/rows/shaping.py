@@ -42,6 +42,8 @@ class Shaper:
         if not (self._transforms or self._key_names or self._columns is not None):
             return changes
         records = parse_records(text) if self._transforms else [{}] * len(changes)
+        if len(records) != len(changes):
+            raise MalformedRecord("it has the members of two wrappers at once; keep one of them")
         shaped: list[Change] = []
         try:
             for change, record in zip(changes, records, strict=True):

@@ -113,7 +113,7 @@ class KinesisStream:
         while token := answers[-1].get("NextToken"):
             answers.append(call(self._client.list_shards, NextToken=token))
         found = [_shard(entry) for answer in answers for entry in answer["Shards"]]
-        return ShardListing(found, _service_time(answers[0]), stream_id)
+        return ShardListing(found, service_time(answers[0]), stream_id)
 
     def iterator(self, shard: str, position: str) -> str:
         kind, _, value = position.partition(" ")
@@ -220,7 +220,7 @@ class DynamoDbStream:
         if answers[0]["StreamDescription"].get("StreamStatus") == "ENABLING":
             raise shards.NotFound(f"{self.name} is still being enabled")
         entries = [entry for answer in answers for entry in answer["StreamDescription"]["Shards"]]
-        return ShardListing(list(map(_shard, entries)), _service_time(answers[0]), arn)
+        return ShardListing(list(map(_shard, entries)), service_time(answers[0]), arn)
 
     def _exists(self, arn: str) -> bool:
         try:
@@ -317,7 +317,7 @@ def _epoch_seconds(moment: Any) -> float:
     return time.time() if moment is None else float(moment.timestamp())
 
 
-def _service_time(answer: Mapping[str, Any]) -> float:
+def service_time(answer: Mapping[str, Any]) -> float:
     """When AWS answered, in whole seconds, since DynamoDB rounds its records' times down."""
     try:
         return parsedate_to_datetime(answer["ResponseMetadata"]["HTTPHeaders"]["date"]).timestamp()
