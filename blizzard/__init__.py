@@ -3,7 +3,16 @@
 from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage, AsyncQueue
 from blizzard.actors.client.api.blocking import Client, Message, Queue
 from blizzard.actors.client.api.item import Item
-from blizzard.actors.client.api.shapes import QueueSettings, QueueStats, ScheduleInfo, TenantStats
+from blizzard.actors.client.api.shapes import (
+    QueueSettings,
+    QueueStats,
+    ScheduleInfo,
+    SubscriptionInfo,
+    TenantStats,
+    TopicSettings,
+    TopicStats,
+)
+from blizzard.actors.client.api.topics import AsyncTopic, Topic
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.cluster import LocalCluster
 from blizzard.wire.errors import (
@@ -20,6 +29,7 @@ from blizzard.wire.errors import (
     QueueConflict,
     QueueFull,
     QueueNotFound,
+    TopicNotFound,
     Unreachable,
 )
 
@@ -29,6 +39,7 @@ __all__ = [
     "AsyncClient",
     "AsyncMessage",
     "AsyncQueue",
+    "AsyncTopic",
     "BlizzardError",
     "CannotStart",
     "Client",
@@ -50,7 +61,12 @@ __all__ = [
     "QueueSettings",
     "QueueStats",
     "ScheduleInfo",
+    "SubscriptionInfo",
     "TenantStats",
+    "Topic",
+    "TopicNotFound",
+    "TopicSettings",
+    "TopicStats",
     "Tracking",
     "Unreachable",
 ]

@@ -31,12 +31,15 @@ from blizzard.actors.runtime.storage.volume import Tuning, Volume
 from blizzard.wire.batch import decode_batch
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.settings import DEAD_SUFFIX, Settings
+from blizzard.wire.topics import DEFAULT_SETTINGS, topic_in
 from blizzard.wire.values import Entry, Traits
 from blizzard.wire.versions import FIRST_VERSION, SMALL_MESSAGES
 
 # Beyond any id or log index that the lost master can have used without a node hearing of it.
 _FRESH_START = 2**36
 _ENTRIES_A_RECORD = 1000
+# The nodes know of no subscription, so a topic keeps its messages until queues subscribe again.
+_TOPIC_RETENTION_SECONDS = 14 * 24 * 3600.0
 
 
 class _Part(NamedTuple):
@@ -150,7 +153,7 @@ def _aged(traits: Traits, age: float) -> Traits:
 def recover(
     directory: Path, node_directories: Sequence[Path], on_read: Callable[[Path], None]
 ) -> list[tuple[str, int, int]]:
-    """Write a master's directory. Returns each queue's name, tolerate and number of messages."""
+    """Write a master's directory. Returns each queue's or topic's name, tolerate and messages."""
     with locked(directory):
         if any(path.name != "lost+found" for path in directory.iterdir()):
             raise InvalidArgument(f"{directory} is not empty; recover into a new directory")
@@ -181,18 +184,24 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     for node in salvage.nodes:
         journal.record(records.NodeSeen(node, "", ""))
     parts = salvage.parts(wall)
-    # Only a cluster that had moved to that version can have gathered a batch, or ranked a message.
+    # Only a cluster that had moved to that version can have any of these.
+    has_topics = any(topic_in(entry.queue) for entry, _ in parts)
     is_ranked = any(each.priority or each.tenant for entry, _ in parts for each in entry.traits)
-    if is_ranked or any(found.is_gathered for found in salvage.batches.values()):
+    if has_topics or is_ranked or any(found.is_gathered for found in salvage.batches.values()):
         journal.record(records.Upgraded(SMALL_MESSAGES.since))
     version = journal.state.root.version
     copies: dict[str, Counter[int]] = {}
     for entry, _ in parts:
-        copies.setdefault(entry.queue.removesuffix(DEAD_SUFFIX), Counter())[len(entry.nodes)] += 1
+        name = entry.queue if topic_in(entry.queue) else entry.queue.removesuffix(DEAD_SUFFIX)
+        copies.setdefault(name, Counter())[len(entry.nodes)] += 1
     for name, counts in sorted(copies.items()):
         # Copies on nodes that were not named cannot be counted, so the guess errs on the safe side.
         usual = max(counts.most_common(1)[0][0], min(2, len(salvage.nodes)))
-        journal.record(records.Created(name, Settings(tolerate=usual - 1)))
+        if topic := topic_in(name):
+            kept = replace(DEFAULT_SETTINGS, tolerate=usual - 1, retention=_TOPIC_RETENTION_SECONDS)
+            journal.record(records.TopicCreated(topic, kept))
+        else:
+            journal.record(records.Created(name, Settings(tolerate=usual - 1)))
     for start in range(0, len(parts), _ENTRIES_A_RECORD):
         some = parts[start : start + _ENTRIES_A_RECORD]
         if version == FIRST_VERSION:
@@ -205,5 +214,7 @@ def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, in
     save_identity(volume.disk, replace(volume.identity, format=version))
     queue_rows = journal.state.root.queue_rows.values()
     return [
-        (each.name, each.settings.tolerate, each.unfinished) for each in queue_rows if each.dead
+        (each.name, each.settings.tolerate, each.unfinished)
+        for each in queue_rows
+        if not each.source
     ]

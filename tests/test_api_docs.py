@@ -12,6 +12,7 @@ import pytest
 
 import blizzard
 from blizzard.wire.settings import Settings
+from blizzard.wire.topics import TOPIC_SETTINGS
 from tests.harness.processes import ENVIRONMENT, PATIENCE_SECONDS, ROOT
 
 REFERENCE = (ROOT / "docs" / "api.md").read_text()
@@ -57,7 +58,7 @@ def test_each_class_has_exactly_the_members_listed(shared_cluster, shared_client
     constructed = [shared_cluster, shared_client, item]
     actual = {
         type(each).__name__: members_of(each)
-        for each in [*constructed, queue, queue.dequeue(), tracking]
+        for each in [*constructed, queue, queue.dequeue(), tracking, shared_client.topic("t")]
     }
     for kind in map(type, constructed):
         actual[kind.__name__].add(call_of(kind.__name__, kind))
@@ -99,6 +100,19 @@ def test_a_schedules_fields_are_those_listed_and_typed(shared_client, queue):
     shared_client.unschedule(queue.name)
     assert msgspec.convert(listed, blizzard.ScheduleInfo) == listed
     assert {name for name, _ in SECTIONS["Schedules"]} == set(listed)
+
+
+def test_a_topics_fields_and_its_subscriptions_are_those_listed_and_typed(shared_client, queue):
+    topic = shared_client.create_topic(queue.name, retention=60)
+    topic.subscribe(queue, {"a": [1]})
+    topic.publish(b"gives the topic an age")
+    stats, [subscription] = topic.stats(), topic.subscriptions()
+    topic.delete()
+    assert msgspec.convert(stats, blizzard.TopicStats) == stats
+    assert {name for name, _ in SECTIONS["Topic counts and settings"]} == set(stats)
+    assert tuple(typing.get_type_hints(blizzard.TopicSettings)) == TOPIC_SETTINGS
+    assert msgspec.convert(subscription, blizzard.SubscriptionInfo) == subscription
+    assert {name for name, _ in SECTIONS["Subscriptions"]} == set(subscription)
 
 
 def test_the_guide_runs_from_top_to_bottom(shared_cluster, monkeypatch, capsys):

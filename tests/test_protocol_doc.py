@@ -185,7 +185,14 @@ def test_the_short_route_needs_no_request_to_a_node(tiny, queue_name):
 
 
 NESTED = [values.Stamp, values.Entry, values.Settlement, values.Span, values.Outcome]
-NESTED += [values.Traits, values.Schedule, batches.Options, batches.Inline]
+NESTED += [
+    values.Traits,
+    values.Schedule,
+    values.Routing,
+    values.Published,
+    batches.Options,
+    batches.Inline,
+]
 DOCUMENTED = [*frames.MESSAGE_TYPES, *NESTED, messages.Contact, *get_args(commands.Command)]
 
 
@@ -195,7 +202,7 @@ def test_the_page_gives_the_fields_in_order_with_their_defaults(kind):
         if field.required:
             return []
         value = field.default_factory() if field.default is msgspec.NODEFAULT else field.default
-        return [msgpack.decode(msgpack.encode(value))]
+        return ["" if value == b"" else msgpack.decode(msgpack.encode(value))]
 
     actual = [(field.name, default(field)) for field in msgspec.structs.fields(kind)]
     assert documented_fields(kind.__name__) == actual

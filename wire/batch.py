@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 from blizzard.wire import limits
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.pieces import Piece, encode_in_pieces
-from blizzard.wire.values import Label, Number, Priority, Seconds, Traits, Value
+from blizzard.wire.values import Label, Number, Priority, Routing, Seconds, Traits, Value
 
 BATCH_VERSION = 1
 _ENVELOPE = struct.Struct("<BQ")
@@ -47,12 +47,13 @@ class CheckedOptions(Options, frozen=True):
 
 
 class Inline(Value, frozen=True):
-    """Messages for one queue that travel inside their commit."""
+    """Messages for one queue or topic that travel inside their commit."""
 
     queue: Label
     serial: Number
     bodies: Annotated[list[bytes], Meta(min_length=1, max_length=limits.INLINE_MESSAGES_MAX)]
     options: list[CheckedOptions | None] | None = None
+    routing: Routing | None = None
 
 
 class Batch(Value, frozen=True):
@@ -76,6 +77,13 @@ class Batch(Value, frozen=True):
         end = offset + count
         options = self.options and self.options[offset:end]
         return Batch(self.queue, 0, 0, 0.0, self.bodies[offset:end], options)
+
+
+def size_of_headers(headers: dict[str, Any] | None) -> int:
+    return sum(
+        len(name.encode()) + len(value.encode() if isinstance(value, str) else value)
+        for name, value in (headers or {}).items()
+    )
 
 
 def traits_of(options: Sequence[Options | None] | None) -> tuple[Traits, ...]:

@@ -1,17 +1,21 @@
 """Administrative changes. Each travels in a commit, and so happens once and in order."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import field
+from msgspec import Meta, field
 
+from blizzard.wire.limits import BATCH_MESSAGES_MAX
 from blizzard.wire.values import (
     NUMBER_MAX,
     Label,
+    Mark,
+    Mask,
     Number,
     Place,
     Schedule,
     Seconds,
     Settlement,
+    Time,
     Value,
 )
 
@@ -130,6 +134,87 @@ class Redrive(Sweep, frozen=True, tag="Redrive"):
     twin: bool = False
 
 
+class TopicCommand(_Command, frozen=True):
+    topic: Label
+
+
+class CreateTopic(TopicCommand, frozen=True, tag="CreateTopic"):
+    """Like `CreateQueue`. The answer says whether it is new."""
+
+    settings: dict[str, Any]
+    metadata: dict[Label, str] = field(default_factory=dict)
+
+
+class ConfigureTopic(TopicCommand, frozen=True, tag="ConfigureTopic"):
+    """Like `Configure`."""
+
+    settings: dict[str, Any]
+    metadata: dict[Label, str | None] = field(default_factory=dict)
+    expected: dict[Label, str | None] = field(default_factory=dict)
+
+
+class DeleteTopic(TopicCommand, frozen=True, tag="DeleteTopic"):
+    pass
+
+
+class SubscriptionCommand(TopicCommand, frozen=True):
+    queue: Label
+
+
+class Subscribe(SubscriptionCommand, frozen=True, tag="Subscribe"):
+    """The answer says whether it is new. `where` is a filter policy as JSON, or empty.
+
+    An existing subscription stays as it is or, with `updates`, takes the filter and the fallback.
+    """
+
+    where: str = ""
+    scope: Label = "headers"
+    fallback: Label = ""
+    mark: Mark = ""
+    metadata: dict[Label, str] = field(default_factory=dict)
+    since: Time | None = None
+    until: Time | None = None
+    updates: bool = False
+
+
+class ConfigureSubscription(SubscriptionCommand, frozen=True, tag="ConfigureSubscription"):
+    """A field that is None stays as it is. The metadata is as in `Configure`."""
+
+    where: str | None = None
+    scope: Label | None = None
+    fallback: Label | None = None
+    mark: Mark | None = None
+    metadata: dict[Label, str | None] = field(default_factory=dict)
+    expected: dict[Label, str | None] = field(default_factory=dict)
+
+
+class Unsubscribe(SubscriptionCommand, frozen=True, tag="Unsubscribe"):
+    """The answer says whether there was a subscription whose metadata was as `expected`."""
+
+    expected: dict[Label, str | None] = field(default_factory=dict)
+
+
+class StartReplay(SubscriptionCommand, frozen=True, tag="StartReplay"):
+    """With `until`, the subscription gets nothing else before a replay without one."""
+
+    since: Time
+    until: Time | None = None
+    metadata: dict[Label, str | None] = field(default_factory=dict)
+    expected: dict[Label, str | None] = field(default_factory=dict)
+
+
+class AdvanceReplay(SubscriptionCommand, frozen=True, tag="AdvanceReplay"):
+    """One step. For a filter: which of the `count` messages from `position` it takes.
+
+    It does nothing if the subscription has another `revision`, or is past that position.
+    """
+
+    revision: Number = 0
+    position: Number = 0
+    count: Annotated[int, Meta(ge=0, le=BATCH_MESSAGES_MAX)] = 0
+    matches: Mask = b""
+
+
 Command = (
     CreateQueue
     | Configure
@@ -146,4 +231,12 @@ Command = (
     | Abandon
     | Purge
     | Redrive
+    | CreateTopic
+    | ConfigureTopic
+    | DeleteTopic
+    | Subscribe
+    | ConfigureSubscription
+    | Unsubscribe
+    | StartReplay
+    | AdvanceReplay
 )

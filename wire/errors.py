@@ -34,8 +34,16 @@ class QueueNotFound(NotDone):
     """No queue has that name."""
 
 
+class TopicNotFound(NotDone):
+    """No topic has that name."""
+
+
+class NotSubscribed(NotDone):
+    """The queue is not subscribed to the topic."""
+
+
 class QueueConflict(NotDone):
-    """The queue exists with other settings."""
+    """The queue or topic exists with other settings."""
 
 
 class QueueFull(NotDone):

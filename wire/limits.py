@@ -7,6 +7,8 @@ MESSAGE_BYTES_MAX = 16 * MIB
 QUEUE_NAME_LENGTH_MAX = 200
 TOLERATE_MAX = 15
 SECONDS_MAX = 10 * 365 * 24 * 3600
+# Some time in the year 5138. A time in milliseconds is beyond it, and so is caught.
+TIME_MAX = 10**11
 
 BATCH_MESSAGES_MAX = 1024
 # A reader of one message may fetch its whole batch, so batches stop growing here.
@@ -66,3 +68,12 @@ SCHEDULES_MAX = 100_000
 SCHEDULE_BODY_BYTES_MAX = INLINE_BYTES_MAX
 SCHEDULE_CATCH_UP_MAX = 100
 SCHEDULE_SECONDS_MIN = 0.1
+
+SUBSCRIPTIONS_MAX = 500
+FILTER_BYTES_MAX = 512 * KIB
+"""Of all of one topic's policies, which every publisher fetches."""
+MARK_LENGTH_MAX = 16
+# A publish costs the master a row for each run in each queue, so clients cut batches to this many.
+PUBLISH_ROWS_TARGET = 1024
+THEN_ROWS_MAX = 20_000
+REPLAY_STEP_MESSAGES_MAX = 1024

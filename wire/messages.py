@@ -194,6 +194,48 @@ class ListSchedules(Request, frozen=True, tag="ListSchedules"):
     after: Label = ""
 
 
+class TopicRequest(Request, frozen=True):
+    pass
+
+
+class GetRoutes(TopicRequest, frozen=True, tag="GetRoutes"):
+    topic: Label
+
+
+class GetTopic(TopicRequest, frozen=True, tag="GetTopic"):
+    topic: Label
+    in_full: bool = False
+    """Adds its metadata, and when it was created."""
+
+
+class ListTopics(TopicRequest, frozen=True, tag="ListTopics"):
+    """The answer has some `topics` with the `prefix` that follow `after`, and its `next` value."""
+
+    prefix: Label = ""
+    after: Label = ""
+    names_only: bool = False
+
+
+class GetSubscription(TopicRequest, frozen=True, tag="GetSubscription"):
+    topic: Label
+    queue: Label
+
+
+class ListSubscriptions(TopicRequest, frozen=True, tag="ListSubscriptions"):
+    """Of one topic or, if that is empty, of all. `after` is a topic and a queue."""
+
+    topic: Label = ""
+    after: tuple[Label, Label] = ("", "")
+    in_full: bool = False
+
+
+class ReadReplay(Request, frozen=True, tag="ReadReplay"):
+    """Asks for the retained messages that a replay comes to next. Answered like `Peek`."""
+
+    topic: Label
+    queue: Label
+
+
 # Master to client
 
 
@@ -233,6 +275,18 @@ class Decided(Reply, frozen=True, tag="Decided"):
 
 class StoreAgain(Reply, frozen=True, tag="StoreAgain"):
     """These batches will never be committed. The sequence is still free for their replacements."""
+
+
+class Routes(Reply, frozen=True, tag="Routes"):
+    """What a publisher must know. Each filter is a subscription's id, a policy and a scope."""
+
+    version: Number
+    subscriptions: Number
+    filters: tuple[tuple[Number, str, Label], ...]
+
+
+class RouteAgain(Reply, frozen=True, tag="RouteAgain"):
+    """A topic's routes have changed. The commit is undecided, and is sent again with the new."""
 
 
 class Granted(Reply, frozen=True, tag="Granted"):
@@ -458,6 +512,24 @@ class Echo(Order, frozen=True, tag="Echo"):
 class Echoed(Message, frozen=True, tag="Echoed"):
     node: NodeId
     round: Number
+
+
+class CheckReader(Message, frozen=True, tag="CheckReader"):
+    """Asks whether a topic's batch is for any of the `queues` of the key with that `tag`."""
+
+    node: NodeId
+    tag: Number
+    topic: Label
+    batch: Number
+    queues: tuple[Label, ...]
+
+
+class ReaderChecked(Order, frozen=True, tag="ReaderChecked"):
+    tag: Number
+    topic: Label
+    batch: Number
+    is_allowed: bool | None
+    """None if the batch is gone."""
 
 
 class Dismiss(Order, frozen=True, tag="Dismiss"):

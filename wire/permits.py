@@ -11,6 +11,7 @@ from blizzard.wire import messages
 from blizzard.wire.errors import NotAllowed
 from blizzard.wire.messages import Message
 from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.topics import topic_in
 
 TAG_BITS = 24
 _ID_RANGE = struct.Struct("<QQ")
@@ -34,6 +35,12 @@ OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
         messages.Locate,
         messages.GetStatus,
         messages.ListSchedules,
+        messages.GetRoutes,
+        messages.GetTopic,
+        messages.ListTopics,
+        messages.GetSubscription,
+        messages.ListSubscriptions,
+        messages.ReadReplay,
         messages.Store,
         messages.Fetch,
         messages.FetchMany,
@@ -57,6 +64,9 @@ class Permit(Struct, frozen=True):
     """A number of `TAG_BITS` bits that no other key of the cluster has."""
     secret: bytes
     """Signs this key's vouchers. Every server can derive it, and no client can."""
+    publish: frozenset[str] = frozenset()
+    subscribe: frozenset[str] = frozenset()
+    """Both are names of topics."""
 
     def __repr__(self) -> str:
         return f"<permit {self.name!r}>"
@@ -66,6 +76,13 @@ class Permit(Struct, frozen=True):
 
     def may_use(self, queue: str) -> bool:
         return self.role is not Role.CLIENT or queue.removesuffix(DEAD_SUFFIX) in self.queues
+
+    def may_write(self, destination: str) -> bool:
+        return self.may_use(destination) or topic_in(destination) in self.publish
+
+    def may_read(self, destination: str) -> bool:
+        """Any batch that was written for it. The master may allow a topic's to more keys."""
+        return self.may_use(destination) or topic_in(destination) in self.subscribe
 
     def voucher(self, cluster: str, first: int, end: int) -> bytes:
         """For the batch ids from `first` up to `end`. It need not expire: no id is given twice."""
@@ -82,8 +99,16 @@ class Permit(Struct, frozen=True):
         is_genuine = hmac.compare_digest(voucher, self.voucher(cluster, first, end))
         return is_genuine and first <= batch < end
 
-    def refusal(self, what: str) -> NotAllowed:
+    def refusal(self, what: str, verb: str = "use") -> NotAllowed:
+        rights = (
+            ("is a client of", self.queues),
+            ("publishes to", self.publish),
+            ("subscribes to", self.subscribe),
+        )
+        has = " and ".join(
+            f"{does} {', '.join(sorted(names)):.300}" for does, names in rights if names
+        )
         return NotAllowed(
-            f"the key {self.name!r} may not use {what}: it is a client of "
-            f"{', '.join(sorted(self.queues)):.300} only; `blizzard keys add` makes other keys"
+            f"the key {self.name!r} may not {verb} {what}: it {has} only; "
+            "`blizzard keys add` makes other keys"
         )

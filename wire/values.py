@@ -21,6 +21,11 @@ Address = Annotated[str, Meta(pattern=ADDRESS_PATTERN)]
 Placement = Annotated[tuple[NodeId, ...], Meta(min_length=1, max_length=limits.TOLERATE_MAX + 1)]
 Voucher = Annotated[bytes, Meta(max_length=64)]
 """The master's word to the nodes that it gave some batch ids to a key."""
+Mask = Annotated[bytes, Meta(max_length=limits.BATCH_MESSAGES_MAX // 8)]
+"""A bit for each of some messages, the lowest bit of the first byte first."""
+Mark = Annotated[str, Meta(max_length=limits.MARK_LENGTH_MAX)]
+Time = Annotated[float, Meta(ge=0, le=limits.TIME_MAX)]
+"""Seconds since the epoch."""
 Place = tuple[Number, Number]
 """A queue's id and a position in it. A message's id is the place where it was first committed."""
 IdRange = tuple[Number, Number, Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAGES_MAX)]]
@@ -50,8 +55,16 @@ class Traits(Value, frozen=True):
     tenant: Label = ""
 
 
+class Routing(Value, frozen=True):
+    """What a topic's filters, at that `version` of its routes, made of some messages."""
+
+    version: Number
+    matches: dict[Number, Mask]
+    """By the id of a subscription that has a filter. One that is left out takes none."""
+
+
 class Entry(Value, frozen=True):
-    """A batch that is synced on `nodes`, and the queue it is to join."""
+    """A batch that is synced on `nodes`, and the queue or topic that it is to join."""
 
     queue: Label
     batch: Number
@@ -61,6 +74,7 @@ class Entry(Value, frozen=True):
     payload: Annotated[int, Meta(ge=0, le=limits.BATCH_BYTES_MAX)] = 0
     """How much of `size` is bodies and headers."""
     traits: tuple[Traits, ...] = ()
+    routing: Routing | None = None
 
 
 class Verdict(IntEnum):
@@ -94,6 +108,17 @@ class SettleResult(IntEnum):
     TOO_LONG = 3
 
 
+class Published(Value, frozen=True):
+    """How some neighbouring messages came through a topic. `position` is the first one's there."""
+
+    topic: Number
+    position: Number
+    time_ms: Number
+    is_replay: bool = False
+    mark: Mark = ""
+    """The subscription's, when it delivered them."""
+
+
 class Span(Value, frozen=True):
     """Leased messages that are neighbours both in their queue and in their batch."""
 
@@ -109,6 +134,7 @@ class Span(Value, frozen=True):
     first_leased_ms: Number = 0
     dead_from: str = ""
     """The queue that gave up on them, if they are dead letters."""
+    published: Published | None = None
 
 
 class Outcome(Value, frozen=True):

@@ -29,7 +29,8 @@ PARTIAL_READS = Feature("reads of part of a batch", 2)
 RANKING = Feature("priorities and tenants", 2)
 LIMITS = Feature("limits, jitter and delayed releases", 2)
 SCHEDULES = Feature("schedules", 2)
-FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES)
+TOPICS = Feature("topics", 2)
+FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS)
 """Those that `status` names while a server holds them back."""
 
 

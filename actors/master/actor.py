@@ -24,6 +24,7 @@ from blizzard.actors.master.replicas.upgrade import Upgrade
 from blizzard.actors.master.reports.listing import Listings
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
+from blizzard.actors.master.reports.topics import TopicReports
 from blizzard.actors.master.reports.tracking import ARCHIVE_READ, Tracking
 from blizzard.actors.master.sessions import access
 from blizzard.actors.master.sessions.allowances import Allowances
@@ -107,7 +108,8 @@ class Master:
         me = {"id": volume.identity.id, "address": address}
         self.status = Status(journal, membership, copying, self._inventory, self.upgrade, me)
         self._listings = Listings(self.state, self._stats, self.status, outbox)
-        self.status.schedule_warnings = scheduler.warnings
+        self._topics = TopicReports(self.state, budget)
+        self.status.more_warnings += scheduler.warnings, self._topics.warnings
         self._last_turn = now
         self._pause_seconds = _TICK_SECONDS + membership.suspect_after / 2
         journal.on_consequences = self._follow_up
@@ -244,6 +246,10 @@ class Master:
             self._repair.on_progress(now)
         elif isinstance(message, messages.Holdings):
             self._inventory.on_holdings(message, now)
+        elif isinstance(message, messages.CheckReader):
+            is_allowed = access.is_shared_with(self.state, message.batch, message.queues)
+            head = message.node, self.state.stamp, message.tag, message.topic, message.batch
+            self._membership.order(messages.ReaderChecked(*head, is_allowed))
         else:
             logger.warning("unexpected message dropped", kind=type(message).__name__)
 
@@ -280,6 +286,10 @@ class Master:
                 return messages.Answer(request.request, report(queue))
             case messages.GetStatus():
                 self._listings.on_request(peer, permit, request)
+            case messages.TopicRequest():
+                return self._topics.answer(request, permit)
+            case messages.ReadReplay():
+                return self._grants.read_replay(request, permit)
         return None
 
     def _answer_in_session(

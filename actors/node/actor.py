@@ -12,6 +12,7 @@ from blizzard.actors.node.copier import Copier
 from blizzard.actors.node.deferred import Deferred
 from blizzard.actors.node.reading import Reading
 from blizzard.actors.node.replication import Replication
+from blizzard.actors.node.topic_readers import TopicReaders
 from blizzard.actors.node.upkeep import Compaction, Scrub
 from blizzard.actors.runtime.contract import (
     Drained,
@@ -44,6 +45,7 @@ from blizzard.wire.messages import (
     ListHoldings,
     MakeCopies,
     Order,
+    ReaderChecked,
     Replicate,
     Replicated,
     Store,
@@ -66,7 +68,8 @@ class Node:
         self._copier = Copier(self.batch_store, self._link, outbox)
         self._scrub = Scrub(self.batch_store, volume.tuning)
         self._compaction = Compaction(self.batch_store, volume.tuning)
-        self._access = Access(outbox)
+        self._readers = TopicReaders(self._link)
+        self._access = Access(outbox, self._readers)
         self._unvouched = Deferred()
         self._reading = Reading(volume.identity.id, self.batch_store, self._access, outbox)
         self._asked_master = False
@@ -84,6 +87,7 @@ class Node:
             self._asked_master = False
         elif type(event) is Tick:
             self._resume(self._reading.deferred, now)
+            self._readers.on_tick(now)
             self._link.on_tick(now)
             self._replication.on_tick(now)
             self._copier.on_tick(now)
@@ -158,6 +162,9 @@ class Node:
                 self._link.tell_master(self._holdings(order))
             case Echo():
                 self._link.tell_master(Echoed(order.node, order.round))
+            case ReaderChecked():
+                self._readers.on_checked(order, now)
+                self._resume(self._reading.unchecked, now)
             case Dismiss():
                 self._link.leave()
         if self._unvouched:

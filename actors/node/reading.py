@@ -3,6 +3,7 @@
 from blizzard.actors.node.access import Access
 from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.node.deferred import Deferred
+from blizzard.actors.node.topic_readers import Ruling
 from blizzard.actors.runtime.contract import Outbox, Received
 from blizzard.wire.batch import queue_of
 from blizzard.wire.limits import KIB, MIB
@@ -27,6 +28,8 @@ class Reading:
         self._outbox = outbox
         self._bytes_read = 0
         self.deferred = Deferred()
+        self.unchecked = Deferred()
+        """Fetches that wait for the master to say whether their key may read a topic."""
 
     def end_turn(self) -> None:
         self._bytes_read = 0
@@ -36,13 +39,17 @@ class Reading:
         small = []
         for done, batch in enumerate(batches):
             if self._bytes_read >= _BYTES_A_TURN:
-                rest = FetchMany(batches[done:], fetch.node) if done else fetch
-                self.deferred.add(Received(event.peer, rest, b"", event.permit), since)
+                self.deferred.add(_rest(event, fetch, done), since)
                 break
             block = (self._batch_store.get(batch) if fetch.node == self._node else None) or b""
             self._bytes_read += len(block) + _OVERHEAD_BYTES
-            if block and not self._access.allows(event, batch, block):
-                continue
+            if block and (ruling := self._access.ruling(event, batch, block)) is not Ruling.ALLOWED:
+                if ruling is Ruling.ASKED:
+                    self.unchecked.add(_rest(event, fetch, done), since)
+                    break
+                if ruling is Ruling.REFUSED:
+                    continue
+                block = b""
             if isinstance(fetch, FetchMany) and len(block) <= _SMALL_BYTES_MAX:
                 small.append((batch, block))
             else:
@@ -75,3 +82,8 @@ class Reading:
                 if self._access.may_read(event, queue):
                     cut.append((batch, queue, pieces))
         self._outbox.send(event.peer, FetchedParts(fetch.number, tuple(cut), tuple(small)))
+
+
+def _rest(event: Received, fetch: Fetch | FetchMany, done: int) -> Received:
+    rest = FetchMany(fetch.batches[done:], fetch.node) if isinstance(fetch, FetchMany) else fetch
+    return Received(event.peer, rest, b"", event.permit)

@@ -7,9 +7,10 @@ from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.runtime.storage.pages import PagePool, pack_changes
 from blizzard.wire.settings import Settings
+from blizzard.wire.values import Published
 
 PLAIN = Run(batch=7, offset=0, count=1, enqueued_ms=1234)
-OTHER_THAN = {int: 5, bool: True, str: "x", type(None): (1, 2)}
+OTHER_THAN = {"published": Published(1, 2, 3), int: 5, bool: True, str: "x", type(None): (1, 2)}
 
 
 def backlog_in(pool):
@@ -18,7 +19,9 @@ def backlog_in(pool):
 
 def test_only_a_plain_run_is_cut_short_and_every_field_comes_back():
     runs = [PLAIN] + [
-        replace(PLAIN, **{field.name: OTHER_THAN[type(field.default)]})
+        replace(
+            PLAIN, **{field.name: OTHER_THAN.get(field.name) or OTHER_THAN[type(field.default)]}
+        )
         for field in fields(Run)
         if not field.required
     ]

@@ -22,7 +22,7 @@ from blizzard.actors.client.api.handles import (
     take,
 )
 from blizzard.actors.client.api.item import Headers, Sendable, with_options
-from blizzard.actors.client.api.listing import Listing
+from blizzard.actors.client.api.listing import Listing, pages_of_topics
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.pacing import (
@@ -34,8 +34,15 @@ from blizzard.actors.client.api.pacing import (
 from blizzard.actors.client.api.prefetch import Prefetched
 from blizzard.actors.client.api.resumable import Resumable
 from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
-from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats, ScheduleInfo
+from blizzard.actors.client.api.shapes import (
+    IfExists,
+    QueueSettings,
+    QueueStats,
+    ScheduleInfo,
+    TopicSettings,
+)
 from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.api.topics import AsyncTopic
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
@@ -99,6 +106,21 @@ class AsyncClient(BaseClient):
         report = await Listing(self._operations, StatusPart.NAMES, prefix).awaited()
         return list(report["queues"])
 
+    async def create_topic(
+        self, name: str, *, if_exists: IfExists = "check", **settings: Unpack[TopicSettings]
+    ) -> AsyncTopic:
+        await _wait_for(self._create_topic(name, if_exists, settings))
+        return AsyncTopic(self, name)
+
+    def topic(self, name: str) -> AsyncTopic:
+        return AsyncTopic(self, name)
+
+    async def topics(self, prefix: str = "") -> list[str]:
+        found: list[str] = []
+        for page in pages_of_topics(self._operations, found, prefix, names_only=True):
+            await self._operations.awaited(page)
+        return found
+
     async def schedule(
         self,
         name: str,
@@ -155,21 +177,7 @@ class AsyncQueue(BaseQueue):
         return ids[0]
 
     async def enqueue_many(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
-        stream = Stream(self._operations.connection, self.name)
-        try:
-            if isinstance(bodies, AsyncIterable):
-                async for body in bodies:
-                    if not stream.add(body):
-                        await _wait_for(stream.make_room())
-            else:
-                await _wait_for(stream.extend(bodies))
-        except Exception as error:
-            if isinstance(error, BlizzardError):
-                error.ids = stream.ids
-            await _wait_for(stream.make_room(0))
-            raise
-        await _wait_for(stream.make_room(0))
-        return stream.ids
+        return await Stream(self._operations.connection, self.name).send_async(bodies)
 
     async def dequeue(self, wait: float = 0, lease: float | None = None) -> "AsyncMessage | None":
         messages = await self.dequeue_many(1, wait, lease)

@@ -38,6 +38,14 @@ def as_seconds(name: str, value: object, positive: bool = False) -> float:
     return float(min(value, limits.SECONDS_MAX))
 
 
+def as_time(name: str, value: object) -> float:
+    if isinstance(value, int | float) and type(value) is not bool and 0 <= value <= limits.TIME_MAX:
+        return float(value)
+    raise InvalidArgument(
+        f"{name} is a time in seconds since the epoch, as time.time() gives, not {value!r:.80}"
+    )
+
+
 def as_label(name: str, value: object) -> str:
     if isinstance(value, str) and 1 <= len(value) <= limits.LABEL_LENGTH_MAX:
         with suppress(UnicodeEncodeError):

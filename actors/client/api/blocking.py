@@ -21,7 +21,7 @@ from blizzard.actors.client.api.handles import (
     take,
 )
 from blizzard.actors.client.api.item import Headers, Sendable, with_options
-from blizzard.actors.client.api.listing import Listing
+from blizzard.actors.client.api.listing import Listing, pages_of_topics
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.pacing import (
@@ -32,8 +32,15 @@ from blizzard.actors.client.api.pacing import (
 )
 from blizzard.actors.client.api.prefetch import Prefetched
 from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
-from blizzard.actors.client.api.shapes import IfExists, QueueSettings, QueueStats, ScheduleInfo
+from blizzard.actors.client.api.shapes import (
+    IfExists,
+    QueueSettings,
+    QueueStats,
+    ScheduleInfo,
+    TopicSettings,
+)
 from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.api.topics import Topic
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.core.calls import Take
@@ -103,6 +110,25 @@ class Client(BaseClient):
     def queues(self, prefix: str = "") -> list[str]:
         """The names of the queues that start with `prefix`, in order."""
         return list(Listing(self._operations, StatusPart.NAMES, prefix).result()["queues"])
+
+    def create_topic(
+        self, name: str, *, if_exists: IfExists = "check", **settings: Unpack[TopicSettings]
+    ) -> Topic:
+        """Like `create_queue`. Topics have names of their own."""
+        for step in self._create_topic(name, if_exists, settings):
+            self._operations.connection.wait(step)
+        return Topic(self, name)
+
+    def topic(self, name: str) -> Topic:
+        """A handle. If there is no such topic, using it raises `TopicNotFound`."""
+        return Topic(self, name)
+
+    def topics(self, prefix: str = "") -> list[str]:
+        """The names of the topics that start with `prefix`, in order."""
+        found: list[str] = []
+        for page in pages_of_topics(self._operations, found, prefix, names_only=True):
+            self._operations.result(page)
+        return found
 
     def schedule(
         self,
@@ -174,17 +200,7 @@ class Queue(BaseQueue):
 
     def enqueue_many(self, bodies: Iterable[Sendable]) -> list[str]:
         """Add messages in order. A failure commits only a prefix, whose ids are in `error.ids`."""
-        stream = Stream(self._operations.connection, self.name)
-        try:
-            for write in stream.extend(bodies):
-                self._operations.connection.wait(write)
-        except Exception as error:
-            if isinstance(error, BlizzardError):
-                error.ids = stream.ids
-            _drain(self._operations, stream)
-            raise
-        _drain(self._operations, stream)
-        return stream.ids
+        return Stream(self._operations.connection, self.name).send(bodies)
 
     def dequeue(self, wait: float = 0, lease: float | None = None) -> "Message | None":
         """The next message, or None after `wait` seconds.
@@ -343,11 +359,6 @@ class Message(BaseMessage):
             with suppress(BlizzardError):
                 self._operations.result(nack_for(self._operations, self, error))
                 self._settled = True
-
-
-def _drain(operations: Operations, stream: Stream) -> None:
-    for write in stream.make_room(0):
-        operations.connection.wait(write)
 
 
 def _settle(

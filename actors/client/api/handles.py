@@ -5,23 +5,38 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from blizzard.actors.client.api.arguments import as_count, as_key, as_label, as_seconds
+from blizzard.actors.client.api.arguments import as_count, as_key, as_label, as_seconds, as_time
 from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.api.message import BaseMessage, settlements_for
 from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.replay import replay_steps
 from blizzard.actors.client.api.schedules import as_schedule_name
-from blizzard.actors.client.api.shapes import IfExists
+from blizzard.actors.client.api.shapes import IfExists, SubscriptionInfo
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.bridge.connection import Connection
-from blizzard.actors.client.core.calls import Ask, Draft, Look, Take, Write
+from blizzard.actors.client.core.calls import Ask, Call, Draft, Look, Take, Write, write_for
 from blizzard.actors.runtime.masters import master_or_default
 from blizzard.wire import commands, limits
 from blizzard.wire.address import parse_addresses
-from blizzard.wire.errors import InvalidArgument, MessageTooLarge, QueueConflict, QueueNotFound
+from blizzard.wire.errors import (
+    InvalidArgument,
+    MessageTooLarge,
+    QueueConflict,
+    QueueNotFound,
+    TopicNotFound,
+)
 from blizzard.wire.settings import Settings, check_queue_name
+from blizzard.wire.topics import (
+    DEFAULT_SETTINGS,
+    as_policy,
+    changed_settings,
+    check_topic_name,
+    destination_of,
+    read_policy,
+)
 from blizzard.wire.values import Verdict
 
-Then = Iterable[tuple["BaseQueue | str", Sendable]]
+Then = Iterable[tuple["BaseQueue | BaseTopic | str", Sendable]]
 
 
 class BaseClient:
@@ -41,21 +56,34 @@ class BaseClient:
     def _create_queue(
         self, name: str, if_exists: IfExists, settings: Mapping[str, object]
     ) -> Iterator[Write]:
-        """The steps, for the caller to wait for in turn. Any release's master knows them."""
+        name, checked = check_queue_name(name), _checked(settings)
+        create = commands.CreateQueue(name, checked)
+        return self._create(if_exists, create, commands.Configure(name, checked))
+
+    def _create_topic(
+        self, name: str, if_exists: IfExists, settings: Mapping[str, object]
+    ) -> Iterator[Write]:
+        name, checked = check_topic_name(name), _for_topic(settings)
+        create = commands.CreateTopic(name, checked)
+        return self._create(if_exists, create, commands.ConfigureTopic(name, checked))
+
+    def _create(
+        self, if_exists: IfExists, create: commands.Command, configure: commands.Command
+    ) -> Iterator[Write]:
+        """The steps, for the caller to wait for in turn."""
         if if_exists not in get_args(IfExists):
             raise InvalidArgument(
                 f'if_exists is "check", "keep" or "update", not {if_exists!r:.80}'
             )
-        name, checked = check_queue_name(name), _checked(settings)
         while True:
-            yield (step := self._operations.command(commands.CreateQueue(name, checked)))
+            yield (step := self._operations.command(create))
             if if_exists == "check" or not isinstance(step.exception(), QueueConflict):
                 break
             if if_exists == "keep":
                 return
-            yield (step := self._operations.command(commands.Configure(name, checked)))
-            # Another client may have deleted the queue between the two.
-            if not isinstance(step.exception(), QueueNotFound):
+            yield (step := self._operations.command(configure))
+            # Another client may have deleted it between the two.
+            if not isinstance(step.exception(), QueueNotFound | TopicNotFound):
                 break
         step.result()
 
@@ -83,6 +111,58 @@ class BaseQueue:
 
     def _track(self, dedup_id: str) -> Ask:
         return self._operations.track(None, self.name, as_label("dedup_id", dedup_id))
+
+
+class BaseTopic:
+    def __init__(self, client: BaseClient, name: str) -> None:
+        self._operations = operations_of(client)
+        self.name = check_topic_name(name)
+        self._destination = destination_of(self.name)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def _publish(self, message: Sendable) -> Write:
+        return self._operations.publish((Draft.of(self._destination, *unpack(message)),))
+
+    def _subscribe(
+        self,
+        queue: BaseQueue | str,
+        where: Mapping[str, Any] | None,
+        scope: str,
+        since: float | None,
+        fallback: BaseQueue | str | None,
+    ) -> Iterator[Call]:
+        """The steps, for the caller to wait for in turn."""
+        command = commands.Subscribe(
+            self.name,
+            name_of(queue),
+            as_policy(where, scope),
+            str.__str__(scope),
+            "" if fallback is None else name_of(fallback),
+            since=None if since is None else as_time("since", since),
+            updates=True,
+        )
+        yield (subscribed := self._operations.command(command))
+        subscribed.result()
+        yield from replay_steps(self._operations, self.name, command.queue)
+
+    def _unsubscribe(self, queue: BaseQueue | str) -> Write:
+        return self._operations.command(commands.Unsubscribe(self.name, name_of(queue)))
+
+    def _subscriptions(self, found: list[SubscriptionInfo]) -> Iterator[Ask]:
+        """The caller waits for each page in turn, and `found` gets what is on it."""
+        after: Any = "", ""
+        while after is not None:
+            yield (page := self._operations.subscriptions(self.name, tuple(after)))
+            found += (
+                each | {"where": read_policy(each["where"])}
+                for each in page.result()["subscriptions"]
+            )
+            after = page.result()["next"]
+
+    def _configure(self, settings: Mapping[str, object]) -> Write:
+        return self._operations.command(commands.ConfigureTopic(self.name, _for_topic(settings)))
 
 
 def operations_of(client: BaseClient) -> Operations:
@@ -114,7 +194,9 @@ def settle(
     then: Then = (),
 ) -> Write:
     settlements = settlements_for(held, verdict, seconds, _as_error_text(text))
-    return operations.write(_drafts(then), settlements)
+    if drafts := _drafts(then):
+        return operations.connection.submit(write_for(drafts, settlements))
+    return operations.write((), settlements)
 
 
 def ack_unconfirmed(message: BaseMessage, then: Then) -> bool:
@@ -151,6 +233,11 @@ def _checked(settings: Mapping[str, object]) -> dict[str, object]:
     return {name: getattr(checked, name) for name in settings}
 
 
+def _for_topic(settings: Mapping[str, object]) -> dict[str, object]:
+    checked = changed_settings(DEFAULT_SETTINGS, settings)
+    return {name: getattr(checked, name) for name in settings}
+
+
 def _as_error_text(error: object) -> str:
     text = "" if error is None else str(error)
     if isinstance(error, BaseException):
@@ -165,7 +252,8 @@ def _drafts(then: Then) -> tuple[Draft, ...]:
     for count, pair in enumerate(then, start=1):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidArgument(f"then is a list of (queue, body) pairs, but has {pair!r:.80}")
-        name, message = name_of(pair[0]), unpack(pair[1])
+        name = pair[0]._destination if isinstance(pair[0], BaseTopic) else name_of(pair[0])
+        message = unpack(pair[1])
         size += message[2]
         if name not in latest or not latest[name].add(*message):
             latest[name] = Draft.of(name, *message)

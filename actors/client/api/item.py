@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from blizzard.actors.client.api.arguments import Body, as_bytes, as_label, as_seconds, as_whole
 from blizzard.wire import limits
-from blizzard.wire.batch import NO_OPTIONS, Options
+from blizzard.wire.batch import NO_OPTIONS, Options, size_of_headers
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 
 Headers = Mapping[str, str | bytes]
@@ -49,7 +49,7 @@ class Item:
                 "ends; ttl counts from the enqueue, so make it longer"
             )
         self._options = None if options == NO_OPTIONS else options
-        self._size = len(self.body) + _size_of(options.headers or {})
+        self._size = len(self.body) + size_of_headers(options.headers)
 
     def __repr__(self) -> str:
         return f"<Item {self.body[:40]!r}>"
@@ -98,13 +98,9 @@ def _checked_headers(headers: Headers) -> dict[str, str | bytes]:
         checked[as_label("a header's name", name)] = (
             data.decode() if isinstance(value, str) else data
         )
-    if (size := _size_of(checked)) > limits.HEADER_BYTES_MAX:
+    if (size := size_of_headers(checked)) > limits.HEADER_BYTES_MAX:
         raise MessageTooLarge(
             f"the headers are {size} bytes but the limit is {limits.HEADER_BYTES_MAX}; "
             "put large values in the body"
         )
     return checked
-
-
-def _size_of(headers: dict[str, str | bytes]) -> int:
-    return sum(len(name.encode()) + len(as_bytes(value)) for name, value in headers.items())

@@ -1,4 +1,4 @@
-"""The status, or a list of queues, gathered from the master a page at a time."""
+"""The status, or a list of queues or topics, gathered from the master a page at a time."""
 
 import re
 from collections.abc import Iterator
@@ -22,11 +22,9 @@ class Listing:
         after: str = "",
         limit: int | None = None,
     ) -> None:
-        if not isinstance(prefix, str):
-            raise InvalidArgument(f"prefix is {prefix!r:.100}, but it must be a str")
         self._operations = operations
         self._part = part
-        self._prefix = _as_label(prefix)
+        self._prefix = _as_prefix(prefix)
         self._after = _as_label(after)
         self._limit = limit
         self._report: dict[str, Any] = {}
@@ -56,6 +54,10 @@ class Listing:
                 break
             part = StatusPart.NAMES if part is StatusPart.NAMES else StatusPart.COUNTS
         self._report["queues"] = queues[:limit]
+        if self._part is StatusPart.CLUSTER:
+            topics = self._report["topics"] = []
+            if self._report.pop("has_topics", False):
+                yield from pages_of_topics(self._operations, topics, limit=limit)
 
     def _from_whole(self, status: dict[str, Any], after: str) -> list[Any]:
         """A master of the first release knows no pages, and answers with the whole status."""
@@ -64,6 +66,27 @@ class Listing:
             for queue in status["queues"]
             if queue["name"] > after and queue["name"].startswith(self._prefix)
         ]
+
+
+def pages_of_topics(
+    operations: Operations,
+    found: list[Any],
+    prefix: str = "",
+    names_only: bool = False,
+    limit: int | None = None,
+) -> Iterator[Ask]:
+    """The caller waits for each in turn, and `found` gets what is on it."""
+    after: str | None = ""
+    while after is not None and len(found) != limit:
+        yield (page := operations.topics(_as_prefix(prefix), after, names_only))
+        found += page.result()["topics"][: None if limit is None else limit - len(found)]
+        after = page.result()["next"]
+
+
+def _as_prefix(prefix: object) -> str:
+    if not isinstance(prefix, str):
+        raise InvalidArgument(f"prefix is {prefix!r:.100}, but it must be a str")
+    return _as_label(prefix)
 
 
 def _as_label(text: str) -> str:

@@ -13,6 +13,7 @@ from blizzard.actors.client.core.calls import Delivery
 from blizzard.wire import ids, limits
 from blizzard.wire.batch import NO_OPTIONS, Options
 from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Settlement, Verdict
 
 
@@ -52,6 +53,18 @@ class BaseMessage(Struct, eq=False, gc=False):
     @property
     def headers(self) -> dict[str, str | bytes]:
         return dict(self._options.headers or {})
+
+    @property
+    def topic(self) -> str | None:
+        """The name of the topic that it came through."""
+        return topic_in(self._delivery.batch.queue)
+
+    @property
+    def published_id(self) -> str | None:
+        """The id that `publish` returned, which is the same in every queue."""
+        if (published := self._delivery.span.published) is None:
+            return None
+        return ids.message_id(published.topic, published.position + self._index)
 
     @property
     def attempts(self) -> int:

@@ -11,10 +11,10 @@ from typing import Any
 
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.bridge.waiting import when_done
-from blizzard.actors.client.core.calls import Ask, Call, Delivery, Draft, Look, Take, Write
+from blizzard.actors.client.core.calls import Ask, Call, Delivery, Draft, Look, Publish, Take, Write
 from blizzard.wire import commands, messages
 from blizzard.wire.values import Place, Settlement
-from blizzard.wire.versions import SCHEDULES
+from blizzard.wire.versions import SCHEDULES, TOPICS, Feature
 
 
 class Operations:
@@ -45,6 +45,10 @@ class Operations:
     ) -> Write:
         """Enqueue and settle in one atomic step."""
         return self.connection.submit(Write(drafts, settlements))
+
+    def publish(self, drafts: tuple[Draft, ...], settlements: tuple[Settlement, ...] = ()) -> Write:
+        """Like `write`, where any draft is for a topic."""
+        return self.connection.submit(Publish(drafts, settlements))
 
     def command(self, command: commands.Command) -> Write:
         return self.connection.submit(Write(command=command))
@@ -86,8 +90,27 @@ class Operations:
 
     def schedules(self, after: str) -> Ask:
         """One page."""
-        call = Ask(lambda request: messages.ListSchedules(request, after), SCHEDULES)
-        return self.connection.submit(call)
+        return self._ask(lambda request: messages.ListSchedules(request, after), SCHEDULES)
 
-    def _ask(self, build: Callable[[int], messages.Request]) -> Ask:
-        return self.connection.submit(Ask(build))
+    def topic_stats(self, topic: str, in_full: bool = False) -> Ask:
+        return self._ask(lambda request: messages.GetTopic(request, topic, in_full), TOPICS)
+
+    def topics(self, prefix: str = "", after: str = "", names_only: bool = False) -> Ask:
+        """One page."""
+        return self._ask(lambda id: messages.ListTopics(id, prefix, after, names_only), TOPICS)
+
+    def subscription(self, topic: str, queue: str) -> Ask:
+        return self._ask(lambda request: messages.GetSubscription(request, topic, queue), TOPICS)
+
+    def subscriptions(
+        self, topic: str = "", after: tuple[str, str] = ("", ""), in_full: bool = False
+    ) -> Ask:
+        """One page, of one topic's or of all."""
+        return self._ask(lambda id: messages.ListSubscriptions(id, topic, after, in_full), TOPICS)
+
+    def read_replay(self, topic: str, queue: str) -> Look:
+        """It leases nothing, so it is submitted at once."""
+        return self.connection.submit(Look(lambda id: messages.ReadReplay(id, topic, queue)))
+
+    def _ask(self, build: Callable[[int], messages.Request], needs: Feature | None = None) -> Ask:
+        return self.connection.submit(Ask(build, needs))

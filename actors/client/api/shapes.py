@@ -1,7 +1,8 @@
-"""The keys of settings, stats and schedules, for editors and type checkers. All are plain dicts."""
+"""The keys of settings, stats and listings, for editors and type checkers. All are plain dicts."""
 
-from typing import Literal, TypedDict
+from typing import Any, Literal, TypedDict
 
+Scope = Literal["headers", "body"]
 IfExists = Literal["check", "keep", "update"]
 HeldBackBy = Literal[
     "pause", "key", "window", "concurrency", "tenant_concurrency", "rate", "tenant_rate"
@@ -89,3 +90,41 @@ class ScheduleInfo(TypedDict):
     next_due: float | None
     last_message: str | None
     error: str | None
+
+
+class TopicSettings(TypedDict, total=False):
+    """The keyword arguments of `create_topic` and a topic's `configure`."""
+
+    tolerate: int
+    retention: float | None
+    dedup_window: float
+
+
+class TopicStats(TypedDict):
+    """What `Topic.stats` returns: the counts, then the settings."""
+
+    name: str
+    subscriptions: int
+    replaying: int
+    published: int
+    missed: int
+    retained: int
+    bytes: int
+    oldest_at: float | None
+
+    tolerate: int
+    retention: float | None
+    dedup_window: float
+
+
+class SubscriptionInfo(TypedDict):
+    """One of `Topic.subscriptions`."""
+
+    topic: str
+    queue: str
+    where: dict[str, Any] | None
+    scope: Scope
+    fallback: str | None
+    state: Literal["live", "replaying", "paused"]
+    queue_deleted: bool
+    missed: int

@@ -1,15 +1,17 @@
 """`enqueue_many`: a stream of bodies cut into chained writes, a bounded number in flight."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
 
 from blizzard.actors.client.api.arguments import as_bytes
 from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.bridge.connection import Connection
-from blizzard.actors.client.core.calls import Chain, Draft, Write, fits_batch
+from blizzard.actors.client.bridge.waiting import when_done
+from blizzard.actors.client.core.calls import Chain, Draft, Publish, Write, fits_batch
 from blizzard.wire import limits
 from blizzard.wire.batch import Options
 from blizzard.wire.errors import BlizzardError, InvalidArgument
+from blizzard.wire.topics import topic_in
 
 _WRITES_IN_FLIGHT_MAX = 16
 
@@ -56,14 +58,44 @@ class Stream:
     def __init__(self, connection: Connection, queue: str) -> None:
         self._connection = connection
         self._queue = queue
+        self._kind = Publish if topic_in(queue) else Write
         self._chain = Chain()
         self._writes: deque[Write] = deque()
         self._draft: Draft | None = None
         self.ids: list[str] = []
 
+    def send(self, bodies: Iterable[Sendable]) -> list[str]:
+        """All of them, on this thread. Returns their ids."""
+        try:
+            self._wait_for(self.extend(bodies))
+        except Exception as error:
+            if isinstance(error, BlizzardError):
+                error.ids = self.ids
+            self._wait_for(self.make_room(0))
+            raise
+        self._wait_for(self.make_room(0))
+        return self.ids
+
+    async def send_async(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
+        try:
+            if isinstance(bodies, AsyncIterable):
+                async for body in bodies:
+                    if not self.add(body):
+                        await _await_each(self.make_room())
+            else:
+                await _await_each(self.extend(bodies))
+        except Exception as error:
+            if isinstance(error, BlizzardError):
+                error.ids = self.ids
+            await _await_each(self.make_room(0))
+            raise
+        await _await_each(self.make_room(0))
+        return self.ids
+
     def extend(self, bodies: Iterable[Sendable]) -> Iterator[Write]:
         if isinstance(bodies, Sendable):
-            raise InvalidArgument("enqueue_many takes an iterable of bodies; for one, use enqueue")
+            call = "publish" if self._kind is Publish else "enqueue"
+            raise InvalidArgument(f"{call}_many takes an iterable of bodies; for one, use {call}")
         if isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
             yield from self._extend_whole(bodies)
             return
@@ -91,8 +123,14 @@ class Stream:
                 self.ids += writes.popleft().result()
             except BlizzardError as error:
                 writes.clear()
+                # A publish that was cut up may have got part of the way.
+                self.ids += error.ids
                 error.ids = self.ids
                 raise
+
+    def _wait_for(self, writes: Iterable[Write]) -> None:
+        for write in writes:
+            self._connection.wait(write)
 
     def _extend_whole(self, bodies: Sequence[bytes]) -> Iterator[Write]:
         """Fast path for a list of bytes: slice it into batches, with no Python step per body."""
@@ -111,7 +149,12 @@ class Stream:
             count = min(2 * count, limits.BATCH_MESSAGES_MAX)
 
     def _submit(self, draft: Draft, at_once: bool) -> None:
-        write = Write((draft,), chain=self._chain)
+        write = self._kind((draft,), chain=self._chain)
         # A write can fail before the actor seals its draft, which must then take no more bodies.
         write.add_done_callback(lambda _: draft.seal())
         self._writes.append(self._connection.submit(write, at_once))
+
+
+async def _await_each(writes: Iterable[Write]) -> None:
+    for write in writes:
+        await when_done(write)

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 
 from blizzard.actors.client.bridge.connection import Connection, logger
-from blizzard.actors.client.core.calls import Call, Draft, Write
+from blizzard.actors.client.core.calls import Call, Draft, Write, write_for
 from blizzard.wire.errors import LeaseLost, NotDone
 from blizzard.wire.values import Settlement, Verdict
 
@@ -22,7 +22,7 @@ class UnconfirmedAcks:
     def add(self, lease: int, position: int, then: tuple[Draft, ...]) -> None:
         connection = self._connection
         if then or not connection.ack_later(lease, position):
-            call = connection.submit(Write(then, (Settlement(lease, position, 1),)))
+            call = connection.submit(write_for(then, (Settlement(lease, position, 1),)))
             call.add_done_callback(partial(self._on_ended, lease, position))
             self._calls.append(call)
             connection.attend_soon()

@@ -11,7 +11,7 @@ from blizzard.actors.client.core.storing import OutgoingBatch
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Inline
 from blizzard.wire.ids import message_ids
-from blizzard.wire.values import Outcome, Settlement, Verdict
+from blizzard.wire.values import Outcome, Routing, Settlement, Verdict
 
 # Calls that share a commit share the last one's deadline, so they must not be far apart.
 _DEADLINE_SPREAD_SECONDS = 0.25
@@ -38,6 +38,8 @@ class OutgoingCommit:
     fits_first_version: bool = False
     """True only once that has been checked."""
     gate: Gate | None = None
+    routings: list[Routing | None] | None = None
+    """One for each draft, if any is for a topic."""
 
     @property
     def is_small(self) -> bool:
@@ -92,7 +94,12 @@ class OutgoingCommit:
         return results
 
 
-def take_commit(waiting: deque[Write], serial: int, is_upgraded: bool) -> OutgoingCommit:
+def take_commit(
+    waiting: deque[Write],
+    serial: int,
+    is_upgraded: bool,
+    count_max: int = limits.BATCH_MESSAGES_MAX,
+) -> OutgoingCommit:
     """Make a commit of the first waiting call and those behind it that can share one."""
     first, size = waiting.popleft(), 0
     for draft in first.drafts:
@@ -104,7 +111,7 @@ def take_commit(waiting: deque[Write], serial: int, is_upgraded: bool) -> Outgoi
         commit.fits_first_version = fit_to_first_version(first)
     # A call that may be refused shares no commit, so that it fails alone.
     if waiting and _is_plain_enqueue(first) and (is_upgraded or commit.fits_first_version):
-        commit.calls += _take_enqueues(waiting, first, is_upgraded)
+        commit.calls += _take_enqueues(waiting, first, is_upgraded, count_max)
         merged = _merge([call.drafts[0] for call in commit.calls])
         commit.drafts, commit.size = (merged,), merged.size
     elif waiting and is_upgraded and _is_single_ack(first):
@@ -138,7 +145,9 @@ def could_grow(waiting: deque[Write]) -> bool:
     return first.drafts[0].size * len(waiting) < limits.BATCH_BYTES_TARGET // 4
 
 
-def _take_enqueues(waiting: deque[Write], first: Write, is_upgraded: bool) -> list[Write]:
+def _take_enqueues(
+    waiting: deque[Write], first: Write, is_upgraded: bool, count_max: int
+) -> list[Write]:
     head = first.drafts[0]
     count, size, has_options = len(head.bodies), head.size, head.options is not None
     companions = []
@@ -148,6 +157,7 @@ def _take_enqueues(waiting: deque[Write], first: Write, is_upgraded: bool) -> li
         has_options |= draft.options is not None
         if (
             draft.queue != head.queue
+            or count > count_max
             or not fits_batch(count, size, has_options)
             or waiting[0].deadline - first.deadline > _DEADLINE_SPREAD_SECONDS
             or not (is_upgraded or fit_to_first_version(waiting[0]))

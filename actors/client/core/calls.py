@@ -10,6 +10,7 @@ from blizzard.wire.batch import Batch, Options
 from blizzard.wire.commands import Command
 from blizzard.wire.errors import BlizzardError, copy_of
 from blizzard.wire.messages import Request
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Settlement, Span
 from blizzard.wire.versions import Feature
 
@@ -131,6 +132,15 @@ class Write(Call):
         self.settlements = settlements
         self.command = command
         self.chain = chain
+
+
+class Publish(Write):
+    """A write with drafts for topics, whose filters are applied before it is sent."""
+
+
+def write_for(drafts: tuple[Draft, ...], settlements: tuple[Settlement, ...]) -> Write:
+    has_topic = any(topic_in(draft.queue) for draft in drafts)
+    return (Publish if has_topic else Write)(drafts, settlements)
 
 
 class Acks(Write):

@@ -8,8 +8,9 @@ from blizzard.actors.client.core.calls import DraftWithOptionalTenants, Write
 from blizzard.actors.client.core.requests import Requests
 from blizzard.wire import commands
 from blizzard.wire.settings import LIMIT_NAMES
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Verdict
-from blizzard.wire.versions import LIMITS, RANKING, SCHEDULES, Feature
+from blizzard.wire.versions import LIMITS, RANKING, SCHEDULES, TOPICS, Feature
 
 # A new cluster has the first version until a node joins, and a client hears of that in a pong.
 _PATIENCE_SECONDS = 0.5
@@ -38,12 +39,16 @@ def feature_needed(calls: Iterable[Write]) -> Feature | None:
         match call.command:
             case commands.SetSchedule() | commands.Unschedule():
                 return SCHEDULES
+            case commands.TopicCommand():
+                return TOPICS
             case commands.CreateQueue() | commands.Configure():
                 if not LIMIT_NAMES.isdisjoint(call.command.settings):
                     return LIMITS
         if any(each.seconds and each.verdict == Verdict.RELEASE for each in call.settlements):
             return LIMITS
         for draft in call.drafts:
+            if topic_in(draft.queue):
+                return TOPICS
             if any(each and (each.priority or each.tenant) for each in draft.options or ()):
                 return RANKING
     return None

@@ -2,16 +2,21 @@
 
 from collections import deque
 from functools import partial
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from blizzard.actors.client.core.batching import OutgoingCommit, could_grow, take_commit
-from blizzard.actors.client.core.calls import Write
+from blizzard.actors.client.core.calls import Publish, Write
 from blizzard.actors.client.core.gate import Gate, feature_needed
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.reservations import Reservations
+from blizzard.actors.client.core.routing import Router
 from blizzard.actors.client.core.storing import Storing
 from blizzard.actors.client.core.unplaced import Claims, Unplaced
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
+from blizzard.wire.batch import Inline
 from blizzard.wire.errors import (
     BlizzardError,
     NotDone,
@@ -21,7 +26,16 @@ from blizzard.wire.errors import (
     error_from_code,
     lease_lost,
 )
-from blizzard.wire.messages import AckEach, Commit, Decided, InlineCommit, Reply, StoreAgain
+from blizzard.wire.messages import (
+    AckEach,
+    Commit,
+    Decided,
+    InlineCommit,
+    Reply,
+    RouteAgain,
+    StoreAgain,
+)
+from blizzard.wire.values import Entry, Routing
 from blizzard.wire.versions import SMALL_MESSAGES
 
 _BYTES_IN_FLIGHT_MAX = 8 * limits.MIB
@@ -30,6 +44,8 @@ _COMMITS_IN_FLIGHT_MAX = limits.COMMITS_IN_FLIGHT_MAX // 2
 _COMMITS_BEFORE_GATHERING = 3
 _GATHERING_SECONDS_MAX = 0.04
 _NO_INLINE_SECONDS = 1.0
+
+Part = TypeVar("Part", Entry, Inline)
 
 
 class Producer:
@@ -51,6 +67,7 @@ class Producer:
         self._waiting: deque[Write] = deque()
         self._in_flight: deque[OutgoingCommit] = deque()
         self._unplaced = Unplaced(reservations)
+        self._router = Router(requests, self._route_again)
         self._skipped: list[int] = []
         """Sequence numbers that were given up, and that the master may still be waiting for."""
         self._bytes_in_flight = self._serial = self._last_sequence = self._round = 0
@@ -109,6 +126,7 @@ class Producer:
             self._fail_call(self._waiting.popleft(), self._why_never_begun(None, now))
         for call, shortage in self._unplaced.take_overdue(now):
             self._fail_call(call, self._why_never_begun(shortage, now))
+        self._router.on_tick(now, self.busy)
 
     def on_session_lost(self) -> None:
         """A commit is never sent again under a new session, where it could happen twice."""
@@ -120,6 +138,7 @@ class Producer:
                 self._storing.forget(outgoing)
         self._last_sequence = self._round = 0
         self._skipped.clear()
+        self._router.on_session_lost()
 
     def fail_all(self, error: NotDone) -> None:
         while self._in_flight:
@@ -178,7 +197,12 @@ class Producer:
             and self._bytes_in_flight < _BYTES_IN_FLIGHT_MAX
             and not (is_gathering and could_grow(waiting))
         ):
-            commit = take_commit(waiting, self._serial, is_supported)
+            if type(waiting[0]) is not Publish or not is_supported:
+                commit = take_commit(waiting, self._serial, is_supported)
+            elif (routed := self._router.take_commit(waiting, self._serial, now)) is not None:
+                commit = routed
+            else:
+                break
             if commit.drafts:
                 self._serial += len(commit.drafts)
                 if is_supported and now >= self._inline_from and commit.is_small:
@@ -212,10 +236,13 @@ class Producer:
         head = request, self._requests.session, commit.sequence, self._in_flight[0].sequence
         needs, settlements = self._predecessor(commit), commit.settlements
         if commit.inline:
-            return InlineCommit(*head, needs, (), settlements, None, commit.round, commit.inline)
+            inline = _routed(commit.inline, commit.routings) if commit.routings else commit.inline
+            return InlineCommit(*head, needs, (), settlements, None, commit.round, inline)
         if commit.acks_each:
             return AckEach(*head, needs, (), settlements)
         entries = tuple([each.entry for each in commit.batches if each.entry is not None])
+        if commit.routings:
+            entries = _routed(entries, commit.routings)
         return Commit(*head, needs, entries, settlements, commit.calls[0].command)
 
     def _send(self, commit: OutgoingCommit, now: float) -> None:
@@ -265,6 +292,14 @@ class Producer:
             elif not self._predecessor(commit):
                 commit.sequence = 0  # It was decided, and so leaves no gap.
                 self._fail(commit, error_from_code(outcome.error, outcome.text))
+        elif isinstance(reply, RouteAgain):
+            self._router.on_stale(commit, now)
+
+    def _route_again(self, now: float) -> None:
+        """A commit keeps its sequence and its place. Whichever copy is up to date is decided."""
+        for commit in self._in_flight:
+            if self._router.route(commit, now) and commit.request:
+                self._requests.repeat(commit.request, now)
 
     def _on_inline_refused(self, refused: OutgoingCommit, now: float) -> None:
         """The master has logged that neither it nor the later ones of its round will succeed."""
@@ -336,3 +371,7 @@ class Producer:
         self._requests.done(commit.request)
         for outgoing in commit.batches:
             self._storing.forget(outgoing)
+
+
+def _routed(parts: tuple[Part, ...], routings: list[Routing | None]) -> tuple[Part, ...]:
+    return tuple(replace(part, routing=each) for part, each in zip(parts, routings, strict=True))

@@ -9,6 +9,7 @@ from blizzard.actors.client.core.reservations import Reservations
 from blizzard.wire import commands
 from blizzard.wire.errors import NotEnoughNodes
 from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.topics import destination_of
 
 _Touch = Hashable
 """A queue's name, a message's lease and position, or a schedule's name in a tuple."""
@@ -105,6 +106,8 @@ def _touched_by(call: Write) -> Iterator[_Touch]:
         yield (command.schedule.name,)
     elif isinstance(command, commands.Unschedule):
         yield (command.name,)
+    elif isinstance(command, commands.TopicCommand):
+        queues.append(destination_of(command.topic))
     # A `Settle` is the gateway's ack, and names its queue only to check the receipts.
     if not isinstance(command, commands.Settle) and (queue := getattr(command, "queue", "")):
         queues.append(queue)

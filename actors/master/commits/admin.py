@@ -3,7 +3,7 @@
 from itertools import islice
 from typing import Any
 
-from blizzard.actors.master.commits import configuration, receipts
+from blizzard.actors.master.commits import configuration, receipts, topic_admin
 from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state import records
@@ -67,6 +67,8 @@ class Admin:
                 return records.Retiring(node), node
             case commands.Sweep():
                 return self._sweep(command)
+            case commands.TopicCommand():
+                return topic_admin.resolve(self._state, command, RUNS_A_SWEEP_STEP)
 
     def _own_row(self, name: str) -> QueueRow:
         queue_row = self._state.queue_named(name).row
@@ -94,7 +96,7 @@ class Admin:
         others = [
             each for each in membership.states if each != node and membership.is_staying(each)
         ]
-        for name, queue in sorted(self._state.named.items()):
+        for name, queue in sorted({**self._state.named, **self._state.topics.named}.items()):
             if queue.row.settings.copies > len(others):
                 raise NotEnoughNodes(
                     f"{len(others)} nodes would remain but the queue {name!r} keeps "
@@ -108,7 +110,11 @@ class Admin:
             )
 
     def _sweep(self, command: commands.Sweep) -> tuple[records.Action | None, Any]:
-        queue = self._state.queue_named(command.queue)
+        # What a topic retains can be lost too, and would hold up a replay.
+        takes_topics = isinstance(command, commands.Abandon)
+        queue = (self._state.destination if takes_topics else self._state.queue_named)(
+            command.queue
+        )
         home = queue.row.source or queue.row.id
         following: tuple[int, ...] | None = None
         if isinstance(command, commands.Redrive) and queue.row.dead:

@@ -1,5 +1,7 @@
 """Whether a queue may be created or changed as asked. Each check raises a `NotDone`."""
 
+from collections.abc import Mapping
+
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import QueueRow
 from blizzard.actors.master.state.tables import State
@@ -12,7 +14,7 @@ from blizzard.wire.versions import LIMITS
 def create(state: State, command: commands.CreateQueue) -> records.Created | None:
     existing = state.named.get(check_queue_name(command.queue))
     if existing is not None:
-        _check_agreement(existing.row.settings, command)
+        check_agreement(f"the queue {command.queue!r}", existing.row.settings, command.settings)
         return None
     if command.queue.endswith(DEAD_SUFFIX):
         raise InvalidArgument(
@@ -22,7 +24,7 @@ def create(state: State, command: commands.CreateQueue) -> records.Created | Non
     settings = Settings().changed(command.settings)
     _check_version(state, settings)
     _check_dead_queue(state, command.queue, settings.dead_queue)
-    return records.Created(command.queue, settings, _checked_size(command.metadata))
+    return records.Created(command.queue, settings, checked_size(command.metadata))
 
 
 def configure(state: State, queue_row: QueueRow, command: commands.Configure) -> records.Configured:
@@ -30,14 +32,28 @@ def configure(state: State, queue_row: QueueRow, command: commands.Configure) ->
     _check_version(state, settings)
     if "dead_queue" in command.settings:
         _check_dead_queue(state, queue_row.name, settings.dead_queue)
-    current = state.metadata.get(queue_row.id) or {}
-    for key, expected in command.expected.items():
-        if current.get(key) != expected:
-            raise QueueConflict(f"{key!r} of {queue_row.name!r} has changed; read it again")
-    if not command.metadata:
-        return records.Configured(queue_row.id, settings)
-    merged = {key: text for key, text in (current | command.metadata).items() if text is not None}
-    return records.Configured(queue_row.id, settings, _checked_size(merged))
+    metadata = changed_metadata(
+        state, queue_row.id, queue_row.name, command.metadata, command.expected
+    )
+    return records.Configured(queue_row.id, settings, metadata)
+
+
+def changed_metadata(
+    state: State,
+    number: int,
+    name: str,
+    changes: Mapping[str, str | None],
+    expected: Mapping[str, str | None],
+) -> dict[str, str] | None:
+    """All of it, or None if it stays as it is."""
+    current = state.metadata.get(number) or {}
+    for key, text in expected.items():
+        if current.get(key) != text:
+            raise QueueConflict(f"{key!r} of {name!r} has changed; read it again")
+    if not changes:
+        return None
+    merged = {**current, **changes}
+    return checked_size({key: text for key, text in merged.items() if text is not None})
 
 
 def _check_version(state: State, settings: Settings) -> None:
@@ -45,16 +61,16 @@ def _check_version(state: State, settings: Settings) -> None:
         raise LIMITS.unavailable()
 
 
-def _check_agreement(current: Settings, command: commands.CreateQueue) -> None:
-    wanted = current.changed(command.settings)
+def check_agreement(what: str, current: Settings, given: Mapping[str, object]) -> None:
+    wanted = current.changed(given)
     if wanted != current:
         differences = ", ".join(
             f"{name}={getattr(current, name)} (not {getattr(wanted, name)})"
-            for name in command.settings
+            for name in given
             if getattr(current, name) != getattr(wanted, name)
         )
         raise QueueConflict(
-            f"the queue {command.queue!r} exists with {differences}; "
+            f"{what} exists with {differences}; "
             "leave those settings out, or change them with configure"
         )
 
@@ -75,11 +91,11 @@ def _check_dead_queue(state: State, name: str, chosen: str | None) -> None:
         )
 
 
-def _checked_size(metadata: dict[str, str]) -> dict[str, str]:
+def checked_size(metadata: dict[str, str]) -> dict[str, str]:
     size = sum(len(key.encode()) + len(text.encode()) for key, text in metadata.items())
     if size > limits.METADATA_BYTES_MAX:
         raise InvalidArgument(
-            f"the queue's metadata would be {size} bytes but the limit is "
+            f"the metadata would be {size} bytes but the limit is "
             f"{limits.METADATA_BYTES_MAX}; remove some"
         )
     return metadata

@@ -3,6 +3,7 @@
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.commits.admin import RUNS_A_SWEEP_STEP, Admin
 from blizzard.actors.master.commits.gathering import Gathering
+from blizzard.actors.master.commits.routing import StaleRouting, check_rows, rows_for
 from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.commits.validation import (
     check_entries,
@@ -22,7 +23,8 @@ from blizzard.actors.master.state.records import Committed, Declined, IdsReserve
 from blizzard.actors.master.state.tables import Session
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
-from blizzard.wire.commands import Sweep
+from blizzard.wire.batch import traits_of
+from blizzard.wire.commands import AdvanceReplay, Sweep
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import (
     AckEach,
@@ -31,6 +33,7 @@ from blizzard.wire.messages import (
     InlineCommit,
     Reserve,
     Reserved,
+    RouteAgain,
     StoreAgain,
 )
 from blizzard.wire.values import Entry, Outcome, Settlement, Verdict
@@ -38,6 +41,7 @@ from blizzard.wire.versions import SMALL_MESSAGES
 
 _ROWS_OF_A_LIGHT_COMMIT = 16
 _ROWS_FOR_A_COMMIT = 3
+_STEPS = Sweep, AdvanceReplay
 
 
 class Commits:
@@ -71,7 +75,7 @@ class Commits:
 
     def reserve(self, reserve: Reserve) -> Reserved:
         root = self._state.root
-        copies = self._state.queue_named(reserve.queue).row.settings.copies
+        copies = self._state.destination(reserve.queue).row.settings.copies
         placements = self._placer.offer(copies, reserve.size, reserve.avoid)
         first = root.next_batch
         if reserve.ids:
@@ -157,14 +161,19 @@ class Commits:
 
     def _fits_turn(self, commit: Commit, was_held: bool) -> bool:
         """A heavy commit that does not is postponed. So is a held one, as many may follow it."""
-        rows = RUNS_A_SWEEP_STEP if isinstance(commit.command, Sweep) else 0
+        rows = RUNS_A_SWEEP_STEP if isinstance(commit.command, _STEPS) else 0
         for settlement in commit.settlements:
             rows += self._runs_in(settlement)
         for entry in commit.entries:
             rows += len(entry.traits)
+            if entry.routing:
+                rows += rows_for(self._state, entry.queue, len(entry.traits), entry.routing)
         if type(commit) is InlineCommit:
             for inline in commit.inline:
                 rows += len(inline.options or ()) or 1
+                if inline.routing:
+                    runs = len(traits_of(inline.options))
+                    rows += rows_for(self._state, inline.queue, runs, inline.routing)
         if rows > _ROWS_OF_A_LIGHT_COMMIT or was_held:
             if not self._is_ending_turn or self._budget.commits <= 0:
                 self._waiting.postpone(commit, self._allowances[commit.session].client)
@@ -214,7 +223,10 @@ class Commits:
             self._outbox.send(session.peer, StoreAgain(commit.request))
             return
         is_next, refusal = self.is_next(session, commit), None
-        if is_next and not (commit.settlements and gathering.touches_settled(commit)):
+        if is_next and not (
+            (commit.settlements and gathering.touches_settled(commit))
+            or (commit.session in gathering.next_sequences and gathering.could_overtake(commit))
+        ):
             try:
                 entries = entries_for(commit.inline)
                 self._check(session, commit, entries, gathering.added_bytes)
@@ -250,6 +262,9 @@ class Commits:
                 self._take_up_following(commit.session)
 
     def _decline(self, session: Session, commit: Commit, error: NotDone) -> None:
+        if type(error) is StaleRouting:
+            self._outbox.send(session.peer, RouteAgain(commit.request))
+            return
         head = commit.session, commit.sequence, commit.floor
         self._journal.record(Declined(*head, type(error).__name__, str(error)))
         self._answer(commit, session.outcomes[commit.sequence])
@@ -277,10 +292,12 @@ class Commits:
         if commit.settlements and type(commit) is not AckEach:
             check_settlements(self._state, commit.settlements)
         if entries:
+            if self._state.topics.named and (commit.settlements or len(entries) > 1):
+                check_rows(self._state, entries)
             check_entries(self._state, entries, added)
 
     def _is_well_kept(self, session: Session, entry: Entry) -> bool:
-        copies = self._state.named[entry.queue].row.settings.copies
+        copies = self._state.destination(entry.queue).row.settings.copies
         return (
             session.may_commit(entry.batch)
             and self._state.catalog.batches.get(entry.batch) is None

@@ -13,6 +13,7 @@ from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Inline, Options, encode_batch
 from blizzard.wire.errors import NotDone
 from blizzard.wire.messages import InlineCommit
+from blizzard.wire.topics import as_mask, bits_of, topic_in
 from blizzard.wire.values import Entry
 
 # A reader of one message may have to fetch its whole batch.
@@ -27,6 +28,8 @@ class _Shared:
     options: list[Options | None]
     origins: list[tuple[int, int, int]]
     payload: int
+    matches: dict[int, int] | None = None
+    """For a topic: by subscription, a bit for each message."""
 
 
 class Gathering:
@@ -46,6 +49,12 @@ class Gathering:
             for each in commit.settlements
             for start, end in self._settled.get(each.lease, ())
         )
+
+    def could_overtake(self, commit: InlineCommit) -> bool:
+        """Its session's last gathered commit, in a queue that they reach by different batches."""
+        last = next(each for each in reversed(self.commits) if each.session == commit.session)
+        names = {inline.queue for inline in last.inline + commit.inline}
+        return len(names) > 1 and any(map(topic_in, names))
 
     def add(self, commit: InlineCommit, entries: tuple[Entry, ...]) -> bool:
         """Returns False, having added nothing, if the master cannot store its messages just now."""
@@ -83,7 +92,11 @@ class Gathering:
             )
             block = encode_batch(batch_id, batch)
             head = shared.queue, batch_id, count, shared.payload
-            placed.append((records.GatheredBatch(*head, batch.traits(), block), shared.nodes))
+            gathered = records.GatheredBatch(*head, batch.traits(), block)
+            if shared.matches:
+                masks = {id: as_mask(bits) for id, bits in shared.matches.items()}
+                gathered = replace(gathered, matches=masks)
+            placed.append((gathered, shared.nodes))
             self._recent.add(batch_id, batch, len(block))
         batches = tuple([gathered for gathered, _ in placed])
         self._journal.record(records.Gathered(batches, tuple(self._records), tuple(self.firings)))
@@ -116,6 +129,10 @@ class Gathering:
             if inline.options:
                 shared.options += [None] * (offset - len(shared.options))
                 shared.options += cast(list[Options | None], inline.options)
+            if inline.routing:
+                matches = shared.matches = shared.matches or {}
+                for id, mask in inline.routing.matches.items():
+                    matches[id] = matches.get(id, 0) | bits_of(mask) << offset
         return tuple(parts)
 
     def _find_batches(self, entries: tuple[Entry, ...]) -> list[int]:
@@ -127,7 +144,7 @@ class Gathering:
             index = self._latest.get(entry.queue)
             shared = None if index is None else self._shared[index]
             if not shared or len(shared.bodies) > count_max or shared.payload > _SHARED_BYTES_MAX:
-                copies = self._state.named[entry.queue].row.settings.copies
+                copies = self._state.destination(entry.queue).row.settings.copies
                 new[entry.queue] = self._landing.place(copies)
         for queue, nodes in new.items():
             self._latest[queue] = len(self._shared)

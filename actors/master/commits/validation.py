@@ -2,10 +2,12 @@
 
 from itertools import pairwise
 
+from blizzard.actors.master.commits.routing import check_publish, check_room
 from blizzard.actors.master.state.tables import State
+from blizzard.actors.master.state.topics import Topic
 from blizzard.wire import limits
 from blizzard.wire.batch import Inline, traits_of
-from blizzard.wire.errors import InvalidArgument, MessageTooLarge, QueueFull
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge
 from blizzard.wire.values import Entry, Settlement, Verdict
 from blizzard.wire.versions import LIMITS, RANKING
 
@@ -23,7 +25,9 @@ def entries_for(parts: tuple[Inline, ...]) -> tuple[Entry, ...]:
             )
         count, size = count + len(inline.bodies), size + payload
         traits = traits_of(inline.options)
-        entries.append(Entry(inline.queue, number, len(inline.bodies), 0, (), payload, traits))
+        entries.append(
+            Entry(inline.queue, number, len(inline.bodies), 0, (), payload, traits, inline.routing)
+        )
     if not entries:
         raise InvalidArgument("an inline commit needs at least one message")
     if count > limits.INLINE_MESSAGES_MAX or size > limits.INLINE_BYTES_MAX:
@@ -49,7 +53,7 @@ def check_entries(state: State, entries: tuple[Entry, ...], added: dict[str, int
     if len(entries) > 1 and len({entry.batch for entry in entries}) < len(entries):
         raise InvalidArgument("the commit names a batch twice")
     for entry in entries:
-        queue = state.queue_named(entry.queue)
+        queue = state.destination(entry.queue)
         queue_row, traits = queue.row, entry.traits
         if traits and sum(each.count for each in traits) != entry.count:
             raise InvalidArgument("the commit's traits do not cover its batch exactly")
@@ -63,21 +67,12 @@ def check_entries(state: State, entries: tuple[Entry, ...], added: dict[str, int
             raise InvalidArgument(
                 f"{entry.queue!r} is a dead queue, where nothing expires; omit ttl"
             )
-        limit = queue_row.settings.max_bytes
-        # A repeat adds nothing, so it still gets its first id from a queue that is full.
-        if limit is not None and not (
-            traits
-            and all(
-                queue.duplicate_of(each.dedup_id, state.root.time_ms) is not None for each in traits
-            )
+        if type(queue) is Topic:
+            check_publish(state, queue, entry, added)
+        elif queue_row.settings.max_bytes and not queue.has_only_repeats(
+            traits, state.root.time_ms
         ):
-            added[entry.queue] = added.get(entry.queue, 0) + entry.payload
-            if queue_row.size + added[entry.queue] > limit:
-                raise QueueFull(
-                    f"the queue {entry.queue!r} holds {queue_row.size} bytes, and "
-                    f"{added[entry.queue]} more would pass its max_bytes of {limit}; "
-                    "drain it, or raise that setting"
-                )
+            check_room(queue_row, entry.payload, added)
 
 
 def check_settlements(state: State, settlements: tuple[Settlement, ...]) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.state.backlog import Backlog
@@ -10,8 +12,9 @@ from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch
-from blizzard.wire.messages import Granted, Lease, Locate, Located, Peek, Reopen, Replay
+from blizzard.wire.messages import Granted, Lease, Locate, Located, Peek, ReadReplay, Reopen, Replay
 from blizzard.wire.permits import Permit
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Span
 
 _REPLAY_MS = 300_000
@@ -84,19 +87,23 @@ class Grants:
 
     def peek(self, peek: Peek, permit: Permit | None) -> Granted:
         queue = self._state.queue_named(peek.queue)
-        spans: list[Span] = []
-        sizes: dict[int, int] = {}
-        left = peek.count
-        for position, run in queue.runs.items(0):
-            sizes[run.batch] = self._catalog.batches[run.batch].size
-            is_full = (
-                len(spans) == limits.LEASE_SPANS_MAX or sum(sizes.values()) > limits.LEASE_BYTES_MAX
-            )
-            if not left or (spans and is_full):
-                break
-            spans.append(self._span(queue, position, run, min(left, run.count)))
-            left -= spans[-1].count
-        return self._show(peek.request, 0, queue, tuple(spans), permit)
+        spans = self._first_spans(queue, queue.runs.items(0), peek.count)
+        return self._show(peek.request, 0, queue, spans, permit)
+
+    def read_replay(self, request: ReadReplay, permit: Permit | None) -> Granted:
+        topic = self._state.topics.get(request.topic)
+        replay = topic.subscription_of(request.queue).replay
+        first = replay and next(topic.overlapping(replay.position, replay.end), None)
+        if not (replay and first):
+            return Granted(request.request)
+        start = max(first[0], replay.position)
+        end = min(replay.end, start + limits.REPLAY_STEP_MESSAGES_MAX)
+        runs = (
+            (max(at, start), replace(run, count=min(run.count, end - at)).after(max(0, start - at)))
+            for at, run in topic.overlapping(start, end)
+        )
+        spans = self._first_spans(topic, runs, end - start)
+        return self._show(request.request, 0, topic, spans, permit)
 
     def locate(self, locate: Locate) -> Located:
         batch_row = self._catalog.batches.get(locate.batch)
@@ -104,6 +111,24 @@ class Grants:
             return Located(locate.request, None)
         # Slow nodes too, since the client has tried the others.
         return Located(locate.request, self._addresses([self._living_with(batch_row)]))
+
+    def _first_spans(
+        self, queue: Backlog, runs: Iterable[tuple[int, Run]], left: int
+    ) -> tuple[Span, ...]:
+        """Up to that many messages, within the limits of a grant."""
+        spans: list[Span] = []
+        batches: set[int] = set()
+        size = 0
+        for position, run in runs:
+            if run.batch not in batches:
+                batches.add(run.batch)
+                size += self._catalog.batches[run.batch].size
+            is_full = len(spans) == limits.LEASE_SPANS_MAX or size > limits.LEASE_BYTES_MAX
+            if not left or (spans and is_full):
+                break
+            spans.append(self._span(queue, position, run, min(left, run.count)))
+            left -= spans[-1].count
+        return tuple(spans)
 
     def _show(
         self,
@@ -144,6 +169,7 @@ class Grants:
             run.enqueued_ms,
             run.first_leased_ms,
             source.name if source else "",
+            run.published,
         )
 
     def _bodies(self, spans: tuple[Span, ...], permit: Permit | None) -> tuple[Batch | None, ...]:
@@ -154,9 +180,11 @@ class Grants:
         return tuple(bodies) if any(bodies) else ()
 
     def _at_hand(self, batch_id: int, permit: Permit | None) -> Batch | None:
-        """Only for a key that a node, too, would let read the batch."""
+        """Only for a key that a node, too, would let read the batch, as any receiver's is."""
         batch = self._recent.get(batch_id)
-        return batch if batch is None or permit is None or permit.may_use(batch.queue) else None
+        if batch is None or permit is None or permit.may_use(batch.queue) or topic_in(batch.queue):
+            return batch
+        return None
 
     def _ahead(self, queue: Backlog, cursor: int, count: int) -> dict[Nodes, list[int]]:
         ahead: dict[Nodes, list[int]] = {}

@@ -71,6 +71,8 @@ class Listings:
         has_cluster = part in (StatusPart.WHOLE, StatusPart.CLUSTER)
         answer: dict[str, Any] = self._status.cluster() if has_cluster else {}
         answer["queues"] = queues
+        if part is StatusPart.CLUSTER and self._state.topics.named:
+            answer["has_topics"] = True
         if part is not StatusPart.WHOLE:
             answer["next"] = None if name is None else after
         self._outbox.send(peer, Answer(request.request, answer))

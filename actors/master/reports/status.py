@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from blizzard.actors.master.replicas.copying import Copying
@@ -12,6 +13,7 @@ from blizzard.actors.master.replicas.upgrade import Upgrade
 from blizzard.actors.master.state.catalog import Tally
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.limits import BATCH_BYTES_TARGET
+from blizzard.wire.topics import topic_in
 
 _LOST_GROUPS_NAMED = 100
 
@@ -35,7 +37,7 @@ class Status:
         self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
         self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
         """Gives the standbys, and the warnings about them."""
-        self.schedule_warnings: Callable[[], list[str]] = list
+        self.more_warnings: list[Callable[[], list[str]]] = []
 
     def cluster(self) -> dict[str, Any]:
         under_replicated = bytes_left = 0
@@ -85,7 +87,9 @@ class Status:
             lost[tuple(queue_row.name for queue_row in self._state.owners(group))] += group.messages
         warnings = [
             f"{count} messages of {' or '.join(names)} have no living copy; bring their nodes "
-            "back, or give them up with " + " and ".join(f"`blizzard abandon {n}`" for n in names)
+            "back, or give them up with "
+            + " and ".join(f"`blizzard abandon {n}`" for n in names)
+            + (", and the same for its queues" if names and topic_in(names[0]) else "")
             for names, count in sorted(lost.items())
         ]
         if others := sum(tally.messages for tally in unavailable) - lost.total():
@@ -101,7 +105,8 @@ class Status:
             warnings.append(f"{under_replicated} messages have fewer copies than their queue keeps")
         zones = [membership.zone(node) for node in membership.states if membership.is_staying(node)]
         staying = len(zones)
-        needy, copies = self._state.queue_index.neediest()
+        indexes = self._state.queue_index, self._state.topics.index
+        needy, copies = max((each.neediest() for each in indexes), key=itemgetter(1))
         if copies > staying:
             warnings.append(
                 f"{needy} keeps {copies} copies but only {staying} nodes can "
@@ -123,4 +128,5 @@ class Status:
                 warnings.append(f"node {node} has not been heard from since the master started")
             if unknown := self._inventory.unknown.get(node):
                 warnings.append(f"node {node} has {unknown} batches that the master never knew")
-        return warnings + self._upgrade.warnings() + self.schedule_warnings()
+        warnings += self._upgrade.warnings()
+        return warnings + [each for more in self.more_warnings for each in more()]

@@ -1,20 +1,30 @@
 """What each key may ask of the master. A request or command with no rule here is refused."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from blizzard.actors.master.state import lookup
 from blizzard.actors.master.state.tables import State
+from blizzard.actors.master.state.topics import Topic
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import NotAllowed
 from blizzard.wire.permits import Permit, Role
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Entry, Place
 
 Queue = str | int
 """A name that the sender gave, or the id of a queue that it reached some other way."""
 
-Rule = Callable[[State, Any], Iterable[Queue]] | None
-"""Finds the queues that a client's key must cover. None means administrators only."""
+
+class Right(NamedTuple):
+    """To a topic. Either of the two is enough to "use" it."""
+
+    verb: Literal["publish to", "subscribe to", "use"]
+    topic: str
+
+
+Rule = Callable[[State, Any], Iterable[Queue | Right]] | None
+"""Finds the queues and topics that a client's key must cover. None means administrators only."""
 
 _LISTS = (messages.StatusPart.COUNTS, messages.StatusPart.NAMES)
 
@@ -43,11 +53,28 @@ def _of_tracked(_state: State, track: messages.Track) -> Iterable[Queue]:
     return (track.queue if track.message is None else track.message[0],)
 
 
-def _of_batch(state: State, locate: messages.Locate) -> Iterator[Queue]:
-    if (landing := state.catalog.landing.get(locate.batch)) is not None:
-        yield landing.queues[0]
-    elif (batch_row := state.catalog.batches.get(locate.batch)) is not None:
-        yield state.catalog.placement_groups[batch_row.placement_group].queue
+def _of_batch(state: State, locate: messages.Locate) -> Iterable[Queue]:
+    return _owners(state, locate.batch)[:1]
+
+
+def _to_write(destination: str) -> Queue | Right:
+    topic = topic_in(destination)
+    return destination if topic is None else Right("publish to", topic)
+
+
+def _of_topic(_state: State, request: Any) -> Iterable[Right]:
+    return (Right("use", request.topic),)
+
+
+def _of_subscription(_state: State, request: Any) -> Iterator[Queue | Right]:
+    yield Right("subscribe to", request.topic)
+    yield request.queue
+    if fallback := getattr(request, "fallback", ""):
+        yield fallback
+
+
+def _of_subscriptions(_state: State, request: messages.ListSubscriptions) -> Iterable[Right]:
+    return (Right("use", request.topic),) if request.topic else ()
 
 
 def _of_creation(_state: State, create: commands.CreateQueue) -> Iterator[Queue]:
@@ -76,7 +103,7 @@ RULES: dict[type, Rule] = {
     messages.Commit: _nothing,
     messages.InlineCommit: _nothing,
     messages.AckEach: _nothing,
-    messages.Reserve: _named,
+    messages.Reserve: lambda _, reserve: (_to_write(reserve.queue),),
     messages.Replay: _named,
     messages.Peek: _named,
     messages.GetStats: _named,
@@ -94,6 +121,21 @@ RULES: dict[type, Rule] = {
     commands.Unschedule: lambda state, command: _of_schedule(state, command.name),
     # It lists only those whose queues the key covers.
     messages.ListSchedules: _nothing,
+    messages.GetRoutes: lambda _, request: (Right("publish to", request.topic),),
+    messages.GetTopic: _of_topic,
+    # These list only the key's own topics, and the subscriptions of its own queues.
+    messages.ListTopics: _nothing,
+    messages.ListSubscriptions: _of_subscriptions,
+    messages.GetSubscription: _of_subscription,
+    messages.ReadReplay: _of_subscription,
+    commands.CreateTopic: _of_topic,
+    commands.Subscribe: _of_subscription,
+    commands.ConfigureSubscription: _of_subscription,
+    commands.Unsubscribe: _of_subscription,
+    commands.StartReplay: _of_subscription,
+    commands.AdvanceReplay: _of_subscription,
+    commands.ConfigureTopic: None,
+    commands.DeleteTopic: None,
     commands.Configure: None,
     commands.StartMove: None,
     commands.StopMove: None,
@@ -116,7 +158,8 @@ def check(state: State, permit: Permit, asked: messages.Request | commands.Comma
             f"{type(asked).__name__} needs an administrator's key, and {permit.name!r} is a "
             "client's; use admin.key"
         )
-    _require(state, permit, rule(state, asked))
+    if type(asked) is not messages.Locate or not _may_read_topic(state, permit, asked.batch):
+        _require(state, permit, rule(state, asked))
 
 
 def check_commit(
@@ -126,7 +169,7 @@ def check_commit(
         return
     if commit.command is not None:
         check(state, permit, commit.command)
-    _require(state, permit, (entry.queue for entry in entries))
+    _require(state, permit, (_to_write(entry.queue) for entry in entries))
     for lease in dict.fromkeys(each.lease for each in commit.settlements):
         _require(state, permit, _of_lease(state, lease))
 
@@ -136,11 +179,46 @@ def check_queue(state: State, permit: Permit | None, queue: int) -> None:
         _require(state, permit, (queue,))
 
 
-def _require(state: State, permit: Permit, queues: Iterable[Queue]) -> None:
+def is_shared_with(state: State, batch: int, queues: Iterable[str]) -> bool | None:
+    """Whether it is a topic's batch, and any of the queues a receiver. None if it is gone."""
+    if not (owners := _owners(state, batch)):
+        return None
+    first = state.queues.get(owners[0])
+    if first is not None and not isinstance(first, Topic):
+        return False
+    rows = state.root.queue_rows
+    names = {rows[number].name for number in owners[1:] if number in rows}
+    return not names.union(first.receivers if first else ()).isdisjoint(queues)
+
+
+def _may_read_topic(state: State, permit: Permit, batch: int) -> bool:
+    owners = _owners(state, batch)
+    first = state.queues.get(owners[0]) if owners else None
+    if isinstance(first, Topic) and first.name in permit.subscribe:
+        return True
+    return bool(is_shared_with(state, batch, permit.queues))
+
+
+def _owners(state: State, batch: int) -> list[int]:
+    """The queue or topic that it was written for, then those that its messages have moved to."""
+    if (landing := state.catalog.landing.get(batch)) is not None:
+        return landing.queues
+    if (batch_row := state.catalog.batches.get(batch)) is None:
+        return []
+    placement_group = state.catalog.placement_groups[batch_row.placement_group]
+    return [placement_group.queue, *placement_group.sharers]
+
+
+def _require(state: State, permit: Permit, queues: Iterable[Queue | Right]) -> None:
     for queue in queues:
         if isinstance(queue, str):
             if not permit.may_use(queue):
                 raise permit.refusal(f"the queue {queue!r}")
+        elif isinstance(queue, Right):
+            as_publisher = queue.verb != "subscribe to" and queue.topic in permit.publish
+            as_subscriber = queue.verb != "publish to" and queue.topic in permit.subscribe
+            if not (as_publisher or as_subscriber):
+                raise permit.refusal(f"the topic {queue.topic!r}", queue.verb)
         elif (queue_row := state.root.queue_rows.get(queue)) and not permit.may_use(queue_row.name):
             # The error leaves out the queue's name, which the sender has no right to learn.
             raise permit.refusal("that message's queue")

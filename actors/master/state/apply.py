@@ -1,7 +1,7 @@
 """The one way that durable state changes. It reads no clock or disk, so replay gives the same."""
 
-from blizzard.actors.master.state import forgetting, records
-from blizzard.actors.master.state.backlog import Backlog, QueueRow
+from blizzard.actors.master.state import forgetting, records, subscribing
+from blizzard.actors.master.state.backlog import QueueRow
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.history import Ending
 from blizzard.actors.master.state.lifecycle import Lifecycle
@@ -111,6 +111,7 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
             for queue in (action.queue, state.root.queue_rows[action.queue].dead):
                 state.named.pop(state.root.queue_rows[queue].name).row.deleted = True
                 lifecycle.consequences.offers.append((queue, 0, 0, ""))
+            subscribing.on_queue_changed(state, state.root.queue_rows[action.queue].name)
         case records.Retiring():
             state.root.nodes[action.node].retiring = True
         case records.Discarded():
@@ -131,6 +132,10 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
             queue_row = state.root.queue_rows[action.queue]
             earlier = [move for move in queue_row.moves if move.id != action.move.id]
             queue_row.moves = (action.move, *earlier)[:_MOVES_KEPT]
+        case records.Replayed():
+            lifecycle.fanout.replay(action)
+        case _:
+            subscribing.act(state, action)
 
 
 def _reserve(state: State, record: records.IdsReserved) -> None:
@@ -210,12 +215,11 @@ def _create(state: State, action: records.Created) -> None:
             dead, action.name + DEAD_SUFFIX, action.settings.for_dead_letters(), source=number
         ),
     ):
-        queue_row.created_ms = queue_row.configured_ms = root.time_ms
-        root.queue_rows[queue_row.id] = queue_row
-        state.queues[queue_row.id] = state.named[queue_row.name] = Backlog(state.pool, queue_row)
+        state.named[queue_row.name] = state.add_backlog(queue_row)
     state.queue_index.add(root.queue_rows[number])
     if action.metadata:
         state.metadata.put(number, action.metadata)
+    subscribing.on_queue_changed(state, action.name)
 
 
 def _configure(state: State, action: records.Configured) -> None:
@@ -227,19 +231,15 @@ def _configure(state: State, action: records.Configured) -> None:
     state.queues[queue_row.dead].configure(action.settings.for_dead_letters())
     if action.metadata is not None:
         state.metadata.put(queue_row.id, action.metadata)
-    _review_copies(state, queue_row)
-
-
-def _review_copies(state: State, changed: QueueRow) -> None:
-    for number, placement_group in state.catalog.placement_groups.items():
-        queues = placement_group.queue, *placement_group.sharers
-        if changed.id in queues or changed.dead == placement_group.queue:
-            state.catalog.want_copies(number, state.copies_wanted(queues))
+    state.review_copies({queue_row.id, queue_row.dead})
+    subscribing.on_queue_changed(state, queue_row.name)
 
 
 def _drop(state: State, record: records.Dropped) -> None:
     queue_row = state.root.queue_rows[record.queue]
-    for number in (queue_row.id, queue_row.dead):
+    numbers = [queue_row.id, queue_row.dead] if queue_row.is_queue else [queue_row.id]
+    state.root.topic_rows.pop(queue_row.id, None)
+    for number in numbers:
         # Lets go of the deliveries that a rate has counted.
         state.queues[number].configure(queue_row.settings.for_dead_letters())
         history = state.queues.pop(number).history
@@ -250,4 +250,4 @@ def _drop(state: State, record: records.Dropped) -> None:
         del state.root.queue_rows[number]
     if state.metadata.get(queue_row.id) is not None:
         state.metadata.pop(queue_row.id)
-    _review_copies(state, queue_row)
+    state.review_copies(set(numbers))

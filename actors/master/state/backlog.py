@@ -13,7 +13,7 @@ from blizzard.actors.master.state.lanes import Lanes
 from blizzard.actors.master.state.runs import Run, shortened
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.settings import Settings
-from blizzard.wire.values import Place, Value
+from blizzard.wire.values import Place, Traits, Value
 
 
 class Move(Value, frozen=True):
@@ -65,6 +65,11 @@ class QueueRow(Struct):
     """The messages from here up to `ranked_from` are not yet in its lanes."""
     may_have_keys: bool = True
     """Whether any message before `ranked_from` may."""
+
+    @property
+    def is_queue(self) -> bool:
+        """If not, it is a topic's: what that retains, or what it has parked for a replay."""
+        return bool(self.dead or self.source)
 
     @property
     def is_indexing(self) -> bool:
@@ -148,6 +153,10 @@ class Backlog:
             if not queue_row.unfinished:
                 self.lanes = queue_row.ranked_from = None
 
+    @property
+    def retention(self) -> float | None:
+        return self.row.settings.retention
+
     def has_outlived(self, run: Run, now_ms: int) -> bool:
         retention = self.row.settings.retention
         return retention is not None and now_ms - run.joined_ms >= 1000 * retention
@@ -161,6 +170,12 @@ class Backlog:
         if dedup_row is None or now_ms - dedup_row.time_ms >= 1000 * self.row.settings.dedup_window:
             return None
         return dedup_row.position
+
+    def has_only_repeats(self, traits: tuple[Traits, ...], now_ms: int) -> bool:
+        """A repeat adds nothing, so it still gets its first id when there is no room."""
+        return bool(traits) and all(
+            self.duplicate_of(each.dedup_id, now_ms) is not None for each in traits
+        )
 
     def overlapping(self, start: int, end: int) -> Iterator[tuple[int, Run]]:
         """The runs that have a message in the range. The backlog must not change meanwhile."""

@@ -27,6 +27,8 @@ def archive_rows(state: State, record: records.RowsArchived) -> None:
 
 def archive_dedup_ids(state: State, record: records.DedupIdsArchived) -> None:
     taken = _history(state, record.queue).dedup_ids.take_oldest(record.count)
+    if record.queue in state.root.topic_rows:
+        return  # Nothing is tracked by a topic's ids.
     if lasting := [each for each in taken if not each[0].startswith(BRIEF_DEDUP_PREFIX)]:
         state.archive.add_dedup_ids((record.queue, state.root.index), lasting, state.root.time_ms)
 

@@ -10,9 +10,11 @@ from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import LandingBatch
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.dedup import DedupRow
+from blizzard.actors.master.state.fanout import Fanout, time_after
 from blizzard.actors.master.state.history import Ending, HistoryRow
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import LeaseRow, State
+from blizzard.actors.master.state.topics import Topic
 from blizzard.wire.values import Entry, IdRange, Settlement, Traits, Verdict
 from blizzard.wire.versions import ARCHIVE, LIMITS
 
@@ -28,31 +30,48 @@ class Lifecycle:
         self.state = state
         self.consequences = Consequences([], [], [], [], [])
 
+    @property
+    def fanout(self) -> Fanout:
+        return Fanout(self.state, self.consequences, self._append, self._finish_in_batch)
+
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
-        queue = self.state.named[entry.queue]
+        queue = self.state.named.get(entry.queue) or self.state.topics.named[entry.queue]
         self.state.catalog.add(
             entry, queue.row.id, queue.row.settings.copies, self.state.root.index
         )
-        return self._add_runs(queue, entry.batch, 0, entry.traits or (Traits(entry.count),))
+        traits = entry.traits or (Traits(entry.count),)
+        if type(queue) is Topic:
+            matches = entry.routing.matches if entry.routing else {}
+            return self.fanout.publish(queue, entry.batch, 0, traits, matches)
+        return self._add_runs(queue, entry.batch, 0, traits)
 
     def enqueue_gathered(self, gathered: records.GatheredBatch) -> list[IdRange]:
-        queue, batch, count = self.state.named[gathered.queue], gathered.batch, gathered.count
+        queue = self.state.named.get(gathered.queue) or self.state.topics.named[gathered.queue]
+        batch, count = gathered.batch, gathered.count
         start = queue.row.next_position
         landing = LandingBatch(gathered.block, [queue.row.id], start, start, [batch])
         self.state.catalog.add_landing(batch, landing, count, gathered.payload)
-        ids = self._add_runs(queue, batch, 0, gathered.traits or (Traits(count),))
+        traits = gathered.traits or (Traits(count),)
+        if type(queue) is Topic:
+            ids = self.fanout.publish(queue, batch, 0, traits, gathered.matches or {})
+        else:
+            ids = self._add_runs(queue, batch, 0, traits)
         landing.end = queue.row.next_position
         return ids
 
     def enqueue_part(self, entry: Entry, offset: int) -> None:
-        catalog, queue = self.state.catalog, self.state.named[entry.queue]
+        catalog, queue = self.state.catalog, self.state.destination(entry.queue)
         count = sum(each.count for each in entry.traits)
         if catalog.batches.get(entry.batch) is None:
             catalog.add(entry, queue.row.id, queue.row.settings.copies, self.state.root.index)
             count -= entry.count
         catalog.retain(entry.batch, count)
-        self._add_runs(queue, entry.batch, offset, entry.traits)
+        if type(queue) is Topic:
+            self.fanout.publish(queue, entry.batch, offset, entry.traits, {})
+            queue.topic_row.salvaged_until = queue.row.next_position
+        else:
+            self._add_runs(queue, entry.batch, offset, entry.traits)
 
     def land(self, record: records.Landed) -> None:
         state = self.state
@@ -252,8 +271,7 @@ class Lifecycle:
                 self._move(dead, position, fresh, target, record.keeps_times)
 
     def _after(self, seconds: float) -> int:
-        """A time on the queue clock, or 0 for no time at all."""
-        return self.state.root.time_ms + max(1, round(seconds * 1000)) if seconds else 0
+        return time_after(self.state.root.time_ms, seconds) if seconds else 0
 
     def _set_alarm(self, queue: Backlog, time_ms: int, position: int, count: int) -> None:
         if time_ms:
@@ -352,6 +370,10 @@ class Lifecycle:
         )
         if target.row.id not in (queue.row.dead, queue.row.source):
             self.state.catalog.share_with(run.batch, target.row.id, target.row.settings.copies)
+        elif run.published:
+            # The topic answers for a queue's messages only at the positions that it gave them.
+            home = target.row.source or target.row.id
+            self.state.catalog.share_with(run.batch, home, target.row.settings.copies)
         run = replace(run, origin=queue.id_of(position, run), moved_ms=self.state.root.time_ms)
         run = replace(run, lease=0, last_lease=0, ready_ms=0, alone=False)
         self._append(target, run if keeps_times else replace(run, due_ms=0, expires_ms=0), size)

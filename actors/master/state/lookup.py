@@ -69,6 +69,11 @@ def find_live(state: State, place: Place) -> Live | None:
 
 
 def not_found(state: State, place: Place) -> MessageNotFound:
+    if place[0] in state.root.topic_rows:
+        return MessageNotFound(
+            f"{message_id(*place)} is an id that a topic gave; use the `id` that the message has "
+            "in one of its queues"
+        )
     first = _queue(state, place[0])
     if first is None or place[1] >= first.row.next_position:
         return MessageNotFound(
@@ -85,4 +90,4 @@ def not_found(state: State, place: Place) -> MessageNotFound:
 
 def _queue(state: State, number: int) -> Backlog | None:
     queue = state.queues.get(number)
-    return None if queue is None or queue.row.deleted else queue
+    return None if queue is None or queue.row.deleted or not queue.row.is_queue else queue

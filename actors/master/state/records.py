@@ -126,6 +126,69 @@ class Unscheduled(_Record, frozen=True, tag="Unscheduled"):
     name: str
 
 
+class TopicCreated(_Record, frozen=True, tag="TopicCreated"):
+    name: str
+    settings: Settings
+    metadata: dict[str, str] | None = None
+
+
+class TopicConfigured(_Record, frozen=True, tag="TopicConfigured"):
+    topic: int
+    settings: Settings
+    metadata: dict[str, str] | None = None
+    """All of it, or None if it stays as it is."""
+
+
+class TopicDeleted(_Record, frozen=True, tag="TopicDeleted"):
+    """Like `Deleted`. It is `Dropped` only once its former receivers are done with its messages."""
+
+    topic: int
+
+
+class Subscribed(_Record, frozen=True, tag="Subscribed"):
+    """Makes a subscription, or changes it."""
+
+    topic: int
+    queue: str
+    where: str
+    scope: str
+    fallback: str
+    mark: str
+    metadata: dict[str, str] | None = None
+    replay: tuple[int, int, bool] | None = None
+    """One that begins now: its first position, its end, and whether a pause follows."""
+
+
+class Unsubscribed(_Record, frozen=True, tag="Unsubscribed"):
+    topic: int
+    queue: str
+
+
+class Replayed(_Record, frozen=True, tag="Replayed"):
+    """A replay delivers the retained messages from `start` up to `end`: all, or the `matches`.
+
+    If that was the last of them, up to `unparked` of the runs that waited for it follow.
+    """
+
+    topic: int
+    queue: str
+    start: int
+    end: int
+    matches: bytes | None = None
+    unparked: int = 0
+
+
+class ReceiversDone(_Record, frozen=True, tag="ReceiversDone"):
+    """These queues, which are no longer subscribed, have none of the topic's messages left."""
+
+    topic: int
+    queues: tuple[str, ...]
+
+
+TopicAction = (
+    TopicCreated | TopicConfigured | TopicDeleted | Subscribed | Unsubscribed | ReceiversDone
+)
+
 Action = (
     Created
     | Configured
@@ -139,6 +202,8 @@ Action = (
     | MoveChanged
     | Scheduled
     | Unscheduled
+    | TopicAction
+    | Replayed
 )
 """What an administrator's command comes to."""
 
@@ -262,6 +327,8 @@ class GatheredBatch(Value, frozen=True):
     payload: int
     traits: tuple[Traits, ...]
     block: bytes
+    matches: dict[int, bytes] | None = None
+    """For a topic: as in `Routing`."""
 
 
 class GatheredCommit(Value, frozen=True):

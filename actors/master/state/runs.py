@@ -2,7 +2,7 @@
 
 from msgspec.structs import astuple, replace
 
-from blizzard.wire.values import Place, Value
+from blizzard.wire.values import Place, Published, Value
 
 
 class Run(Value, frozen=True):
@@ -34,6 +34,7 @@ class Run(Value, frozen=True):
     """When its delay ended or it came back, if either has happened in this queue."""
     priority: int = 0
     tenant: str = ""
+    published: Published | None = None
 
     @property
     def joined_ms(self) -> int:
@@ -45,9 +46,12 @@ class Run(Value, frozen=True):
 
     def after(self, skipped: int) -> "Run":
         origin = self.origin and (self.origin[0], self.origin[1] + skipped)
-        return replace(
+        rest = replace(
             self, offset=self.offset + skipped, count=self.count - skipped, origin=origin
         )
+        if (published := self.published) is None:
+            return rest
+        return replace(rest, published=replace(published, position=published.position + skipped))
 
     def has_expired(self, now_ms: int) -> bool:
         return 0 < self.expires_ms <= now_ms

@@ -11,8 +11,10 @@ from blizzard.actors.master.state.catalog import Catalog, LandingBatch, Placemen
 from blizzard.actors.master.state.history import History
 from blizzard.actors.master.state.queue_index import QueueIndex
 from blizzard.actors.master.state.schedules import Schedules
+from blizzard.actors.master.state.topics import Topic, TopicRow, Topics, Unleased
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.errors import QueueNotFound, lease_lost
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Outcome, Stamp, Value
 from blizzard.wire.versions import FIRST_VERSION
 
@@ -84,6 +86,7 @@ class Root(Struct):
     archive_sizes: dict[int, int] = field(default_factory=dict)
     forwards_until_ms: int = 0
     """The latest time until which a sheet is kept for the sake of another queue's history."""
+    topic_rows: dict[int, TopicRow] = field(default_factory=dict)
 
 
 class State:
@@ -91,10 +94,14 @@ class State:
         self.pool = pool
         self.root = root = msgspec.msgpack.decode(summary, type=Root) if summary else Root()
         self.catalog = Catalog(pool, root.placement_groups, root.landing)
-        self.queues = {
-            number: Backlog(pool, queue_row) for number, queue_row in root.queue_rows.items()
+        self.queues = {number: self._open(row) for number, row in root.queue_rows.items()}
+        """Every backlog: those of topics too."""
+        self.named = {
+            each.row.name: each
+            for each in self.queues.values()
+            if each.row.is_queue and not each.row.deleted
         }
-        self.named = {each.row.name: each for each in self.queues.values() if not each.row.deleted}
+        self.topics = Topics(map(self.topic, root.topic_rows), self.named)
         self.queue_index = QueueIndex(root.queue_rows.values())
         self.forwarding = {number: History(pool, number) for number in root.dropped}
         self.archive = Archive(pool, root.archive_sizes)
@@ -132,6 +139,24 @@ class State:
             raise QueueNotFound(f"there is no queue named {name!r}; create it first")
         return self.named[name]
 
+    def destination(self, name: str) -> Backlog:
+        """The queue or topic that a batch names."""
+        if name in self.named:
+            return self.named[name]
+        topic = topic_in(name)
+        return self.queue_named(name) if topic is None else self.topics.get(topic)
+
+    def topic(self, number: int) -> Topic:
+        topic = self.queues[number]
+        assert isinstance(topic, Topic)
+        return topic
+
+    def add_backlog(self, queue_row: QueueRow) -> Backlog:
+        queue_row.created_ms = queue_row.configured_ms = self.root.time_ms
+        self.root.queue_rows[queue_row.id] = queue_row
+        backlog = self.queues[queue_row.id] = self._open(queue_row)
+        return backlog
+
     def history_of(self, number: int) -> History | None:
         queue = self.queues.get(number)
         return self.forwarding.get(number) if queue is None else queue.history
@@ -158,6 +183,13 @@ class State:
                 tolerate = rows[queue].settings.tolerate
         return tolerate + 1
 
+    def review_copies(self, changed: set[int]) -> None:
+        """After a change to what these queues or topics want."""
+        for number, placement_group in self.catalog.placement_groups.items():
+            queues = placement_group.queue, *placement_group.sharers
+            if not changed.isdisjoint(queues):
+                self.catalog.want_copies(number, self.copies_wanted(queues))
+
     def require_held(self, lease: int, position: int, count: int) -> Backlog:
         lease_row = self.leases.get(lease)
         queue = None if lease_row is None else self.queues[lease_row.queue]
@@ -167,3 +199,10 @@ class State:
 
     def summarize(self) -> bytes:
         return msgspec.msgpack.encode(self.root)
+
+    def _open(self, queue_row: QueueRow) -> Backlog:
+        if queue_row.is_queue:
+            return Backlog(self.pool, queue_row)
+        if (topic_row := self.root.topic_rows.get(queue_row.id)) is None:
+            return Unleased(self.pool, queue_row)
+        return Topic(self.pool, queue_row, topic_row)

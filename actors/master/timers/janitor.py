@@ -7,8 +7,10 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.topics import Topic
 from blizzard.actors.master.timers.moves import Moves
 from blizzard.actors.master.timers.pruning import Pruning
+from blizzard.actors.master.timers.replays import TopicChores
 from blizzard.actors.master.timers.retention import Retention
 from blizzard.actors.master.timers.sheets import Sheets
 
@@ -24,6 +26,7 @@ class Janitor:
         self._sheets = Sheets(journal, budget, archive_bytes)
         self._retention = Retention(journal, budget)
         self._moves = Moves(journal, budget)
+        self._topics = TopicChores(journal, budget)
         self._round: deque[int] = deque()
         self._working: OrderedDict[int, None] = OrderedDict()
         """Queues that have more to do, and so do not wait for the next round."""
@@ -46,7 +49,10 @@ class Janitor:
         self._budget.chores = share
         while self._round and self._budget.chores > 0:
             self._budget.chores -= 2
-            if self._has_chores(number := self._round.popleft()):
+            queue = self._state.queues.get(number := self._round.popleft())
+            if type(queue) is Topic and queue.topic_row.former:
+                self._topics.forget_receivers(queue)
+            if self._has_chores(number):
                 self._working[number] = None
         self._budget.chores = share
         for _ in range(len(self._working)):
@@ -63,6 +69,9 @@ class Janitor:
         if queue is None:
             self._retention.forget(number)
             return False
+        if type(queue) is Topic and (queue.replays or queue.row.deleted):
+            # A deleted topic stays, to say how its batches are kept, while its queues have any.
+            return bool(queue.replays or queue.row.unfinished or not queue.topic_row.former)
         if queue.row.deleted:
             return not queue.row.source
         return self._retention.is_due(queue) or self._moves.is_running(queue)
@@ -72,10 +81,12 @@ class Janitor:
         if queue.row.deleted:
             self._clear(queue)
             return True
+        if type(queue) is Topic:
+            return self._retention.step(queue) | self._topics.replay(queue)
         return self._retention.step(queue) | self._moves.step(queue)
 
     def _clear(self, queue: Backlog) -> None:
-        for each in (queue, self._state.queues[queue.row.dead]):
+        for each in filter(None, (queue, self._state.queues.get(queue.row.dead))):
             runs = islice(each.runs.items(0), max(1, self._budget.chores))
             if ranges := tuple((position, run.count) for position, run in runs):
                 self._budget.chores -= len(ranges)

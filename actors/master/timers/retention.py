@@ -19,7 +19,7 @@ class Retention:
         """For each queue, a time before which none of its messages joined. It saves a page read."""
 
     def is_due(self, queue: Backlog) -> bool:
-        retention = queue.row.settings.retention
+        retention = queue.retention
         if retention is None or not queue.row.unfinished:
             return False
         return self._root.time_ms - self._oldest_ms.get(queue.row.id, 0) >= 1000 * retention

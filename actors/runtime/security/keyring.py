@@ -11,6 +11,7 @@ from blizzard.actors.runtime.security.keys import (
     ALLOW_LIST_FILE,
     FORMAT_VERSION,
     KEY_BYTES,
+    TOPICS_FORMAT_VERSION,
     AllowList,
     Key,
     Listed,
@@ -22,6 +23,7 @@ from blizzard.actors.runtime.security.keys import (
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.permits import Role
 from blizzard.wire.settings import DEAD_SUFFIX, check_queue_name
+from blizzard.wire.topics import check_topic_name
 
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 
@@ -49,15 +51,27 @@ class Keyring:
             self._issue(allowed, Role.ADMIN.value, Role.ADMIN, (), None)
             write_private(self.allow_list, allowed)
 
-    def add(self, name: str, role: Role, queues: Sequence[str] = ()) -> Path:
-        _check(name, role, queues)
+    def add(
+        self,
+        name: str,
+        role: Role,
+        queues: Sequence[str] = (),
+        *,
+        publish: Sequence[str] = (),
+        subscribe: Sequence[str] = (),
+    ) -> Path:
+        _check(name, role, queues, [*publish, *subscribe])
         with self._editing() as allowed:
             if self.path_of(name).exists() or any(each.name == name for each in allowed.keys):
                 raise InvalidArgument(f"there is or was a key named {name!r}; choose another name")
             cluster_secret = None
             if role is Role.MEMBER:
                 cluster_secret = read_key(self.path_of(Role.MEMBER.value)).cluster_secret
-            self._issue(allowed, name, role, tuple(dict.fromkeys(queues)), cluster_secret)
+            listed = self._issue(allowed, name, role, tuple(dict.fromkeys(queues)), cluster_secret)
+            if publish or subscribe:
+                allowed.format = TOPICS_FORMAT_VERSION
+                listed.publish = tuple(dict.fromkeys(publish))
+                listed.subscribe = tuple(dict.fromkeys(subscribe))
         return self.path_of(name)
 
     def revoke(self, name: str) -> None:
@@ -86,7 +100,7 @@ class Keyring:
         role: Role,
         queues: tuple[str, ...],
         cluster_secret: bytes | None,
-    ) -> None:
+    ) -> Listed:
         while True:
             secret = os.urandom(KEY_BYTES)
             listed = Listed(name, role, public_of(secret), queues)
@@ -95,6 +109,7 @@ class Keyring:
         key = Key(FORMAT_VERSION, name, secret, allowed.cluster, cluster_secret)
         write_private(self.path_of(name), key)
         allowed.keys.append(listed)
+        return listed
 
     @contextmanager
     def _editing(self) -> Iterator[AllowList]:
@@ -116,16 +131,25 @@ class Keyring:
             os.close(descriptor)
 
 
-def _check(name: str, role: Role, queues: Sequence[str]) -> None:
+def _check(name: str, role: Role, queues: Sequence[str], topics: Sequence[str]) -> None:
     if not _NAME.fullmatch(name):
         raise InvalidArgument(
             f"{name!r:.80} cannot name a key; use up to 64 letters, digits, '_', '-' and '.', "
             "starting with a letter or digit"
         )
-    if role is Role.CLIENT and not queues:
-        raise InvalidArgument("a client's key needs its queues; give --queue for each")
+    if role is Role.CLIENT and not (queues or topics):
+        raise InvalidArgument(
+            "a client's key needs its queues or topics; give --queue for each, "
+            "or --publish or --subscribe"
+        )
     if role is not Role.CLIENT and queues:
         raise InvalidArgument(f"the role {role} has every queue; leave out --queue or --role")
+    if role is not Role.CLIENT and topics:
+        raise InvalidArgument(
+            f"the role {role} has every topic; leave out --publish and --subscribe, or --role"
+        )
+    for topic in topics:
+        check_topic_name(topic)
     for queue in queues:
         if check_queue_name(queue).endswith(DEAD_SUFFIX):
             raise InvalidArgument(

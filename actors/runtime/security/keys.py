@@ -18,6 +18,8 @@ from blizzard.wire.limits import MIB
 from blizzard.wire.permits import TAG_BITS, Permit, Role
 
 FORMAT_VERSION = 1
+TOPICS_FORMAT_VERSION = 2
+"""Of a list that names topics, so that a server which knows none says to upgrade."""
 ALLOW_LIST_FILE = "allowed.json"
 KEY_BYTES = 32
 _FILE_BYTES_MAX = 16 * MIB
@@ -52,6 +54,8 @@ class Listed(Struct, omit_defaults=True, forbid_unknown_fields=True):
     public: Curve
     queues: tuple[str, ...] = ()
     revoked: bool = False
+    publish: tuple[str, ...] = ()
+    subscribe: tuple[str, ...] = ()
 
     @property
     def tag(self) -> int:
@@ -59,7 +63,8 @@ class Listed(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
     def permit(self, cluster_secret: bytes) -> Permit:
         secret = blake2b(self.public, key=cluster_secret, person=b"blizzard voucher").digest()
-        return Permit(self.name, self.role, frozenset(self.queues), self.tag, secret)
+        topics = frozenset(self.publish), frozenset(self.subscribe)
+        return Permit(self.name, self.role, frozenset(self.queues), self.tag, secret, *topics)
 
 
 class AllowList(_File):
@@ -80,11 +85,11 @@ def public_of(secret: bytes) -> bytes:
 
 
 def read_key(path: Path) -> Key:
-    return _read(path, Key, "key file")
+    return _read(path, Key, "key file", FORMAT_VERSION)
 
 
 def read_allow_list(path: Path) -> AllowList:
-    return _read(path, AllowList, "list of allowed keys")
+    return _read(path, AllowList, "list of allowed keys", TOPICS_FORMAT_VERSION)
 
 
 def write_private(path: Path, content: Key | AllowList) -> None:
@@ -101,7 +106,7 @@ def write_private(path: Path, content: Key | AllowList) -> None:
     unfinished.replace(path)
 
 
-def _read(path: Path, kind: type[F], what: str) -> F:
+def _read(path: Path, kind: type[F], what: str, newest: int) -> F:
     try:
         with path.open("rb") as file:
             mode, text = os.fstat(file.fileno()).st_mode, file.read(_FILE_BYTES_MAX)
@@ -116,7 +121,7 @@ def _read(path: Path, kind: type[F], what: str) -> F:
     try:
         document = json.loads(text)
         version = msgspec.convert(document, _File).format
-        if version == FORMAT_VERSION:
+        if FORMAT_VERSION <= version <= newest:
             return msgspec.convert(document, kind)
     except (ValueError, RecursionError) as error:
         raise InvalidArgument(
@@ -124,6 +129,5 @@ def _read(path: Path, kind: type[F], what: str) -> F:
             "copy it again from where `blizzard keys` made it"
         ) from None
     raise InvalidArgument(
-        f"{path} has format version {version} and this Blizzard reads {FORMAT_VERSION}; "
-        "upgrade Blizzard"
+        f"{path} has format version {version} and this Blizzard reads {newest}; upgrade Blizzard"
     )
