@@ -1,1 +1,1 @@
-"""The gateway: SQS, a dashboard and metrics over HTTP. An ordinary client, with no state."""
+"""The gateway: SQS, SNS, a dashboard and metrics over HTTP. An ordinary client, with no state."""

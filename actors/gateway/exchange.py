@@ -44,6 +44,8 @@ class HttpReply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+    action: str = ""
+    """What to count it under, if only the request's body could tell."""
 
 
 class Refusal(Exception):
@@ -73,7 +75,7 @@ class Routes(Protocol):
 
     def service_for(self, request: HttpRequest) -> Service: ...
 
-    def count(self, service: Service, request: HttpRequest, status: int) -> None: ...
+    def count(self, service: Service, request: HttpRequest, reply: HttpReply) -> None: ...
 
 
 class Exchange(HTTPMessageDelegate):
@@ -169,7 +171,7 @@ class Exchange(HTTPMessageDelegate):
         self._connection.close()
 
     def _write(self, reply: HttpReply) -> None:
-        self._routes.count(self._service, self._request, reply.status)
+        self._routes.count(self._service, self._request, reply)
         stamps = {"Date": _date_at(int(time.time())), "x-amzn-RequestId": new_request_id()}
         headers = HTTPHeaders(stamps | reply.headers)
         headers["Content-Length"] = str(len(reply.body))

@@ -53,6 +53,14 @@ _QUEUE = [
     ("enqueued", "queue_enqueued_total", "Messages ever added."),
     ("done", "queue_done_total", "Messages ever acknowledged."),
 ]
+_TOPIC = [
+    ("subscriptions", "topic_subscriptions", "The queues that are subscribed."),
+    ("replaying", "topic_replaying_subscriptions", "Those with a replay under way."),
+    ("retained", "topic_retained_messages", "Messages that are kept for replay."),
+    ("bytes", "topic_retained_bytes", "Their size."),
+    ("published", "topic_published_total", "Messages ever published."),
+    ("missed", "topic_missed_total", "Deliveries to a deleted queue that had no fallback."),
+]
 
 Rows = Sequence[tuple[Sequence[str], Mapping[str, Any]]]
 
@@ -60,6 +68,7 @@ Rows = Sequence[tuple[Sequence[str], Mapping[str, Any]]]
 class Metrics(Collector):
     def __init__(self) -> None:
         self._sqs_calls: Counter[tuple[str, int]] = Counter()
+        self._sns_calls: Counter[tuple[str, int]] = Counter()
         self._pages: Counter[int] = Counter()
         self._status: Mapping[str, Any] | None = None
         self._registry = CollectorRegistry()
@@ -71,6 +80,10 @@ class Metrics(Collector):
         operation = target.removeprefix(TARGET_PREFIX)
         self._sqs_calls[operation if operation in OPERATIONS else "other", status] += 1
 
+    def count_sns_call(self, action: str, status: int) -> None:
+        """`action` is one that the gateway has, or empty."""
+        self._sns_calls[action or "other", status] += 1
+
     def count_page(self, status: int) -> None:
         self._pages[status] += 1
 
@@ -80,15 +93,18 @@ class Metrics(Collector):
         return generate_latest(self._registry)
 
     def collect(self) -> Iterator[Metric]:
-        calls = _family("gateway_sqs_requests_total", "SQS calls answered.", "operation", "status")
-        for (operation, status), count in self._sqs_calls.items():
-            calls.add_metric([operation, str(status)], count)
+        for service, counts in (("sqs", self._sqs_calls), ("sns", self._sns_calls)):
+            name, meaning = f"gateway_{service}_requests_total", f"{service.upper()} calls answered."
+            calls = _family(name, meaning, "operation", "status")
+            for (operation, status), count in counts.items():
+                calls.add_metric([operation, str(status)], count)
+            yield calls
         pages = _family("gateway_page_requests_total", "Other requests answered.", "status")
         for status, count in self._pages.items():
             pages.add_metric([str(status)], count)
         reachable = _family("master_reachable", "1 if the master answered this gateway.")
         reachable.add_metric([], self._status is not None)
-        yield from (calls, pages, reachable)
+        yield from (pages, reachable)
         if self._status is not None:
             yield from _cluster_metrics(self._status)
 
@@ -105,6 +121,8 @@ def _cluster_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
     yield from _table(_MASTER, ["master"], masters)
     yield from _table(_NODE, ["node"], nodes)
     yield from _table(_QUEUE, ["queue"], queues)
+    topics = [([topic["name"]], topic) for topic in status.get("topics", ())]
+    yield from _table(_TOPIC, ["topic"], topics)
 
     warnings = _family("warnings", "How many warnings `blizzard status` shows.")
     warnings.add_metric([], len(status["warnings"]))

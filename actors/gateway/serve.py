@@ -22,6 +22,8 @@ from blizzard.actors.gateway.callers import Callers
 from blizzard.actors.gateway.flags import Flags
 from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
 from blizzard.actors.gateway.metrics import Metrics
+from blizzard.actors.gateway.query import QueryService
+from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
 from blizzard.actors.gateway.sqs.service import SqsService
@@ -86,7 +88,9 @@ async def _serve(
     scheme, metrics = "http" if tls is None else "https", Metrics()
     callers = Callers(access, scheme)
     sqs = SqsService(client, callers, flags)
-    router = Router(sqs, Site(client, access, metrics), metrics)
+    topics = Topics(client)
+    query = QueryService(topics, callers, flags)
+    router = Router(sqs, query, Site(client, access, metrics), metrics)
     # Each service has its own limit on size, and refuses in its own words.
     server = HTTPServer(router, ssl_options=tls, max_body_size=sys.maxsize)
     server.add_sockets(sockets)
@@ -98,7 +102,9 @@ async def _serve(
     logger.info("listening", url=url)
     print(url, flush=True)
 
+    replays = asyncio.create_task(topics.replays.adopt_for_ever())
     await stopping.wait()
+    replays.cancel()
     server.stop()
     sqs.stopping = True
     await router.wind_up(STOP_GRACE_SECONDS)

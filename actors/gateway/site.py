@@ -1,4 +1,4 @@
-"""All that is not SQS: the dashboard's files and data, `/metrics` and `/healthz`."""
+"""All that is not an API of Amazon's: the dashboard's files and data, `/metrics` and `/healthz`."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial

@@ -48,7 +48,7 @@ def gateway(
     ] = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
-    """Serve the SQS protocol, the dashboard and metrics over HTTP."""
+    """Serve SQS, SNS, the dashboard and metrics over HTTP."""
     from blizzard.actors.gateway.flags import Flags
     from blizzard.actors.gateway.serve import GatewayOptions, serve_gateway
 

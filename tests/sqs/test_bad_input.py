@@ -54,7 +54,7 @@ def test_the_query_protocol_is_told_to_upgrade(gateway):
     form = {"Content-Type": "application/x-www-form-urlencoded; charset=utf-8"}
     answer = fetch(gateway.url, "/", "POST", form, b"Action=ListQueues&Version=2012-11-05")
     assert answer.status == 400
-    assert answer.text.startswith("<ErrorResponse>") and "upgrade" in answer.text
+    assert answer.text.startswith("<ErrorResponse") and "upgrade" in answer.text
 
 
 def draw(random, shape, known):

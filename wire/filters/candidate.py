@@ -60,10 +60,19 @@ class Candidate:
         if declared is not None:
             is_numeric = declared.startswith("Number") and is_number(text)
             return {(as_scalar(float(text)) if is_numeric else text,)}
-        spelled = _parse(text) if text[:1] in _JSON_STARTS else _NOT_JSON
+        spelled = _spelled(text)
         if isinstance(spelled, list):
             return _leaves(spelled, [])
         return {(text,) if spelled is _NOT_JSON else (text, as_scalar(spelled))}
+
+
+def spells_json(header: str) -> bool:
+    """Whether filters would read a header that has no type as more than its text."""
+    return _spelled(header) is not _NOT_JSON
+
+
+def _spelled(header: str) -> Any:
+    return _parse(header) if header[:1] in _JSON_STARTS else _NOT_JSON
 
 
 def _parse(text: bytes | str) -> Any:

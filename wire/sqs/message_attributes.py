@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -71,9 +71,11 @@ def check_characters(text: str) -> None:
         )
 
 
-def parse_attributes(given: Mapping[str, AttributeValue]) -> Attributes:
-    if len(given) > limits.MESSAGE_ATTRIBUTES_MAX:
-        raise invalid(f"A message has at most {limits.MESSAGE_ATTRIBUTES_MAX} attributes.")
+def parse_attributes(
+    given: Mapping[str, AttributeValue], count_max: int = limits.MESSAGE_ATTRIBUTES_MAX
+) -> Attributes:
+    if len(given) > count_max:
+        raise invalid(f"A message has at most {count_max} attributes.")
     for name in given:
         if not _NAME.fullmatch(name):
             raise invalid(
@@ -92,12 +94,13 @@ def parse_system_attributes(given: Mapping[str, AttributeValue]) -> Attributes:
     return {name: _parse(name, value) for name, value in given.items()}
 
 
-def to_headers(attributes: Attributes) -> Headers:
+def to_headers(attributes: Attributes, declared: Container[str] = ()) -> Headers:
+    """A plain String or Binary has its type written only if it is among the `declared`."""
     headers = {name: each.value for name, each in attributes.items()}
     types = {
         name: each.data_type
         for name, each in attributes.items()
-        if each.data_type != _plain_type(each.value)
+        if each.data_type != _plain_type(each.value) or name in declared
     }
     if types:
         headers[TYPES_HEADER] = msgspec.json.encode(types).decode()

@@ -18,6 +18,8 @@ from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Span
 ENCODING_ATTRIBUTE = "Blizzard.BodyEncoding"
 _NO_DEDUP_ID = "Give a MessageDeduplicationId, or turn on the queue's ContentBasedDeduplication."
 
+Content = tuple[bytes, Options]
+
 
 class Prepared(NamedTuple):
     body: bytes
@@ -46,7 +48,6 @@ class Reader(NamedTuple):
     """What a received message's form depends on, besides the request."""
 
     region: str
-    endpoint: str
     uuid_ids: bool
 
 
@@ -97,21 +98,26 @@ def prepare(queue: Description, message: Outgoing, retry_id: str) -> Prepared:
     return Prepared(body, None if options == NO_OPTIONS else options, size, digests)
 
 
+def contents_of(span: Span, batch: Batch) -> list[Content]:
+    return [
+        (batch.bodies[index], (batch.options and batch.options[index]) or NO_OPTIONS)
+        for index in range(span.offset, span.offset + span.count)
+    ]
+
+
 def present(
     queue: Description,
     request: ReceiveMessage,
     reader: Reader,
     lease: int,
     span: Span,
-    batch: Batch,
+    contents: list[Content],
 ) -> Iterator[Result]:
     """The span's messages, with the attributes that the request asks for."""
     wanted = (request.attribute_names or []) + (request.message_system_attribute_names or [])
     first_queue, first_position = span.first_id
     id_of = message_uuid if reader.uuid_ids else message_id
-    for index in range(span.count):
-        body = batch.bodies[span.offset + index]
-        options = (batch.options and batch.options[span.offset + index]) or NO_OPTIONS
+    for index, (body, options) in enumerate(contents):
         own: attributes.Attributes = {}
         if options.headers and request.message_attribute_names:
             own = attributes.from_headers(options.headers, request.message_attribute_names)

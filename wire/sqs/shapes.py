@@ -12,7 +12,7 @@ from blizzard.wire.sqs.errors import SqsError, invalid, missing
 
 _ABSENT = re.compile(r"Object missing required field `(\w+)`")
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
-_ENTRY_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
+ENTRY_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
 
 
 class Shape(msgspec.Struct, rename="pascal", kw_only=True, gc=False):
@@ -168,7 +168,7 @@ def checked_batch(entries: list[E] | None) -> list[E]:
             "TooManyEntriesInBatchRequest",
             f"The batch has {len(entries)} entries, and the limit is {limits.BATCH_ENTRIES_MAX}.",
         )
-    if not all(_ENTRY_ID.fullmatch(entry.id) for entry in entries):
+    if not all(ENTRY_ID.fullmatch(entry.id) for entry in entries):
         raise SqsError("InvalidBatchEntryId", "An Id is 1 to 80 letters, digits, '-' and '_'.")
     if len({entry.id for entry in entries}) < len(entries):
         raise SqsError("BatchEntryIdsNotDistinct", "Two entries of the batch have the same Id.")

@@ -32,17 +32,6 @@ class SqsCall(NamedTuple):
         return self.target.removeprefix(TARGET_PREFIX)
 
 
-# In XML, since a client that speaks the Query protocol can read nothing else.
-UPGRADE_REPLY = HttpReply(
-    400,
-    {"Content-Type": "text/xml"},
-    b"<ErrorResponse><Error><Type>Sender</Type><Code>InvalidAction</Code><Message>"
-    b"Blizzard speaks the JSON protocol of SQS, not the older Query protocol; upgrade the SDK "
-    b"(botocore to 1.34.90 or later, kombu to 5.3.4 or later)."
-    b"</Message></Error></ErrorResponse>",
-)
-
-
 def result_reply(result: object) -> HttpReply:
     return HttpReply(200, {"Content-Type": CONTENT_TYPE}, msgspec.json.encode(result))
 

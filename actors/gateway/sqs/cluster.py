@@ -1,7 +1,5 @@
 """What the operations ask of the cluster, beyond the calls that the client offers to programs."""
 
-import time
-from dataclasses import dataclass
 from typing import Any
 
 from blizzard.actors.client.api.aio import AsyncClient
@@ -9,47 +7,23 @@ from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
 from blizzard.actors.client.core.calls import Ask, Delivery, DraftWithOptionalTenants, Take
 from blizzard.actors.gateway.sqs.receipts import Receipts
+from blizzard.actors.gateway.recent import Recent
 from blizzard.wire import commands
 from blizzard.wire.messages import StatusPart
 from blizzard.wire.sqs.messages import Prepared
 from blizzard.wire.sqs.queue_attributes import Description
 
-# How long a change of attributes through another gateway can go unnoticed.
-_FRESH_SECONDS = 1.0
-
-
-@dataclass(slots=True)
-class _Lookup:
-    call: Ask
-    fresh_until: float
-    description: Description | None = None
-
 
 class Cluster:
     def __init__(self, client: AsyncClient) -> None:
         self.client = client
-        self._operations = operations_of(client)
+        self._operations = operations = operations_of(client)
         self.receipts = Receipts(self._operations)
-        self._lookups: dict[str, _Lookup] = {}
-        """The oldest first."""
-
-    async def describe(self, name: str) -> Description:
-        """The queue's description, fresh from the master."""
-        return Description(await self._operations.awaited(self._ask_about(name)))
-
-    async def describe_cached(self, name: str) -> Description:
-        """A description up to `_FRESH_SECONDS` old. Concurrent callers share one request."""
-        lookups, now = self._lookups, time.monotonic()
-        while lookups and lookups[oldest := next(iter(lookups))].fresh_until <= now:
-            del lookups[oldest]
-        lookup = lookups.get(name)
-        if lookup is None or (lookup.call.done() and lookup.call.exception()):
-            lookups.pop(name, None)
-            lookup = lookups[name] = _Lookup(self._ask_about(name), now + _FRESH_SECONDS)
-        if lookup.description is None:
-            report = await self._operations.awaited(lookup.call)
-            lookup.description = lookup.description or Description(report)
-        return lookup.description
+        self._recent = Recent(
+            operations, lambda name: operations.stats(name, in_full=True), Description
+        )
+        self.describe = self._recent.fresh
+        self.describe_cached = self._recent.cached
 
     async def change(
         self, command: commands.CreateQueue | commands.Configure | commands.DeleteQueue
@@ -57,7 +31,7 @@ class Cluster:
         try:
             await self.command(command)
         finally:
-            self._lookups.pop(command.queue, None)
+            self._recent.forget(command.queue)
 
     async def command(self, command: commands.Command) -> Any:
         return await self._operations.awaited(self._operations.command(command))
@@ -87,6 +61,3 @@ class Cluster:
 
     async def replay(self, queue: str, token: str) -> list[Delivery]:
         return await self._operations.delivered(self._operations.replay(queue, token))
-
-    def _ask_about(self, name: str) -> Ask:
-        return self._operations.stats(name, in_full=True)

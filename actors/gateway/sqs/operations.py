@@ -8,7 +8,6 @@ from blizzard.actors.gateway.grants import EVERYTHING
 from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
 from blizzard.actors.gateway.sqs.calls import (
     TARGET_PREFIX,
-    UPGRADE_REPLY,
     SqsCall,
     error_reply,
     result_reply,
@@ -62,8 +61,6 @@ _CODES: dict[type[errors.BlizzardError], str] = {
 
 
 async def perform(cluster: Cluster, call: SqsCall) -> HttpReply:
-    if not call.target and call.content_type.startswith("application/x-www-form-urlencoded"):
-        return UPGRADE_REPLY
     try:
         shape, operation = _find(call)
         request = shapes.decode(call.body, shape)

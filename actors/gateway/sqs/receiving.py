@@ -11,8 +11,10 @@ from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Result
 from blizzard.wire.sqs.errors import SqsError
-from blizzard.wire.sqs.messages import Reader, present
+from blizzard.wire.sqs.messages import Content, Reader, contents_of, present
 from blizzard.wire.sqs.queue_attributes import Description
+from blizzard.wire.topics import topic_in
+from blizzard.wire.sns.envelope import Route, as_delivered
 
 # How long past a poll's wait the cluster may take to answer. Celery gives up after 30 s.
 _GRACE_SECONDS = 3.0
@@ -35,13 +37,24 @@ async def receive(cluster: Cluster, call: SqsCall, request: shapes.ReceiveMessag
         # A single error here would end a Celery worker, and "nothing for now" is true enough.
         await asyncio.sleep(started + wait - loop.time())
         return {}
-    reader = Reader(call.region, call.endpoint, call.flags.uuid_ids)
+    reader = Reader(call.region, call.flags.uuid_ids)
     found = [
         message
         for each in deliveries
-        for message in present(queue, request, reader, each.lease, each.span, each.batch)
+        for message in present(queue, request, reader, each.lease, each.span, _contents(call, each))
     ]
     return {"Messages": found} if found else {}
+
+
+def _contents(call: SqsCall, delivery: Delivery) -> list[Content]:
+    span = delivery.span
+    contents = contents_of(span, delivery.batch)
+    if span.published is None or not (topic := topic_in(delivery.batch.queue)):
+        return contents
+    subscriber = span.dead_from or delivery.queue
+    return as_delivered(
+        Route(topic, span.published, subscriber, call.region, call.endpoint), contents
+    )
 
 
 async def _take(

@@ -1,0 +1,1 @@
+"""The actions of Amazon SNS, on Blizzard's topics."""
