@@ -94,7 +94,10 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         for service, counts in (("sqs", self._sqs_calls), ("sns", self._sns_calls)):
-            name, meaning = f"gateway_{service}_requests_total", f"{service.upper()} calls answered."
+            name, meaning = (
+                f"gateway_{service}_requests_total",
+                f"{service.upper()} calls answered.",
+            )
             calls = _family(name, meaning, "operation", "status")
             for (operation, status), count in counts.items():
                 calls.add_metric([operation, str(status)], count)

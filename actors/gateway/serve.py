@@ -23,9 +23,9 @@ from blizzard.actors.gateway.flags import Flags
 from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
 from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.query import QueryService
-from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
+from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.actors.gateway.sqs.service import SqsService
 from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.actors.runtime.process import raise_descriptor_limit

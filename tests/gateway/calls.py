@@ -42,6 +42,10 @@ def list_queues(url, headers=None):
     return fetch(url, "/", "POST", LIST_QUEUES | (headers or {}), b"{}")
 
 
+def query(url, form):
+    return fetch(url, "/", "POST", {"Content-Type": "application/x-www-form-urlencoded"}, form)
+
+
 def basic(user, password):
     return {"Authorization": "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()}
 
@@ -61,9 +65,13 @@ def read_answer(connection):
         return _answer(response)
 
 
-def sqs_client(url, key="any", secret="any", region="us-east-1", verify=None):
+def sqs_client(url, *arguments, **more):
+    return aws_client("sqs", url, *arguments, **more)
+
+
+def aws_client(service, url, key="any", secret="any", region="us-east-1", verify=None):
     return boto3.client(
-        "sqs",
+        service,
         endpoint_url=url,
         aws_access_key_id=key,
         aws_secret_access_key=secret,

@@ -17,8 +17,8 @@ from tests.sqs.queues import SqsQueue, redrive_to, refused
 PAGES = ["/", "/static/main.js", "/metrics", "/api/status"]
 
 
-def signed(url, path="/", headers=LIST_QUEUES, service="sqs", token=None):
-    request = AWSRequest("POST", url + path, headers, b"{}")
+def signed(url, path="/", headers=LIST_QUEUES, service="sqs", token=None, body=b"{}"):
+    request = AWSRequest("POST", url + path, headers, body)
     SigV4Auth(Credentials(KEY, SECRET, token), service, "eu-west-1").add_auth(request)
     return dict(request.headers)
 

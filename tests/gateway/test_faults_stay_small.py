@@ -7,8 +7,16 @@ import types
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from tornado.httputil import HTTPHeaders
 
 import blizzard
+from blizzard.actors.gateway.access import HttpAccess
+from blizzard.actors.gateway.callers import Callers
+from blizzard.actors.gateway.exchange import HttpRequest
+from blizzard.actors.gateway.flags import Flags
+from blizzard.actors.gateway.query import QueryService
+from blizzard.actors.gateway.sns.actions import ACTIONS
+from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.operations import OPERATIONS, perform
@@ -87,6 +95,37 @@ def test_a_refused_request_is_freed_at_once(shared_cluster, queue, frames_in_cyc
                 call = SqsCall(f"AmazonSQS.{name}", JSON, body, "http://gateway", "here", "", "")
                 reply = await perform(cluster, call)
                 assert reply.status >= 400 or json.loads(reply.body)["Failed"]
+
+    asyncio.run(refuse_all())
+    assert frames_in_cycles() == set()
+
+
+def test_a_refused_call_of_sns_is_freed_at_once(
+    shared_cluster, shared_client, queue, frames_in_cycles
+):
+    queue.configure(max_bytes=10)
+    shared_client.create_topic(queue.name).subscribe(queue)
+    arn = f"arn:aws:sns:here:123456789012:{queue.name}"
+    entry = "PublishBatchRequestEntries.member.1"
+    forms = [
+        "Action=%ff",
+        f"Action=Publish&TopicArn={arn}&Message={'.' * 300_000}",
+        f"Action=Publish&TopicArn={arn}&Message=more+than+the+queue+takes",
+        f"Action=Publish&TopicArn={arn}&Message={'.' * 50_000}",
+        f"Action=Publish&TopicArn={arn}&Message=.&MessageAttributes.entry.1.Name=a",
+        f"Action=PublishBatch&TopicArn={arn}&{entry}.Id=a&{entry}.Message=",
+        f"Action=Subscribe&TopicArn={arn}&Protocol=sqs&Endpoint=arn:aws:sqs:::missing",
+        *(f"Action={name}&TopicArn={arn}-missing&NextToken=bad" for name in ACTIONS),
+    ]
+    forms.remove(f"Action=DeleteTopic&TopicArn={arn}-missing&NextToken=bad")
+    request = HttpRequest("POST", "/", "", HTTPHeaders({"Host": "localhost"}))
+
+    async def refuse_all():
+        async with blizzard.AsyncClient(shared_cluster.address) as client:
+            service = QueryService(Topics(client), Callers(HttpAccess(None, []), "http"), Flags())
+            for form in forms:
+                reply = await service.answer(request, form.encode())
+                assert reply.status >= 400 or b"SenderFault" in reply.body
 
     asyncio.run(refuse_all())
     assert frames_in_cycles() == set()

@@ -6,7 +6,7 @@ import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from blizzard import Item
-from tests.gateway.calls import fetch, list_queues
+from tests.gateway.calls import fetch, list_queues, query
 from tests.harness.processes import ROOT, wait_until
 
 
@@ -43,15 +43,33 @@ def test_metrics_follow_the_cluster(gateway, shared_client, queue):
         assert value(samples, name) == 1
 
 
+def test_metrics_follow_topics(gateway, shared_client, queue):
+    topic = shared_client.create_topic(queue.name, retention=600)
+    topic.subscribe(queue)
+    topic.publish_many([b"one", b"two"])
+    queue.delete()
+    topic.publish(b"missed")
+    samples = scrape(gateway)
+    counts = {"published_total": 3, "missed_total": 1, "subscriptions": 1, "retained_messages": 3}
+    assert {name: value(samples, f"topic_{name}", topic=topic.name) for name in counts} == counts
+    assert topic.name in [each["name"] for each in fetch(gateway.url, "/api/status").json["topics"]]
+    topic.delete()
+    assert topic.name not in str(scrape(gateway))
+
+
 def test_calls_are_counted_and_made_up_operations_make_no_series(gateway):
     before = scrape(gateway)
     list_queues(gateway.url)
     list_queues(gateway.url, {"X-Amz-Target": "AmazonSQS.MadeUp"})
     fetch(gateway.url, "/missing")
+    for action in ("ListTopics", "MadeUp"):
+        query(gateway.url, f"Version=2010-03-31&Action={action}")
     after = scrape(gateway)
     for name, labels in [
         ("gateway_sqs_requests_total", {"operation": "ListQueues", "status": "200"}),
         ("gateway_sqs_requests_total", {"operation": "other", "status": "400"}),
+        ("gateway_sns_requests_total", {"operation": "ListTopics", "status": "200"}),
+        ("gateway_sns_requests_total", {"operation": "other", "status": "400"}),
         ("gateway_page_requests_total", {"status": "404"}),
     ]:
         assert value(after, name, **labels) == value(before, name, **labels) + 1

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -32,19 +33,18 @@ AWS_ENVIRONMENT = {name: value for name, value in ENVIRONMENT.items() if name[:4
 }
 
 
-@pytest.mark.skipif(not shutil.which("aws"), reason="there is no aws command on PATH")
-def test_the_aws_command_sends_receives_and_deletes(gateway, queue_name, sqs):
-    def aws(*arguments):
-        command = ["aws", "--endpoint-url", gateway.url, "sqs", *arguments]
-        done = subprocess.run(
-            command,
-            env=AWS_ENVIRONMENT,
-            stdout=subprocess.PIPE,
-            timeout=PATIENCE_SECONDS,
-            check=True,
-        )
-        return json.loads(done.stdout or "{}")
+needs_aws = pytest.mark.skipif(not shutil.which("aws"), reason="there is no aws command on PATH")
 
+
+def run_aws(gateway, *arguments):
+    command = ["aws", "--endpoint-url", gateway.url, *arguments]
+    output = subprocess.check_output(command, env=AWS_ENVIRONMENT, timeout=PATIENCE_SECONDS)
+    return json.loads(output or "{}")
+
+
+@needs_aws
+def test_the_aws_command_sends_receives_and_deletes(gateway, queue_name, sqs):
+    aws = partial(run_aws, gateway, "sqs")
     url = aws("create-queue", "--queue-name", queue_name)["QueueUrl"]
     aws("send-message", "--queue-url", url, "--message-body", "hello")
     [message] = aws("receive-message", "--queue-url", url)["Messages"]

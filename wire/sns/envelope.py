@@ -75,5 +75,7 @@ def _enveloped(route: Route, index: int, body: bytes, options: Options) -> Conte
         }
     if published.is_replay:
         envelope[_REPLAYED] = True
-    system = {name: headers[name] for name in headers if name.startswith(attributes.RESERVED_PREFIX)}
+    system = {
+        name: headers[name] for name in headers if name.startswith(attributes.RESERVED_PREFIX)
+    }
     return msgspec.json.encode(envelope), replace(options, headers=system)

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from blizzard.wire.topics import as_policy
+
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.sns import names, values
 from blizzard.wire.sns.envelope import ENVELOPED
 from blizzard.wire.sns.errors import invalid
 from blizzard.wire.sqs.names import ACCOUNT, name_in_arn, queue_arn
 from blizzard.wire.sqs.protections import same_json
-from blizzard.wire.topics import as_policy
 
 Report = dict[str, Any]
 

@@ -57,7 +57,9 @@ class TopicDescription:
             self.message_bytes_max = _message_bytes(stored["MaximumMessageSize"])
 
     def agrees_with(self, changes: Changes) -> bool:
-        given = {key.removeprefix(values.METADATA_PREFIX): text for key, text in changes.metadata.items()}
+        given = {
+            key.removeprefix(values.METADATA_PREFIX): text for key, text in changes.metadata.items()
+        }
         given.pop("ArchivePolicy", None)
         found = self.attributes("")
         return all(self.report[name] == value for name, value in changes.settings.items()) and all(

@@ -1,13 +1,13 @@
 """The lists of topics and of subscriptions, a page at a time."""
 
+import re
+
 from blizzard.actors.gateway.sns.calls import SnsCall
 from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.wire.sns import limits, names
 from blizzard.wire.sns.errors import invalid
 from blizzard.wire.sns.query import Result
 from blizzard.wire.sns.subscription_attributes import summary_of
-
-import re
 
 _TOKEN = re.compile(r"after:([A-Za-z0-9_.-]{0,200}):([A-Za-z0-9_.-]{0,205})")
 

@@ -5,9 +5,9 @@ from typing import Any
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
-from blizzard.actors.client.core.calls import Ask, Delivery, DraftWithOptionalTenants, Take
-from blizzard.actors.gateway.sqs.receipts import Receipts
+from blizzard.actors.client.core.calls import Delivery, DraftWithOptionalTenants, Take
 from blizzard.actors.gateway.recent import Recent
+from blizzard.actors.gateway.sqs.receipts import Receipts
 from blizzard.wire import commands
 from blizzard.wire.messages import StatusPart
 from blizzard.wire.sqs.messages import Prepared

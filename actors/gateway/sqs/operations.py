@@ -50,6 +50,8 @@ OPERATIONS: dict[str, tuple[type[shapes.Shape], Operation]] = {
 # SQS's code for each error. Any other error is reported as an outage, which SDKs retry.
 _CODES: dict[type[errors.BlizzardError], str] = {
     errors.QueueNotFound: "QueueDoesNotExist",
+    errors.TopicNotFound: "ResourceNotFoundException",
+    errors.NotSubscribed: "ResourceNotFoundException",
     errors.InvalidArgument: "InvalidParameterValue",
     errors.MessageTooLarge: "InvalidParameterValue",
     errors.QueueConflict: "InvalidParameterValue",

@@ -2,19 +2,20 @@
 
 import asyncio
 
+from blizzard.wire.topics import topic_in
+
 from blizzard.actors.client.core.calls import Delivery
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.settling import for_visibility
 from blizzard.wire import commands
 from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
+from blizzard.wire.sns.envelope import Route, as_delivered
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Result
 from blizzard.wire.sqs.errors import SqsError
 from blizzard.wire.sqs.messages import Content, Reader, contents_of, present
 from blizzard.wire.sqs.queue_attributes import Description
-from blizzard.wire.topics import topic_in
-from blizzard.wire.sns.envelope import Route, as_delivered
 
 # How long past a poll's wait the cluster may take to answer. Celery gives up after 30 s.
 _GRACE_SECONDS = 3.0
