@@ -17,7 +17,7 @@ from blizzard.wire.sqs import message_attributes as attributes
 from blizzard.wire.sqs.errors import SqsError
 from blizzard.wire.sqs.messages import Prepared, group_scope, sequence_number
 from blizzard.wire.sqs.names import checked_token
-from blizzard.wire.sqs.shapes import ENTRY_ID, AttributeValue
+from blizzard.wire.sqs.shapes import AttributeValue, batch_fault
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX
 
 _SUBJECT = re.compile(rf"[^\x00-\x1f\x7f]{{1,{limits.SUBJECT_LENGTH_MAX}}}")
@@ -36,17 +36,8 @@ class Checked(NamedTuple):
 
 def checked_batch(form: Form) -> list[Form]:
     entries = form.listed("PublishBatchRequestEntries.member")
-    if not entries:
-        raise SnsError("EmptyBatchRequest", "The batch has no entries.")
-    if len(entries) > limits.BATCH_ENTRIES_MAX:
-        raise SnsError(
-            "TooManyEntriesInBatchRequest",
-            f"The batch has {len(entries)} entries, and the limit is {limits.BATCH_ENTRIES_MAX}.",
-        )
-    if not all(ENTRY_ID.fullmatch(entry.get("Id", "")) for entry in entries):
-        raise SnsError("InvalidBatchEntryId", "An Id is 1 to 80 letters, digits, '-' and '_'.")
-    if len({entry["Id"] for entry in entries}) < len(entries):
-        raise SnsError("BatchEntryIdsNotDistinct", "Two entries of the batch have the same Id.")
+    if fault := batch_fault([entry.get("Id", "") for entry in entries]):
+        raise SnsError(*fault)
     return entries
 
 

@@ -12,7 +12,7 @@ from blizzard.wire.sqs.errors import SqsError, invalid, missing
 
 _ABSENT = re.compile(r"Object missing required field `(\w+)`")
 _SURROGATE = re.compile(rb"\\ud[89a-f]", re.IGNORECASE)
-ENTRY_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
+_ENTRY_ID = re.compile(r"[A-Za-z0-9_-]{1,80}")
 
 
 class Shape(msgspec.Struct, rename="pascal", kw_only=True, gc=False):
@@ -161,15 +161,22 @@ def in_range(name: str, value: int | None, lowest: int, highest: int, default: i
 
 
 def checked_batch(entries: list[E] | None) -> list[E]:
-    if not entries:
-        raise SqsError("EmptyBatchRequest", "The batch has no entries.")
-    if len(entries) > limits.BATCH_ENTRIES_MAX:
-        raise SqsError(
+    if fault := batch_fault([entry.id for entry in entries or ()]):
+        raise SqsError(*fault)
+    return entries or []
+
+
+def batch_fault(ids: list[str]) -> tuple[str, str] | None:
+    """The code and text of what is wrong with a batch's ids. SNS has the same rules."""
+    if not ids:
+        return "EmptyBatchRequest", "The batch has no entries."
+    if len(ids) > limits.BATCH_ENTRIES_MAX:
+        return (
             "TooManyEntriesInBatchRequest",
-            f"The batch has {len(entries)} entries, and the limit is {limits.BATCH_ENTRIES_MAX}.",
+            f"The batch has {len(ids)} entries, and the limit is {limits.BATCH_ENTRIES_MAX}.",
         )
-    if not all(ENTRY_ID.fullmatch(entry.id) for entry in entries):
-        raise SqsError("InvalidBatchEntryId", "An Id is 1 to 80 letters, digits, '-' and '_'.")
-    if len({entry.id for entry in entries}) < len(entries):
-        raise SqsError("BatchEntryIdsNotDistinct", "Two entries of the batch have the same Id.")
-    return entries
+    if not all(map(_ENTRY_ID.fullmatch, ids)):
+        return "InvalidBatchEntryId", "An Id is 1 to 80 letters, digits, '-' and '_'."
+    if len(set(ids)) < len(ids):
+        return "BatchEntryIdsNotDistinct", "Two entries of the batch have the same Id."
+    return None
