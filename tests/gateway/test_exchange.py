@@ -30,7 +30,7 @@ def heard_until_closed(headers, body=b""):
     """Send part of a request, never hang up, and return all that comes back."""
 
     async def talk():
-        server = HTTPServer(Router(Broken(), Broken(), Metrics()))
+        server = HTTPServer(Router(Broken(), Broken(), Broken(), Metrics()))
         (listener,) = bind_sockets(0, "127.0.0.1")
         server.add_socket(listener)
         reader, writer = await asyncio.open_connection(*listener.getsockname())

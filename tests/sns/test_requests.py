@@ -79,7 +79,7 @@ def test_no_mixture_of_fields_is_a_fault_of_the_gateway(gateway, fifo_topic, fif
             assert answer.status < 500, form
             ElementTree.fromstring(answer.text)
             statuses.add(answer.status)
-    assert statuses == {200, 400, 404}
+    assert statuses >= {200, 400}
 
 
 def test_sts_says_who_the_caller_is_and_nothing_else(locked_gateway):

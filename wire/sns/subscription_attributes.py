@@ -3,14 +3,13 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from blizzard.wire.topics import as_policy
-
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.sns import names, values
 from blizzard.wire.sns.envelope import ENVELOPED
 from blizzard.wire.sns.errors import invalid
 from blizzard.wire.sqs.names import ACCOUNT, name_in_arn, queue_arn
 from blizzard.wire.sqs.protections import same_json
+from blizzard.wire.topics import as_policy
 
 Report = dict[str, Any]
 
@@ -21,7 +20,7 @@ _TARGET = "deadLetterTargetArn"
 
 @dataclass
 class SubscriptionChanges:
-    fields: dict[str, str] = field(default_factory=dict)
+    fields: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, str] = field(default_factory=dict)
     since: float | None = None
     until: float | None = None
@@ -90,7 +89,8 @@ def _filter(attributes: dict[str, str], current: Report) -> dict[str, str]:
     if "FilterPolicyScope" in attributes:
         given = attributes["FilterPolicyScope"] or "MessageAttributes"
         scope = _SCOPES[values.choice("FilterPolicyScope", given, *_SCOPES)]
-    policy = values.json_object("FilterPolicy", attributes.get("FilterPolicy", current["where"]))
+    text = attributes.get("FilterPolicy", str(current["where"]))
+    policy = values.json_object("FilterPolicy", text)
     try:
         return {"where": as_policy(policy, scope), "scope": scope}
     except InvalidArgument as error:

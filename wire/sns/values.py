@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from blizzard.wire.limits import TIME_MAX
 from blizzard.wire.sns import limits
 from blizzard.wire.sns.errors import SnsError, invalid
 
@@ -59,7 +60,8 @@ def parse_time(name: str, text: Any) -> float:
         moment = datetime.fromisoformat(text)
     except (TypeError, ValueError):
         raise bad_value(name, "a time like 2025-01-31T23:59:59.000Z") from None
-    return max(0.0, (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds())
+    seconds = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH).total_seconds()
+    return min(max(0.0, seconds), TIME_MAX)
 
 
 def format_time(epoch_ms: int) -> str:

@@ -6,9 +6,8 @@ The master knows how far each has got, so any gateway can carry on with another'
 import asyncio
 from contextlib import suppress
 
-from blizzard.actors.client.api.replay import replay_steps
-
 from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.replay import replay_steps
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.sns.subscription_attributes import Report
 from blizzard.wire.sns.values import stored_in

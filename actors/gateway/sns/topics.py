@@ -3,8 +3,6 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from blizzard.wire.topics import destination_of
-
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.core.calls import DraftWithOptionalTenants
@@ -14,6 +12,7 @@ from blizzard.wire import commands
 from blizzard.wire.sns.subscription_attributes import Report
 from blizzard.wire.sns.topic_attributes import TopicDescription
 from blizzard.wire.sqs.messages import Prepared
+from blizzard.wire.topics import destination_of
 
 
 class Topics:

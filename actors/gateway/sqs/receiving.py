@@ -2,8 +2,6 @@
 
 import asyncio
 
-from blizzard.wire.topics import topic_in
-
 from blizzard.actors.client.core.calls import Delivery
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
@@ -16,6 +14,7 @@ from blizzard.wire.sqs.batches import Result
 from blizzard.wire.sqs.errors import SqsError
 from blizzard.wire.sqs.messages import Content, Reader, contents_of, present
 from blizzard.wire.sqs.queue_attributes import Description
+from blizzard.wire.topics import topic_in
 
 # How long past a poll's wait the cluster may take to answer. Celery gives up after 30 s.
 _GRACE_SECONDS = 3.0
