@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,7 +69,13 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         ranked.enqueue_many([Item(b"allowed", tenant="a"), Item(b"held back", tenant="a")])
         assert drain(ranked) == [b"allowed"]
         ranked.enqueue_many([b"plain", Item(b"urgent", priority=1, tenant="b")])
-        with steady_enqueues(queue) as sent, mixed_enqueues(group.address, "mixed") as mixed_sent:
+        topic = client.create_topic("news", retention=3600)
+        topic.subscribe(live := client.create_queue("live"))
+        with (
+            steady_enqueues(queue) as sent,
+            mixed_enqueues(group.address, "mixed") as mixed_sent,
+            steady_enqueues(SimpleNamespace(enqueue_many=topic.publish_many)) as published,
+        ):
             for _ in range(3):
                 wait_for_more(sent)
                 wait_for_more(mixed_sent)
@@ -81,6 +88,8 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         held.ack()
         assert drain(queue) == sent
         assert drain(mixed) == mixed_sent
+        topic.subscribe(late := client.create_queue("late"), since=0)
+        assert drain(live) == drain(late) == published
         assert drain(ranked) == [b"urgent", b"plain"]
         count = ticks.stats()["enqueued"]
         wait_until(lambda: ticks.stats()["enqueued"] > count)

@@ -14,6 +14,7 @@ from tests.harness.simulator.plan import STEP_SIZES
 from tests.harness.simulator.work import WorkMeter
 from tests.model.desk import Desk
 from tests.model.driver import Driver
+from tests.model.topic_desk import TopicDesk
 
 MANY = 3000
 TENANTS = 1500
@@ -270,3 +271,18 @@ def test_many_schedules_that_are_due_at_once():
     assert desk.stats()["ready"] == MANY // 3
     page = desk.driver.ask(desk.session, messages.ListSchedules).value
     assert page["next"] and page["schedules"][0]["next_due"] > desk.driver.wall
+
+
+@pytest.mark.parametrize("step", [1, 2], ids=["unfiltered", "every other"])
+def test_a_long_replay_with_as_much_parked_behind_it_and_then_the_topics_end(step):
+    desk = TopicDesk(Driver(Random(0), tuning=TUNING), retention=600)
+    for start in range(0, MANY, 50):
+        if start == MANY // 2:
+            desk.subscribe(step=step, since=0.0)
+        desk.publish(*keyed()[start : start + 50])
+    metered(desk).finish_replay()
+    assert desk.stats()["ready"] == MANY // step
+    desk.command(commands.DeleteTopic("t"))
+    desk.driver.run_until(
+        lambda: sum(of.row.unfinished for of in desk.state.queues.values()) == MANY // step
+    )

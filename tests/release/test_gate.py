@@ -45,6 +45,11 @@ def test_each_new_call_is_refused_alone_and_the_others_keep_their_order(old):
                 (client.schedule("s", queue, b"", every=60), "schedules"),
                 (client.unschedule("s"), "schedules"),
                 (client.schedules(), "schedules"),
+                (client.create_topic("t"), "topics"),
+                (client.topic("t").publish(b"refused"), "topics"),
+                (client.topic("t").subscribe(queue), "topics"),
+                (held.ack(then=[(client.topic("t"), b"refused")]), "topics"),
+                (client.topics(), "topics"),
                 (queue.enqueue(b"3"), None),
             ]
             results = await asyncio.gather(*(call for call, _ in calls), return_exceptions=True)

@@ -95,3 +95,16 @@ def test_ranked_messages_are_read_in_their_order_under_a_limit(servers):
         ids = queue.enqueue_many(Item(b"", priority=n, tenant="acme") for n in range(5))
         read = released().python(PROGRAM, "drain", *servers, "ranked")
         assert [line.split()[0] for line in read.splitlines()] == ids[::-1]
+
+
+def test_what_came_through_a_topic_is_read(servers):
+    address, key_file = servers
+    with blizzard.Client(address, key_file=key_file) as client:
+        queue, topic = client.create_queue("subscribed"), client.create_topic("topic")
+        topic.subscribe(queue, {"odd": ["1"]})
+        topic.publish(b"small", headers={"odd": "1"})
+        topic.publish_many(Item(f"{n:1000}", headers={"odd": str(n % 2)}) for n in range(100))
+        waiting = queue.peek(100)
+        read = released().python(PROGRAM, "drain", *servers, "subscribed")
+        assert read.splitlines() == [f"{each.id} {each.body} {each.headers}" for each in waiting]
+        assert len(waiting) == 51

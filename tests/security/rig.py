@@ -39,10 +39,12 @@ class Rig:
     def new_queue(self, **settings):
         return self.admin.create_queue(f"queue-{next(_numbers)}", **settings)
 
-    def new_key(self, *queues, role=Role.CLIENT):
+    def new_key(self, *queues, role=Role.CLIENT, **topics):
         """Returns once every server has read the new list."""
         names = [queue.name for queue in queues]
-        return self.change_keys(lambda: self.keyring.add(f"key-{next(_numbers)}", role, names))
+        return self.change_keys(
+            lambda: self.keyring.add(f"key-{next(_numbers)}", role, names, **topics)
+        )
 
     def revoke(self, key):
         self.change_keys(lambda: self.keyring.revoke(key.stem))

@@ -21,6 +21,8 @@ from blizzard.wire.address import parse_addresses
 from blizzard.wire.errors import (
     InvalidArgument,
     MessageTooLarge,
+    NotDone,
+    OutcomeUnknown,
     QueueConflict,
     QueueNotFound,
     TopicNotFound,
@@ -145,7 +147,13 @@ class BaseTopic:
         )
         yield (subscribed := self._operations.command(command))
         subscribed.result()
-        yield from replay_steps(self._operations, self.name, command.queue)
+        try:
+            yield from replay_steps(self._operations, self.name, command.queue)
+        except NotDone as error:
+            raise OutcomeUnknown(
+                f"{command.queue!r} was subscribed, but may not be live yet: {error}. "
+                "Subscribe again to finish"
+            ) from None
 
     def _unsubscribe(self, queue: BaseQueue | str) -> Write:
         return self._operations.command(commands.Unsubscribe(self.name, name_of(queue)))

@@ -7,6 +7,7 @@ from blizzard.actors.client.api.handles import BaseQueue, BaseTopic
 from blizzard.actors.client.api.item import Headers, Sendable, with_options
 from blizzard.actors.client.api.shapes import Scope, SubscriptionInfo, TopicSettings, TopicStats
 from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.wire.commands import DeleteTopic
 
 
@@ -49,7 +50,7 @@ class Topic(BaseTopic):
         from then on. While the queue is deleted, its messages go to `fallback`.
         """
         for step in self._subscribe(queue, where, scope, since, fallback):
-            self._operations.result(step)
+            self._operations.connection.wait(step)
 
     def unsubscribe(self, queue: BaseQueue | str) -> bool:
         """Returns False if it was not subscribed. The messages that it has stay."""
@@ -108,7 +109,7 @@ class AsyncTopic(BaseTopic):
         fallback: BaseQueue | str | None = None,
     ) -> None:
         for step in self._subscribe(queue, where, scope, since, fallback):
-            await self._operations.awaited(step)
+            await when_done(step)
 
     async def unsubscribe(self, queue: BaseQueue | str) -> bool:
         return bool(await self._operations.awaited(self._unsubscribe(queue)))

@@ -14,6 +14,7 @@ from tests.harness.simulator.cluster import Cluster, NodeMachine
 from tests.harness.simulator.group.audit import group_flaws
 from tests.harness.simulator.group.cluster import GroupCluster
 from tests.harness.simulator.lane_flaws import lane_flaws
+from tests.harness.simulator.topic_flaws import topic_flaws
 
 # The segment being written, four spares and the reserve, each with overshoot.
 _IDLE_SEGMENTS_MAX = 10
@@ -50,6 +51,7 @@ def flaws(cluster: Cluster) -> Iterator[str]:
         yield "the index of queues differs from the queues"
     for queue in master.state.queues.values():
         yield from lane_flaws(queue)
+    yield from topic_flaws(master.state)
     if catalog.landing:
         yield f"batches {list(catalog.landing)} have not landed"
         return

@@ -33,6 +33,8 @@ STEP_SIZES = [
     (pruning, "_SHEET_ROWS", 16),
     (sheets, "_SHEETS_A_STEP", 16),
     (limits, "LEASE_SPANS_MAX", 24),
+    (limits, "PUBLISH_ROWS_TARGET", 24),
+    (limits, "REPLAY_STEP_MESSAGES_MAX", 48),
     (admin, "RUNS_A_SWEEP_STEP", 24),
     (repair, "_ROWS_A_STEP", 40),
     (listing, "_STEPS_A_TURN", 40),

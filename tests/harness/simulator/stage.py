@@ -82,13 +82,15 @@ class Stage:
             self.sent.append(body)
             self.world.run_for(pause)
 
-    def take(self, client: SimClient, count: int = 1) -> Call:
-        return self.begin(client, Take((QUEUE,), count, 0.0))
+    def take(self, client: SimClient, count: int = 1, queue: str = QUEUE) -> Call:
+        return self.begin(client, Take((queue,), count, 0.0))
 
-    def consume(self, count: int, client: SimClient | None = None) -> list[bytes]:
+    def consume(
+        self, count: int, client: SimClient | None = None, queue: str = QUEUE
+    ) -> list[bytes]:
         """Take up to that many messages and acknowledge them."""
         client = client or self.admin
-        taken = self.finish(self.take(client, count))
+        taken = self.finish(self.take(client, count, queue))
         acks = tuple(Settlement(each.lease, each.span.position, each.span.count) for each in taken)
         if acks:
             self.finish(self.begin(client, Write(settlements=acks)))
@@ -98,9 +100,9 @@ class Stage:
             for body in each.batch.bodies[each.span.offset :][: each.span.count]
         ]
 
-    def drain(self) -> list[bytes]:
+    def drain(self, queue: str = QUEUE) -> list[bytes]:
         bodies = []
-        while some := self.consume(100):
+        while some := self.consume(100, queue=queue):
             bodies += some
         return bodies
 
@@ -142,7 +144,7 @@ class Stage:
         self.admin = self.client()
         return queues
 
-    def intercept(self, machine: Machine, kind: type[Message]) -> "Interception":
+    def intercept(self, machine: Machine | SimClient, kind: type[Message]) -> "Interception":
         assert machine.process is not None
         return Interception(machine.process, kind)
 
