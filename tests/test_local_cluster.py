@@ -113,3 +113,25 @@ def test_up_refuses_a_wildcard_in_its_own_terms(tmp_path):
     result = run_blizzard("up", "--dir", tmp_path, "--listen", "0.0.0.0:0", "--insecure")
     assert result.returncode == 1
     assert b"--listen" in result.stderr and b"--advertise" not in result.stderr
+
+
+def test_without_a_directory_it_uses_a_temporary_one_and_removes_it(tmp_path):
+    program = """
+import os, sys, tempfile
+from blizzard import Client, LocalCluster
+
+with LocalCluster(nodes=1):
+    print(len(os.listdir(tempfile.gettempdir())))
+print(len(os.listdir(tempfile.gettempdir())), flush=True)
+
+address = LocalCluster(nodes=1).address
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+print(len(os.listdir(tempfile.gettempdir())))
+print(Client(address).create_queue("q", tolerate=0).enqueue("still serving") is not None)
+"""
+    environment = {**ENVIRONMENT, "TMPDIR": str(tmp_path)}
+    output = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert output.split() == ["1", "0", "1", "True"]
+    assert list(tmp_path.iterdir()) == []
