@@ -36,10 +36,10 @@ def work(
     """Run a command for each message. Exit status 0 acks, and any other nacks.
 
     The body is on standard input. $BLIZZARD_ID, $BLIZZARD_KEY, $BLIZZARD_PRIORITY, $BLIZZARD_TENANT
-    and $BLIZZARD_ATTEMPTS are set.
+    and $BLIZZARD_ATTEMPTS are set, and $BLIZZARD_HEADER_NAME for each header.
     """
     from blizzard.actors.runtime.diagnostics import configure_logging
-    from blizzard.cli.worker import Worker
+    from blizzard.cli.command_worker import Worker
 
     if timeout == 0:
         raise typer.BadParameter("make it above 0, or leave it out", param_hint="--timeout")

@@ -10,8 +10,8 @@ from structlog.testing import capture_logs
 
 from blizzard import Client
 from blizzard.cli.command_run import CommandRun
+from blizzard.cli.command_worker import Worker
 from blizzard.cli.hangup import stop_on_hangup
-from blizzard.cli.worker import Worker
 from tests.harness.processes import (
     BLIZZARD,
     ENVIRONMENT,
@@ -243,3 +243,21 @@ def test_it_outlasts_a_master_that_is_away_for_longer_than_a_call_waits(tmp_path
             worker.interrupt()
             worker.interrupt()
         working.result()
+
+
+def test_the_command_gets_the_headers(start_worker, queue, tmp_path, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "BLIZZARD_HEADER_INHERITED", "from another message")
+    headers = {
+        "content-type": "$(touch injected) é",
+        "Content_Type": "the same variable",
+        "huge": "x" * 200_000,
+        "a=b é": b"\0\xff",
+    }
+    queue.enqueue(b"", headers=headers)
+    start_worker("env | grep -a ^BLIZZARD_HEADER_ > variables")
+    assert queue.join(PATIENCE_SECONDS)
+    assert sorted((tmp_path / "variables").read_bytes().splitlines()) == [
+        b"BLIZZARD_HEADER_A_B__=\\0\xff",
+        "BLIZZARD_HEADER_CONTENT_TYPE=$(touch injected) é".encode(),
+    ]
+    assert (tmp_path / "log").read_text().count("header left out") == 2

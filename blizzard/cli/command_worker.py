@@ -1,6 +1,7 @@
 """What `blizzard work` does: each slot takes a message, runs the command, and settles it."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -21,6 +22,9 @@ from blizzard.cli.command_run import CommandRun
 _OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
 _RETRY_SECONDS = 0.2
 _SIGNAL_CHECK_SECONDS = 0.1
+_HEADER_PREFIX = b"BLIZZARD_HEADER_"
+# Linux starts no command that has a variable of 128 KiB.
+_HEADER_BYTES_MAX = 100 * 1024
 
 log = structlog.get_logger()
 
@@ -119,7 +123,9 @@ class Worker:
 
 def _environment(message: Message) -> dict[bytes, bytes]:
     return {
-        **os.environb,
+        # A worker that another worker's command started must not pass that message's headers on.
+        **{name: text for name, text in os.environb.items() if not name.startswith(_HEADER_PREFIX)},
+        **_header_variables(message),
         b"BLIZZARD_ID": message.id.encode(),
         # A variable cannot hold a NUL.
         b"BLIZZARD_KEY": (message.key or "").replace("\0", r"\0").encode(),
@@ -127,3 +133,18 @@ def _environment(message: Message) -> dict[bytes, bytes]:
         b"BLIZZARD_PRIORITY": b"%d" % message.priority,
         b"BLIZZARD_ATTEMPTS": b"%d" % message.attempts,
     }
+
+
+def _header_variables(message: Message) -> dict[bytes, bytes]:
+    variables: dict[bytes, bytes] = {}
+    room = _HEADER_BYTES_MAX
+    for header, value in message.headers.items():
+        name = _HEADER_PREFIX + re.sub(r"[^A-Za-z0-9]", "_", header).upper().encode()
+        text = (value.encode() if isinstance(value, str) else value).replace(b"\0", rb"\0")
+        if name in variables or len(name) + len(text) > room:
+            reason = "another has its variable" if name in variables else "no room for it"
+            log.warning("header left out", id=message.id, header=header, reason=reason)
+        else:
+            variables[name] = text
+            room -= len(name) + len(text)
+    return variables
