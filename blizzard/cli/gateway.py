@@ -9,10 +9,12 @@ from blizzard import AsyncClient
 from blizzard.cli.options import (
     AccessKeysOption,
     AllowHostOption,
+    EncryptedDisksOption,
     InsecureOption,
     KeyFileOption,
     MasterOption,
     SupervisorOption,
+    UuidIdsOption,
 )
 from blizzard.supervisor import stop_with_parent
 
@@ -35,17 +37,8 @@ def gateway(
     ] = None,
     allow_host: AllowHostOption = None,
     insecure: InsecureOption = False,
-    uuid_ids: Annotated[
-        bool, typer.Option("--uuid-ids", help="Give SQS's callers each MessageId as a UUID.")
-    ] = False,
-    encrypted_disks: Annotated[
-        bool,
-        typer.Option(
-            "--encrypted-disks",
-            help="State that the servers' disks are encrypted, and accept the attributes that "
-            "ask for encryption.",
-        ),
-    ] = False,
+    uuid_ids: UuidIdsOption = False,
+    encrypted_disks: EncryptedDisksOption = False,
     parent_pid: SupervisorOption = None,
 ) -> None:
     """Serve SQS, SNS, the dashboard and metrics over HTTP."""

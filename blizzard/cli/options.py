@@ -56,6 +56,17 @@ AllowHostOption = Annotated[
     list[str] | None,
     typer.Option(metavar="NAME", help="A name that a gateway without keys answers to. Repeatable."),
 ]
+UuidIdsOption = Annotated[
+    bool, typer.Option("--uuid-ids", help="Give SQS's callers each MessageId as a UUID.")
+]
+EncryptedDisksOption = Annotated[
+    bool,
+    typer.Option(
+        "--encrypted-disks",
+        help="State that the servers' disks are encrypted, so that the gateway accepts the "
+        "attributes that ask for encryption.",
+    ),
+]
 
 
 def duration_option(meaning: str) -> Any:

@@ -13,9 +13,11 @@ from blizzard.cli.options import (
     AccessKeysOption,
     AllowHostOption,
     DirectoryOption,
+    EncryptedDisksOption,
     InsecureOption,
     ListenOption,
     MemberKeyOption,
+    UuidIdsOption,
 )
 from blizzard.supervisor import Supervisor
 from blizzard.wire.address import DEFAULT_MASTER, is_wildcard, split_address
@@ -39,6 +41,8 @@ def up(
     allow_host: AllowHostOption = None,
     key_file: MemberKeyOption = None,
     insecure: InsecureOption = False,
+    uuid_ids: UuidIdsOption = False,
+    encrypted_disks: EncryptedDisksOption = False,
 ) -> None:
     """Run a local cluster and its gateway in the foreground, restarting whatever dies."""
     import structlog
@@ -48,6 +52,10 @@ def up(
     gateway_flags = [f"--allow-host={name}" for name in allow_host or ()]
     if access_keys is not None:
         gateway_flags.append(f"--access-keys={access_keys}")
+    if uuid_ids:
+        gateway_flags.append("--uuid-ids")
+    if encrypted_disks:
+        gateway_flags.append("--encrypted-disks")
     if no_gateway and (gateway is not None or gateway_flags):
         raise typer.BadParameter("contradicts the gateway's options", param_hint="--no-gateway")
     shared_flags = ["--insecure"] if insecure else []

@@ -3,21 +3,27 @@
 import os
 import signal
 import socket
+from uuid import UUID
 
 import pytest
 
-from tests.gateway.calls import fetch
+from blizzard import Client
+from tests.gateway.calls import fetch, sqs_client
 from tests.gateway.running import Gateway
 from tests.harness.processes import children_of, is_running, run_blizzard, running_up, wait_until
 
 
 @pytest.fixture(scope="module")
-def up(tmp_path_factory):
+def home(tmp_path_factory):
+    return tmp_path_factory.mktemp("up")
+
+
+@pytest.fixture(scope="module")
+def up(home):
     """A cluster with keys. Yields the pid of `up`, the master's address and the gateway's URL."""
-    home = tmp_path_factory.mktemp("up")
     assert run_blizzard("keys", "init", "--dir", home / "keys").returncode == 0
     flags = "--allow-host", "queues.example", "--key-file", home / "keys/member.key"
-    with running_up(home, *flags) as process:
+    with running_up(home, *flags, "--uuid-ids", "--encrypted-disks") as process:
         yield process.pid, process.stdout.readline().strip(), process.stdout.readline().strip()
         last = gateway_pid(process.pid)
     assert not is_running(last)
@@ -26,6 +32,14 @@ def up(tmp_path_factory):
 def gateway_pid(parent):
     [pid] = children_of(parent, "blizzard gateway")
     return pid
+
+
+def test_up_passes_on_the_flags_that_change_sqs(up, home):
+    sqs = sqs_client(up[2])
+    url = sqs.create_queue(QueueName="q", Attributes={"SqsManagedSseEnabled": "true"})["QueueUrl"]
+    with Client(up[1], key_file=home / "keys/admin.key") as client:
+        client.queue("q").configure(tolerate=0)
+    assert UUID(sqs.send_message(QueueUrl=url, MessageBody="m")["MessageId"])
 
 
 def test_up_restarts_its_gateway_on_the_same_port_with_the_same_options(up):
