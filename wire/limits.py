@@ -74,6 +74,6 @@ FILTER_BYTES_MAX = 512 * KIB
 """Of all of one topic's policies, which every publisher fetches."""
 MARK_LENGTH_MAX = 16
 # A publish costs the master a row for each run in each queue, so clients cut batches to this many.
-PUBLISH_ROWS_TARGET = 1024
+PUBLISH_ROWS_TARGET = 512
 THEN_ROWS_MAX = 20_000
 REPLAY_STEP_MESSAGES_MAX = 1024
