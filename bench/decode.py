@@ -44,12 +44,12 @@ _COMMANDS = {
     _THEIRS: [sys.executable, "-c", _SCRIPT],
 }
 # A child's peak memory starts from its parent's, so a bare interpreter launches and measures it.
-_PEAK_MEMORY = """
+PEAK_MEMORY = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
-_PEAK_UNITS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+PEAK_UNITS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
 _DISTINCT_RECORDS = 2_000
 _FLAT_GROWTH_MAX = 1.1
 _ARN = "arn:aws:dynamodb:eu-north-1:111122223333:table/Orders/stream/2024-01-08T09:00:00.000"
@@ -60,7 +60,7 @@ def decode(
     repeats: RepeatsOption = 3,
 ) -> None:
     """Time `blizzard decode` against a script that uses json and boto3, and watch its memory."""
-    lines = list(_record_lines(_DISTINCT_RECORDS))
+    lines = list(record_lines(_DISTINCT_RECORDS))
     with tempfile.TemporaryDirectory() as directory:
         small, large = Path(directory, "small.jsonl"), Path(directory, "large.jsonl")
         _write(small, lines, len(lines))
@@ -94,9 +94,9 @@ def _children_cpu_seconds() -> float:
 
 
 def _report_memory(small: Path, large: Path, count: int) -> None:
-    measure = [sys.executable, "-c", _PEAK_MEMORY, *_COMMANDS[_OURS]]
+    measure = [sys.executable, "-c", PEAK_MEMORY, *_COMMANDS[_OURS]]
     before, after = (
-        int(subprocess.check_output([*measure, path])) / _PEAK_UNITS_PER_MIB
+        int(subprocess.check_output([*measure, path])) / PEAK_UNITS_PER_MIB
         for path in (small, large)
     )
     print(
@@ -130,7 +130,7 @@ def _write(path: Path, lines: Sequence[bytes], count: int) -> None:
         file.writelines(islice(cycle(lines), count))
 
 
-def _record_lines(count: int) -> Iterator[bytes]:
+def record_lines(count: int) -> Iterator[bytes]:
     """Streams records as Lambda delivers them: 30% inserts, 60% updates and 10% deletions."""
     rng = Random(0)
     serializer = TypeSerializer()

@@ -12,6 +12,7 @@ from blizzard.actors.decoder.config.loading import StreamConfig
 from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped
 from blizzard.actors.decoder.sinks.sink import Sink
+from blizzard.actors.decoder.sinks.table import TableSink
 from blizzard.actors.decoder.sources.source import M, Reject, Source
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord, WrongKey
@@ -22,7 +23,7 @@ _REPORT_EVERY_SECONDS = 10.0
 # Whatever the config's thresholds, these bound memory and the time that stopping takes.
 _PENDING_ROWS_MAX = 10_000
 _PENDING_BYTES_MAX = 32 * MIB
-_REJECTS_LOGGED_PER_REPORT = 10
+_WARNINGS_PER_REPORT = 10
 
 log = structlog.get_logger()
 
@@ -31,36 +32,46 @@ class Decoder(Generic[M]):
     """Moves changes from a source to a sink. A crash at any point repeats work and loses none."""
 
     def __init__(
-        self, config: StreamConfig, source: Source[M], sink: Sink, *, is_key_known: bool = False
+        self, config: StreamConfig, source: Source[M], sink: Sink, *, expects_outdated: bool = False
     ) -> None:
-        """`is_key_known` says that records have fitted the config's key in an earlier run."""
+        """Without `expects_outdated`, an input whose rows all lose to later ones is reported."""
         self._config = config
         self._source = source
         self._sink = sink
-        self._is_key_known = is_key_known or config.shaper.key_is_computed
+        self._table = sink if isinstance(sink, TableSink) else None
+        self._expects_outdated = expects_outdated
+        # Records may have fitted the config's key in an earlier run.
+        is_key_stored = self._table is not None and self._table.is_key_stored
+        self._is_key_known = is_key_stored or config.shaper.key_is_computed
         self._flush_rows = min(config.flush_rows or _PENDING_ROWS_MAX, _PENDING_ROWS_MAX)
         self._flush_at: float | None = None
         self._pending_rows = self._pending_rejects = self._pending_bytes = 0
-        self._counts = {"records": 0, "rejected": 0}
+        self._counts = {"records": 0, "rejected": 0} | ({"outdated": 0} if self._table else {})
+        self._counts_at_rest = self._counts.copy()
         self._reported_counts = self._counts.copy()
         self._report_at = 0.0
-        self._rejects_logged = 0
+        self._warnings_logged = 0
 
     def run(self, stop: Event, *, until_idle: bool) -> None:
         """Work until `stop` is set or, with `until_idle`, until the source is drained."""
         log.info("decoder started", source=self._source.name)
         with suppress(Stopped):
+            wait = POLL_SECONDS
             while not stop.is_set():
-                # With rows pending, the read does not wait, so an idle stream flushes at once.
-                messages = self._source.read(POLL_SECONDS if self._flush_at is None else 0)
+                messages = self._source.read(wait)
                 for message in messages:
                     self._take(message)
                 if not messages:
+                    if wait:
+                        self._end_input()
                     self._commit()
                     if until_idle and self._source.is_drained():
                         break
+                # After messages the read does not wait, so an idle stream flushes at once.
+                wait = 0 if messages else POLL_SECONDS
                 self._report()
             self._commit()
+        self._end_input()
         log.info("decoder stopped", **self._counts)
 
     def _take(self, message: M) -> None:
@@ -109,9 +120,9 @@ class Decoder(Generic[M]):
 
     def _note_rejects(self, message: M, rejects: list[Reject]) -> None:
         self._pending_rejects += len(rejects)
-        for reject in rejects[: _REJECTS_LOGGED_PER_REPORT - self._rejects_logged]:
+        for reject in rejects[: _WARNINGS_PER_REPORT - self._warnings_logged]:
             log.warning("record rejected", message=message.id, reason=reject.reason)
-            self._rejects_logged += 1
+            self._warnings_logged += 1
 
     def _commit(self) -> None:
         if self._flush_at is None:
@@ -120,13 +131,32 @@ class Decoder(Generic[M]):
         self._source.commit()
         self._counts["records"] += self._pending_rows
         self._counts["rejected"] += self._pending_rejects
+        if self._table:
+            self._counts["outdated"] = self._table.outdated_count
         self._pending_rows = self._pending_rejects = self._pending_bytes = 0
         self._flush_at = None
         self._report()
+
+    def _end_input(self) -> None:
+        """Report what has come since the source was last at rest, if all of it was in vain."""
+        if self._table is None or self._expects_outdated:
+            return
+        rows, outdated = (
+            self._counts[n] - self._counts_at_rest[n] for n in ("records", "outdated")
+        )
+        self._counts_at_rest = self._counts.copy()
+        if rows and rows == outdated and self._warnings_logged < _WARNINGS_PER_REPORT:
+            self._warnings_logged += 1
+            log.warning(
+                "this input changed nothing: the table has a later change for each of its rows. "
+                "An export or a Scan that has no time loses to every change; to repair a table "
+                "with one, enqueue it with --as-of, or use --verify --mend",
+                rows=rows,
+            )
 
     def _report(self) -> None:
         if self._counts != self._reported_counts and time.monotonic() >= self._report_at:
             log.info("records applied", **self._counts, **self._source.lag())
             self._reported_counts = self._counts.copy()
             self._report_at = time.monotonic() + _REPORT_EVERY_SECONDS
-            self._rejects_logged = 0
+            self._warnings_logged = 0

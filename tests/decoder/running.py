@@ -7,7 +7,9 @@ import signal
 import sqlite3
 import subprocess
 import time
+from contextlib import closing
 
+from tests.harness.postgres import query
 from tests.harness.processes import (
     BLIZZARD,
     ENVIRONMENT,
@@ -48,6 +50,7 @@ class Decoders:
         self.database = directory / "table.sqlite"
         self.config = directory / "config.json"
         self.sink = ["--sqlite", self.database, "--table", "mirror"]
+        self.url = None
         self.options = []
         self.started = []
 
@@ -67,11 +70,12 @@ class Decoders:
         assert process.poll() is None, process.log()
         return process
 
-    def run(self):
-        return run_blizzard(*self._arguments(), "--until-idle", input="", encoding="utf-8")
+    def run(self, *options):
+        arguments = [*self._arguments(), "--until-idle", *options]
+        return run_blizzard(*arguments, input="", encoding="utf-8")
 
-    def drain(self):
-        result = self.run()
+    def drain(self, *options):
+        result = self.run(*options)
         assert result.returncode == 0, result.stderr
         return result
 
@@ -87,7 +91,21 @@ class Decoders:
             process.kill()
             process.wait()
 
+    def use_postgres(self, url):
+        self.url = url
+        self.sink = ["--postgres", url, "--table", "mirror"]
+
+    def execute(self, statement):
+        """Change the table behind the decoders' backs."""
+        if self.url:
+            query(self.url, statement)
+        else:
+            with closing(sqlite3.connect(self.database, isolation_level=None)) as database:
+                database.execute(statement)
+
     def rows(self):
+        if self.url:
+            return query(self.url, "select * from mirror")
         try:
             return select_all(self.database, "mirror")
         except sqlite3.OperationalError:

@@ -108,6 +108,16 @@ def test_bad_records_go_to_the_dead_queue_and_their_neighbours_do_not(
     assert part.headers["message"] == ids[1]
 
 
+def test_an_input_that_loses_to_later_changes_is_counted_and_reported(source, decoders):
+    export = '{"Item": {"id": {"S": "a"}, "v": {"S": "exported"}}}'
+    source.enqueue(f"{body('a')} {export}")
+    log = decoders.drain().stderr
+    assert '"outdated": 1' in log and "changed nothing" not in log
+    source.enqueue_many([export] * 2)
+    log = decoders.drain().stderr
+    assert '"outdated": 2' in log and "changed nothing" in log
+
+
 def test_a_failing_sink_costs_the_messages_no_attempts(source, decoders):
     output = decoders.directory / "out" / "rows.jsonl"
     output.parent.mkdir()
@@ -179,6 +189,8 @@ def test_a_stray_key_is_only_a_bad_record_once_the_key_has_fitted(source, decode
         ("blizzard", [], "exactly one of"),
         ("blizzard", ["--to-queue", "orders"], "names the queue that is read"),
         ("blizzard", ["--to-topic", "rows"], "needs --to-brokers"),
+        ("blizzard", ["--sqlite", "postgresql://127.0.0.1/shop"], "--postgres"),
+        ("blizzard", ["--jsonl", "-", "--snapshot"], '"streamType" is "dynamodb"'),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(

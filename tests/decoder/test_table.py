@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from structlog.testing import capture_logs
 
 from blizzard.actors.decoder.errors import BadConfig, SinkFailed
 from blizzard.actors.decoder.rows.layout import RowLayout
@@ -55,8 +56,16 @@ def written(value, micros):
     return {"Metadata": metadata, "Keys": {"id": {"S": "a"}}, "NewImage": {"v": {"S": value}}}
 
 
+def dated(value, second):
+    return exported(value) | {"Metadata": {"ExportTimeMicros": {"N": str(second * 10**6)}}}
+
+
 SECOND = 1_714_564_800
 ORDERINGS = {
+    "dated export repairs": ([remove(time=1), dated("y", 2)], ["y"]),
+    "dated export loses to its second": ([put("x", time=2, sequence="1"), dated("y", 2)], ["x"]),
+    "older change loses to a dated export": ([dated("x", 2), put("y", time=1)], ["x"]),
+    "older export loses": ([dated("x", 2), dated("y", 1), exported("z")], ["x"]),
     "whole second after a finer time in it": (
         [written("x", SECOND * 10**6 + 200_000), put("y", time=SECOND, sequence="1")],
         ["y"],
@@ -118,6 +127,25 @@ def test_values_are_stored_without_loss(path):
     ]
     records = [record(str(n), image={"v": tagged}) for n, (tagged, _) in enumerate(stored_as)]
     assert [row["v"] for row in apply(path, records)] == [value for _, value in stored_as]
+
+
+def test_long_numbers_compare_as_numbers_in_the_way_that_is_logged(path):
+    numbers = ["-" + "9" * 30, "0.10000000000000000001", "7", "1000.5", "9" * 30]
+    with capture_logs() as logs:
+        apply(path, [record(number, image={"total": {"N": number}}) for number in numbers])
+    [warning] = logs
+    cast = warning["event"].partition(" by ")[2]
+    with closing(sqlite3.connect(path)) as database:
+        ordered = database.execute(f"select id, {cast} > 1000 from items order by {cast}")
+        assert ordered.fetchall() == list(zip(numbers, [0, 0, 0, 1, 1], strict=True))
+
+
+def test_bookkeeping_from_a_newer_release_is_refused(path):
+    apply(path, [put("x")])
+    execute(path, "update _blizzard_version set version = 2")
+    with pytest.raises(SinkFailed, match="newer Blizzard"):
+        apply(path, [put("y")])
+    assert [row["v"] for row in select_all(path, "items")] == ["x"]
 
 
 def test_key_is_its_values_whatever_their_order_and_spelling(path):

@@ -1,1 +1,1 @@
-"""Where a decoder's rows go: a SQLite table, a JSON Lines file, a queue or a Kafka topic."""
+"""Where a decoder's rows go: a table in a database, a JSON Lines file, a queue or a topic."""

@@ -32,19 +32,30 @@ log = structlog.get_logger()
 
 class SqliteSink(TableSink):
     def __init__(
-        self, path: Path, table: str, layout: RowLayout, key_names: Sequence[str] = ()
+        self,
+        path: Path,
+        table: str,
+        layout: RowLayout,
+        key_names: Sequence[str] = (),
+        *,
+        must_exist: bool = False,
     ) -> None:
         super().__init__(table, key_names)
         self._path = path
         self._layout = layout
         self._doubles = {name for name, kind in layout.declared if kind in ("FLOAT", "DOUBLE")}
         self._columns_warned_of: set[str] = set()
+        if must_exist and not path.is_file():
+            raise SinkFailed(f"there is no file {path}; give --sqlite the mirror's")
         if not path.parent.is_dir():
             raise SinkFailed(
                 f"cannot write {path}: there is no directory {path.parent}; make it first"
             )
         with self._errors_named():
             self._database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            columns = "select 1 from pragma_table_info(?)"
+            if must_exist and not self._database.execute(columns, [table]).fetchall():
+                raise SinkFailed(f"{path} has no table {table!r}; check --table")
             self._switch_to_wal()
             self._database.execute("pragma synchronous = full")
         with self._transaction(writes=True) as stored:

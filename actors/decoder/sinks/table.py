@@ -96,7 +96,7 @@ class TableSink(ABC):
         if self._pending:
             self.detach_flush()()
 
-    def detach_flush(self, also: Callable[[], object] = tuple) -> Callable[[], None]:
+    def detach_flush(self, also: Callable[[StoredTable], None] | None = None) -> Callable[[], None]:
         """Return a call that writes what has been added so far, and does `also` in the same
         transaction. Another thread may make it while more is added.
         """
@@ -104,7 +104,8 @@ class TableSink(ABC):
 
         def work(stored: StoredTable) -> int:
             outdated_count = self._apply(stored, pending) if pending else 0
-            also()
+            if also:
+                also(stored)
             return outdated_count
 
         def flush() -> None:
@@ -114,8 +115,10 @@ class TableSink(ABC):
 
     def mend(self, changes: Sequence[Change], seen: Mapping[str, KeyState]) -> None:
         """Write these whatever their time, except where a key's state is no longer as `seen`."""
-        self.add(changes)
-        pending, self._pending = self._pending, []
+        if changes and not self.is_key_stored:
+            self._adopt(self.transact(partial(self._claim, changes)))
+        # They are not admitted as records are: a row that no decoder wrote may have any key.
+        pending = [(key_text(change.key), change) for change in changes]
 
         def work(stored: StoredTable) -> None:
             states = stored.states(key for key, _ in pending)
