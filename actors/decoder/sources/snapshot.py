@@ -94,7 +94,7 @@ class TableSource:
             log.info("snapshot finished", items=self._copy.scan.count)
             # A shard that was found caught up before the last page may be so no longer.
             self._copy, self._shards = None, self._follow(self._start)
-            return []
+            return self._shards.read(wait)
         now = time.monotonic()
         if self._stream_until is None:
             # Its turn comes first, so that its start is saved before any item depends on that.
