@@ -17,6 +17,7 @@ from bench.gateway import gateway
 from bench.options import BatchOption, DepthOption, DirectoryOption, RepeatsOption, SizeOption
 from bench.peers.command import peers
 from bench.plots.command import plots, redraw
+from bench.postgres import postgres
 from bench.ranking.command import ranking
 from bench.runner import alternate
 from bench.scale.command import scale
@@ -38,6 +39,7 @@ app.command()(fairness)
 app.command()(faults)
 app.command()(gateway)
 app.command()(peers)
+app.command()(postgres)
 app.command()(ranking)
 app.command()(scale)
 app.command()(strain)
