@@ -62,6 +62,19 @@ def test_the_fan_out(tmp_path):
     ]
 
 
+def test_the_order_events(tmp_path):
+    assert run_example("order_events.py", tmp_path) == [
+        "billing gets orders [1, 2, 3]",
+        "shipping gets orders [1, 3]",
+        "analytics gets orders [1, 2, 3]",
+        "fraud gets orders [2, 3, 5]",
+        "billing gets orders [4, 5]",
+        "shipping gets orders [4]",
+        "analytics gets orders [4, 5]",
+        "5 orders are retained for the next new service",
+    ]
+
+
 @pytest.fixture
 def start_worker(cluster):
     started = []

@@ -17,6 +17,7 @@ from blizzard.cli import (
     schedules,
     servers,
     status,
+    topics,
     tracking,
     up,
     work,
@@ -54,6 +55,8 @@ app.add_typer(queues.app, name="queue")
 app.command()(messages.enqueue)
 app.command()(messages.dequeue)
 app.command()(work.work)
+app.add_typer(topics.app, name="topic")
+app.command()(messages.publish)
 app.add_typer(schedules.app, name="schedule")
 app.command()(tracking.track)
 app.command()(tracking.cancel)

@@ -38,22 +38,36 @@ def add(
         list[str] | None,
         typer.Option("--queue", metavar="QUEUE", help="A client's queue; give one for each."),
     ] = None,
+    publish: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="A topic that a client may publish to. Repeatable."),
+    ] = None,
+    subscribe: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TOPIC", help="One that it may subscribe its queues to. Repeatable."),
+    ] = None,
     directory: DirectoryOption = _DEFAULT_DIRECTORY,
 ) -> None:
     """Make a key, and print its file's path."""
     keyring = Keyring(directory)
-    print(keyring.add(name, role, queue or ()), flush=True)
+    path = keyring.add(name, role, queue or (), publish=publish or (), subscribe=subscribe or ())
+    print(path, flush=True)
     _remind(keyring)
 
 
 @app.command("list")
 def list_keys(directory: DirectoryOption = _DEFAULT_DIRECTORY) -> None:
-    """List each key's name, role, state and queues."""
+    """List each key's name, role, state, queues and topics."""
     keys = Keyring(directory).listed()
     width = max((len(key.name) for key in keys), default=0)
     for key in keys:
         state = "revoked" if key.revoked else "valid"
-        line = f"{key.name:<{width}}  {key.role:<6}  {state:<7}  {' '.join(key.queues)}"
+        rights = [
+            *key.queues,
+            *(f"publish:{topic}" for topic in key.publish),
+            *(f"subscribe:{topic}" for topic in key.subscribe),
+        ]
+        line = f"{key.name:<{width}}  {key.role:<6}  {state:<7}  {' '.join(rights)}"
         print(line.rstrip(), flush=True)
 
 

@@ -1,15 +1,15 @@
-"""The `enqueue` and `dequeue` commands."""
+"""The `enqueue`, `publish` and `dequeue` commands."""
 
 import enum
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from blizzard import BlizzardError, Client, Queue
+from blizzard import BlizzardError, Client
 from blizzard.actors.client.api.handles import operations_of, settle
 from blizzard.actors.client.api.item import Sendable, with_options
 from blizzard.cli.decode import AsOfOption
@@ -32,41 +32,83 @@ class Format(enum.StrEnum):
     DYNAMODB = "dynamodb"
 
 
+FilesArgument = Annotated[
+    list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: standard input.")
+]
+FormatOption = Annotated[
+    Format, typer.Option("--format", help="A message a line, or a message a change record.")
+]
+KeyOption = Annotated[
+    str | None,
+    typer.Option("--key", metavar="KEY", help="Have them worked on one at a time, in order."),
+]
+DelayOption = Annotated[float | None, duration_option("Hold them back this long.")]
+TtlOption = Annotated[float | None, duration_option("Expire them after this.")]
+HeaderOption = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given several times.")
+]
+PriorityOption = Annotated[
+    int, typer.Option(metavar="N", help="From -100 to 100. The highest goes first.")
+]
+TenantOption = Annotated[
+    str | None,
+    typer.Option("--tenant", metavar="TENANT", help="Whose they are. Tenants take turns."),
+]
+
+
 def enqueue(
     name: QueueArgument,
-    files: Annotated[
-        list[Path] | None, typer.Argument(metavar="[FILE]...", help="Default: standard input.")
-    ] = None,
-    input_format: Annotated[
-        Format, typer.Option("--format", help="A message a line, or a message a change record.")
-    ] = Format.LINES,
+    files: FilesArgument = None,
+    input_format: FormatOption = Format.LINES,
     as_of: AsOfOption = None,
-    key: Annotated[
-        str | None,
-        typer.Option("--key", metavar="KEY", help="Have them worked on one at a time, in order."),
-    ] = None,
-    delay: Annotated[float | None, duration_option("Hold them back this long.")] = None,
-    ttl: Annotated[float | None, duration_option("Expire them after this.")] = None,
-    header: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="May be given several times.")
-    ] = None,
-    priority: Annotated[
-        int, typer.Option(metavar="N", help="From -100 to 100. The highest goes first.")
-    ] = 0,
-    tenant: Annotated[
-        str | None,
-        typer.Option("--tenant", metavar="TENANT", help="Whose they are. Tenants take turns."),
-    ] = None,
+    key: KeyOption = None,
+    delay: DelayOption = None,
+    ttl: TtlOption = None,
+    header: HeaderOption = None,
+    priority: PriorityOption = 0,
+    tenant: TenantOption = None,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
     """Add messages to a queue, from files or standard input."""
+    options = key, delay, ttl, None, parse_headers(header), priority, tenant
+    messages = read_messages(files or [], input_format, as_of, options)
+    with Client(master, key_file=key_file) as client:
+        send(client.queue(name).enqueue_many, messages, "enqueued")
+
+
+def publish(
+    name: Annotated[str, typer.Argument(metavar="TOPIC", help="The topic's name.")],
+    files: FilesArgument = None,
+    input_format: FormatOption = Format.LINES,
+    as_of: AsOfOption = None,
+    key: KeyOption = None,
+    delay: DelayOption = None,
+    ttl: TtlOption = None,
+    header: HeaderOption = None,
+    priority: PriorityOption = 0,
+    tenant: TenantOption = None,
+    master: MasterOption = None,
+    key_file: KeyFileOption = None,
+) -> None:
+    """Add messages to every queue that subscribes to a topic, from files or standard input."""
+    options = key, delay, ttl, None, parse_headers(header), priority, tenant
+    messages = read_messages(files or [], input_format, as_of, options)
+    with Client(master, key_file=key_file) as client:
+        topic = client.topic(name)
+        stats = topic.stats()
+        if not stats["subscriptions"] and not stats["retention"]:
+            warning = f"warning: {name} has no subscription and no retention, so nothing is kept"
+            print(warning, file=sys.stderr)
+        send(topic.publish_many, messages, "published")
+
+
+def read_messages(
+    paths: list[Path], input_format: Format, as_of: str | None, options: tuple[Any, ...]
+) -> Iterator[Sendable]:
     from blizzard.actors.decoder.files import read_change_records
 
-    headers = dict(map(parse_header, header)) if header else None
-    options = key, delay, ttl, None, headers, priority, tenant
     with_options(b"", *options)  # Bad options should not have to wait for the first line.
-    paths = files or []
     for path in paths:
         path.stat()  # A mistyped name should stop the command before anything is sent.
     if input_format is Format.DYNAMODB:
@@ -75,9 +117,11 @@ def enqueue(
         bodies = read_lines(paths)
     else:
         raise typer.BadParameter("it is only for --format dynamodb", param_hint="--as-of")
-    with Client(master, key_file=key_file) as client:
-        count = send(client.queue(name), (with_options(body, *options) for body in bodies))
-    print(f"enqueued {count_of_messages(count)}", flush=True)
+    return (with_options(body, *options) for body in bodies)
+
+
+def parse_headers(texts: list[str] | None) -> dict[str, str] | None:
+    return dict(map(parse_header, texts)) if texts else None
 
 
 def parse_header(text: str) -> tuple[str, str]:
@@ -87,8 +131,10 @@ def parse_header(text: str) -> tuple[str, str]:
     return name, value
 
 
-def send(queue: Queue, bodies: Iterable[Sendable]) -> int:
-    """Enqueue `bodies` and count them. An error says how many went in, so the user can resume."""
+def send(
+    send_many: Callable[[Iterable[Sendable]], list[str]], bodies: Iterable[Sendable], verb: str
+) -> None:
+    """Prints how many went in. So does an error, so that the user can resume."""
     confirmed = 0
     input_errors: list[Exception] = []
 
@@ -100,18 +146,18 @@ def send(queue: Queue, bodies: Iterable[Sendable]) -> int:
 
     good_bodies = until_bad_input()
     try:
-        while ids := queue.enqueue_many(itertools.islice(good_bodies, ENQUEUE_CALL_MESSAGES_MAX)):
+        while ids := send_many(itertools.islice(good_bodies, ENQUEUE_CALL_MESSAGES_MAX)):
             confirmed += len(ids)
     except BlizzardError as error:
-        raise with_progress(error, confirmed + len(error.ids)) from None
+        raise with_progress(error, confirmed + len(error.ids), verb) from None
     if input_errors:
-        raise with_progress(input_errors[0], confirmed)
-    return confirmed
+        raise with_progress(input_errors[0], confirmed, verb)
+    print(verb, count_of_messages(confirmed), flush=True)
 
 
-def with_progress(error: Exception, confirmed: int) -> Exception:
+def with_progress(error: Exception, confirmed: int, verb: str) -> Exception:
     if confirmed:
-        error.add_note(f"enqueued {count_of_messages(confirmed)} before that")
+        error.add_note(f"{verb} {count_of_messages(confirmed)} before that")
     return error
 
 

@@ -1,14 +1,14 @@
 """The `queue` commands."""
 
-import sys
 from typing import Annotated
 
 import typer
 
-from blizzard import Client, InvalidArgument, QueueConflict, QueueSettings, QueueStats
+from blizzard import Client, QueueConflict, QueueSettings, QueueStats
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
 from blizzard.actors.client.api.shapes import IfExists
+from blizzard.cli.confirming import YesOption, confirm, should_ask
 from blizzard.cli.messages import count_of_messages
 from blizzard.cli.options import (
     KeyFileOption,
@@ -21,8 +21,6 @@ from blizzard.wire.messages import StatusPart
 from blizzard.wire.settings import DEAD_SUFFIX
 
 app = typer.Typer(help="Create, list and change queues.", no_args_is_help=True)
-
-YesOption = Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")]
 
 
 @app.command()
@@ -128,8 +126,8 @@ def purge(
     """Cancel every message in a queue, held ones too. Its dead letters stay."""
     with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
-        if _should_ask(yes):
-            _confirm(f"Purge {name} of its {count_of_messages(_unfinished(queue.stats()))}?")
+        if should_ask(yes):
+            confirm(f"Purge {name} of its {count_of_messages(_unfinished(queue.stats()))}?")
         print(f"purged {count_of_messages(queue.purge())}", flush=True)
 
 
@@ -143,22 +141,12 @@ def delete(
     """Delete a queue with its messages, dead letters and history."""
     with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
-        if _should_ask(yes):
+        if should_ask(yes):
             # Only NAME.dead is deleted with the queue. A queue named in `dead_queue` stays.
             twin = client.queue(name.removesuffix(DEAD_SUFFIX) + DEAD_SUFFIX)
             count = _unfinished(queue.stats()) + _unfinished(twin.stats())
-            _confirm(f"Delete {name} and its {count_of_messages(count)}?")
+            confirm(f"Delete {name} and its {count_of_messages(count)}?")
         queue.delete()
-
-
-def _should_ask(yes: bool) -> bool:
-    return not yes and sys.stdin is not None and sys.stdin.isatty()
-
-
-def _confirm(question: str) -> None:
-    print(question, "This cannot be undone. [y/N] ", end="", file=sys.stderr, flush=True)
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise InvalidArgument("not confirmed, so nothing was changed")
 
 
 def _unfinished(stats: QueueStats) -> int:

@@ -15,6 +15,7 @@ from blizzard.cli.tables import print_table
 from blizzard.wire.commands import Abandon, Retire
 from blizzard.wire.ids import message_ids
 from blizzard.wire.settings import DEAD_SUFFIX, check_queue_name
+from blizzard.wire.topics import check_topic_name, destination_of, topic_in
 
 _POLL_SECONDS = 0.2
 _REPORT_SECONDS = 2.0
@@ -48,7 +49,9 @@ def retire(
 
 
 def abandon(
-    queue: Annotated[str, typer.Argument(help="The queue that is waiting for lost messages.")],
+    queue: Annotated[
+        str, typer.Argument(help="The queue that is waiting for lost messages, or topic:NAME.")
+    ],
     yes: Annotated[bool, typer.Option("--yes", help="Confirm; this cannot be undone.")] = False,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
@@ -58,13 +61,16 @@ def abandon(
         raise InvalidArgument(
             "abandoned messages are lost for good, even if their nodes return; add --yes to confirm"
         )
-    total, name = 0, check_queue_name(queue).removesuffix(DEAD_SUFFIX)
+    if (topic := topic_in(queue)) is not None:
+        names = [destination_of(check_topic_name(topic))]
+    else:
+        # Dead letters stay in their first queue's batches, and are lost with them.
+        name = check_queue_name(queue).removesuffix(DEAD_SUFFIX)
+        names = [name, name + DEAD_SUFFIX]
+    total = 0
     with Client(master, key_file=key_file) as client:
         operations = operations_of(client)
-        # Dead letters stay in their first queue's batches, and are lost with them.
-        for step in chain(
-            *(operations.sweep(Abandon, each) for each in (name, name + DEAD_SUFFIX))
-        ):
+        for step in chain(*(operations.sweep(Abandon, each) for each in names)):
             for first_queue, position, count in operations.result(step)["messages"]:
                 print(*message_ids(first_queue, position, count), sep="\n", flush=True)
                 total += count
@@ -85,11 +91,19 @@ def recover(
     from blizzard.actors.runtime.diagnostics import configure_logging
 
     configure_logging("recover")
-    queues = recovery.recover(
-        directory, nodes, lambda path: print("reading", path, file=sys.stderr)
-    )
-    rows = [[name, str(tolerate), f"{count:,}"] for name, tolerate, count in queues]
-    print_table(["QUEUE"], ["TOLERATE", "MESSAGES"], rows)
+    found = recovery.recover(directory, nodes, lambda path: print("reading", path, file=sys.stderr))
+    rows = [[name, str(tolerate), f"{count:,}"] for name, tolerate, count in found]
+    queues = [row for row in rows if not topic_in(row[0])]
+    print_table(["QUEUE"], ["TOLERATE", "MESSAGES"], queues)
+    if topics := [[topic_in(name), *rest] for name, *rest in rows if topic_in(name)]:
+        print()
+        print_table(["TOPIC"], ["TOLERATE", "MESSAGES"], topics)
+        print(
+            "subscriptions were not recovered; create each topic's queues and subscribe them "
+            "again, and they get the messages found, while `blizzard topic list` shows those as "
+            "retained",
+            file=sys.stderr,
+        )
     print(
         f"start the master on {directory}, then the nodes; queue settings were not recovered, "
         "so check them",

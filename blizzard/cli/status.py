@@ -9,7 +9,7 @@ from blizzard.cli.options import (
     KeyFileOption,
     MasterOption,
 )
-from blizzard.cli.tables import print_nodes, print_queues
+from blizzard.cli.tables import print_nodes, print_queues, print_topics
 
 
 def status(
@@ -17,7 +17,7 @@ def status(
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
-    """Show the master, the nodes and the queues."""
+    """Show the master, the nodes, the queues and the topics."""
     with Client(master, key_file=key_file) as client:
         report = client.status()
     if as_json:
@@ -29,6 +29,9 @@ def status(
     print_nodes(report["nodes"])
     print()
     print_queues(report["queues"])
+    if report["topics"]:
+        print()
+        print_topics(report["topics"])
 
 
 def describe_role(master: dict[str, Any]) -> str:

@@ -1,10 +1,11 @@
-"""Nodes, queues, messages and schedules, as tables for people."""
+"""Nodes, queues, topics, messages and schedules, as tables for people."""
 
+import json
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
-from blizzard import Message, ScheduleInfo
+from blizzard import Message, ScheduleInfo, SubscriptionInfo
 
 if TYPE_CHECKING:
     from rich.text import Text
@@ -58,6 +59,38 @@ def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:
     others = ["SIZE", "OLDEST", "BLOCKED BY", "PAUSED", "OLDEST READY", "HISTORY CUT TO"]
     others += ["HELD BACK BY", "LARGEST TENANTS"] if has_tenants else ["HELD BACK BY"]
     print_table(["QUEUE"], [*map(str.upper, counts), *others], rows)
+
+
+def print_topics(topics: Sequence[Mapping[str, Any]]) -> None:
+    from rich.filesize import decimal
+
+    counts = "tolerate", "subscriptions", "replaying", "published", "missed", "retained"
+    rows = [
+        [
+            topic["name"],
+            *(f"{topic[count]:,}" for count in counts),
+            decimal(topic["bytes"]),
+            _duration(topic["retention"]),
+            _utc(topic["oldest_at"]),
+        ]
+        for topic in topics
+    ]
+    print_table(["TOPIC"], [*map(str.upper, counts), "SIZE", "RETENTION", "OLDEST"], rows)
+
+
+def print_subscriptions(subscriptions: Sequence[SubscriptionInfo]) -> None:
+    rows = [
+        [
+            each["queue"],
+            each["state"] + ", but the queue is deleted" * each["queue_deleted"],
+            each["fallback"] or "-",
+            f"{each['missed']:,}",
+            each["scope"] if each["where"] else "-",
+            _preview(json.dumps(each["where"], ensure_ascii=False) if each["where"] else None),
+        ]
+        for each in subscriptions
+    ]
+    print_table(["QUEUE", "STATE", "FALLBACK", "MISSED", "SCOPE", "WHERE"], [], rows)
 
 
 def _duration(seconds: float | None) -> str:

@@ -16,12 +16,15 @@ SETTINGS = (
     "--dedup-window --dead-queue --retention --concurrency --tenant-concurrency --rate "
     "--tenant-rate --jitter"
 )
+TOPIC_SETTINGS = "--tolerate --retention --dedup-window"
+SENDING = f"--format --as-of --key --delay --ttl --header --priority --tenant {CLIENT}"
 FLAGS = {
     "up": "--dir --nodes --listen --gateway --no-gateway --access-keys --allow-host "
     "--key-file --insecure",
     "master": f"--dir --listen --dead-after --max-history {ETCD} {SERVER}",
     "node": f"--dir --master --listen --zone --max-bytes {SERVER}",
-    "enqueue": f"--format --key --delay --ttl --header --priority --tenant {CLIENT}",
+    "enqueue": SENDING,
+    "publish": SENDING,
     "dequeue": f"--count --wait {CLIENT}",
     "work": f"--concurrency --timeout {CLIENT}",
     "track": f"--queue --dedup-id --json {CLIENT}",
@@ -45,11 +48,18 @@ FLAGS = {
     "queue redrive": CLIENT,
     "queue purge": f"--yes {CLIENT}",
     "queue delete": f"--yes {CLIENT}",
+    "topic create": f"{TOPIC_SETTINGS} --if-exists {CLIENT}",
+    "topic set": f"{TOPIC_SETTINGS} {CLIENT}",
+    "topic list": f"--prefix --names {CLIENT}",
+    "topic subscribe": f"--where --scope --since --fallback {CLIENT}",
+    "topic subscriptions": f"--json {CLIENT}",
+    "topic unsubscribe": CLIENT,
+    "topic delete": f"--yes {CLIENT}",
     "schedule set": f"--cron --every --timezone --overlap --catch-up {CLIENT}",
     "schedule list": f"--json {CLIENT}",
     "schedule delete": CLIENT,
     "keys init": "--dir",
-    "keys add": "--role --queue --dir",
+    "keys add": "--role --queue --publish --subscribe --dir",
     "keys list": "--dir",
     "keys revoke": "--dir",
 }

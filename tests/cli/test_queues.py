@@ -1,61 +1,16 @@
 """The commands that administer queues and single messages, run in this process."""
 
-import io
 import json
 import re
-from typing import NamedTuple
 
 import pytest
 
 from blizzard import LeaseLost, QueueNotFound
-from blizzard.cli import main
 from blizzard.wire.settings import Settings
+from tests.cli.tables import table
 from tests.harness.processes import drain
 
 TRICKY = "[/bold] :smile: [red]x\\"
-
-
-class Result(NamedTuple):
-    code: int | str
-    output: str
-    errors: str
-
-
-@pytest.fixture
-def attempt(shared_cluster, monkeypatch, capsys):
-    """Runs a command. The code of a failure is its one line."""
-    monkeypatch.setenv("BLIZZARD_MASTER", shared_cluster.address)
-
-    def run(*arguments, input=b"", terminal=False):
-        stdin = io.TextIOWrapper(io.BytesIO(input))
-        stdin.isatty = lambda: terminal
-        monkeypatch.setattr("sys.stdin", stdin)
-        monkeypatch.setattr("sys.argv", ["blizzard", *arguments])
-        with pytest.raises(SystemExit) as ending:
-            main()
-        output, errors = capsys.readouterr()
-        # Usage errors come in a box, wrapped to the terminal's width.
-        errors = " ".join(re.sub(r"\x1b\[[\d;]*m|[│|]", "", errors).split())
-        return Result(ending.value.code, output, errors)
-
-    return run
-
-
-@pytest.fixture
-def blizzard(attempt):
-    """Runs a command that must succeed, and returns its output."""
-
-    def run(*arguments, **options):
-        result = attempt(*arguments, **options)
-        assert (result.code, result.errors) == (0, "")
-        return result.output
-
-    return run
-
-
-def table(text):
-    headings, *rows = (re.split(r" {2,}", line.strip()) for line in text.splitlines())
-    return [dict(zip(headings, row, strict=True)) for row in rows]
 
 
 def settings_of(queue):
