@@ -20,7 +20,7 @@ TOPIC_SETTINGS = "--tolerate --retention --dedup-window"
 SENDING = f"--format --as-of --key --delay --ttl --header --priority --tenant {CLIENT}"
 FLAGS = {
     "up": "--dir --nodes --listen --gateway --no-gateway --access-keys --allow-host "
-    "--key-file --insecure",
+    "--key-file --insecure --uuid-ids --encrypted-disks",
     "master": f"--dir --listen --dead-after --max-history {ETCD} {SERVER}",
     "node": f"--dir --master --listen --zone --max-bytes {SERVER}",
     "enqueue": SENDING,
@@ -35,10 +35,12 @@ FLAGS = {
     "abandon": f"--yes {CLIENT}",
     "recover": "--dir",
     "promote": f"--dir {ETCD} --alone --yes",
-    "decode": "--config --schema --time-column --delete-column",
+    "decode": "--config --schema --time-column --delete-column --as-of",
     "decoder": "--config --schema --key --sqlite --table --jsonl --to-queue --to-topic "
-    f"--to-brokers --producer-config --rejects --positions --until-idle {CLIENT}",
-    "gateway": f"--listen {CLIENT} --access-keys --tls-cert --tls-key --allow-host --insecure",
+    f"--to-brokers --producer-config --rejects --positions --until-idle {CLIENT} "
+    "--postgres --snapshot --verify --mend --scan-rate",
+    "gateway": f"--listen {CLIENT} --access-keys --tls-cert --tls-key --allow-host --insecure "
+    "--uuid-ids --encrypted-disks",
     "queue create": f"{SETTINGS} --if-exists {CLIENT}",
     "queue set": f"{SETTINGS} {CLIENT}",
     "queue list": f"--prefix --names {CLIENT}",
