@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -47,7 +47,9 @@ _MERGE = f"""
     when matched then update set {", ".join(f"{n} = staged.{n}" for n in list(_COLUMNS)[1:])}
     when not matched and not staged._deleted then
         insert values ({", ".join(f"staged.{name}" for name in _COLUMNS)})"""
-_OURS, _BARE = "blizzard decoder, from a queue", "COPY and MERGE, from memory"
+_OURS = "blizzard decoder, from a queue"
+_BARE = "COPY and MERGE of rows that are decoded already"
+_DECODING = "the same, decoding records that are in memory"
 
 
 def postgres(
@@ -61,8 +63,9 @@ def postgres(
 
     if reason := why_unavailable():
         raise BenchError(reason)
-    batches = list(map(_as_rows, _batches(rows)))
-    rates: dict[str, list[float]] = {_BARE: [], _OURS: []}
+    records = list(_batches(rows))
+    batches = list(map(_as_rows, records))
+    rates: dict[str, list[float]] = {_BARE: [], _DECODING: [], _OURS: []}
     peaks = []
     with (
         PostgresServer(directory, syncs=True) as server,
@@ -70,6 +73,7 @@ def postgres(
         LocalCluster(Path(scratch, "cluster")) as cluster,
     ):
         for _ in range(repeats):
+            rates[_DECODING].append(rows / _time_bare(server.new_schema(), map(_as_rows, records)))
             url = server.new_schema()
             rates[_BARE].append(rows / _time_bare(url, batches))
             seconds, peak = _run_decoder(url, cluster.address, Path(scratch), rows)
@@ -80,16 +84,16 @@ def postgres(
                 raise BenchError("the two tables differ")
         [version] = query(url, "show server_version")[0].values()
         print(f"{rows:,} changes, two to a key; {machine()}, PostgreSQL {version.split()[0]}\n")
-        cells = [[name, median_with_spread(samples)] for name, samples in rates.items()]
-        print(markdown(["writer", "rows a second"], cells))
-        print(
-            f"\nThe decoder has {median(rates[_OURS]) / median(rates[_BARE]):.2f} of the bare rate"
-        )
+        cells = [
+            [name, median_with_spread(samples), f"{median(rates[_OURS]) / median(samples):.2f}"]
+            for name, samples in rates.items()
+        ]
+        print(markdown(["writer", "rows a second", "the decoder's share"], cells), end="\n\n")
         if memory:
             url = server.new_schema()
             seconds, peak = _run_decoder(url, cluster.address, Path(scratch), 10 * rows)
             print(
-                f"Its peak memory: {max(peaks):.0f} MiB, and {peak:.0f} MiB for {10 * rows:,} "
+                f"The decoder's peak memory: {max(peaks):.0f} MiB, and {peak:.0f} MiB for {10 * rows:,} "
                 f"changes, at {10 * rows / seconds:,.0f} a second"
             )
             # A smaller run never fills a batch and the one behind it.
@@ -115,7 +119,8 @@ def _batches(count: int) -> Iterator[list[bytes]]:
 
 
 def _as_rows(records: Sequence[bytes]) -> list[_Row]:
-    rows = (RowLayout().row(decode_changes(record)[0]) for record in records)
+    layout = RowLayout()
+    rows = (layout.row(decode_changes(record)[0]) for record in records)
     return [
         tuple(
             encode_json(row[name]).decode() if kind == "jsonb" else row[name]
@@ -125,8 +130,8 @@ def _as_rows(records: Sequence[bytes]) -> list[_Row]:
     ]
 
 
-def _time_bare(url: str, batches: Sequence[Sequence[_Row]]) -> float:
-    """The rows are decoded already, and nothing checks their order."""
+def _time_bare(url: str, batches: Iterable[Sequence[_Row]]) -> float:
+    """Nothing checks the rows' order or types, or remembers a deleted key."""
     import psycopg
 
     with psycopg.connect(url) as database, database.cursor() as cursor:

@@ -2,7 +2,9 @@
 
 import codecs
 import time
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import dataclass, field
 from threading import Event
 from typing import Generic
 
@@ -28,24 +30,47 @@ _WARNINGS_PER_REPORT = 10
 log = structlog.get_logger()
 
 
+@dataclass
+class _Batch(Generic[M]):
+    """What has been taken since the last commit."""
+
+    rows: int = 0
+    rejects: int = 0
+    size: int = 0
+    unfinished: list[tuple[M, list[Reject]]] = field(default_factory=list)
+
+
 class Decoder(Generic[M]):
     """Moves changes from a source to a sink. A crash at any point repeats work and loses none."""
 
     def __init__(
-        self, config: StreamConfig, source: Source[M], sink: Sink, *, expects_outdated: bool = False
+        self,
+        config: StreamConfig,
+        source: Source[M],
+        sink: Sink,
+        *,
+        expects_outdated: bool = False,
+        overlaps: bool = False,
     ) -> None:
-        """Without `expects_outdated`, an input whose rows all lose to later ones is reported."""
+        """Without `expects_outdated`, an input whose rows all lose to later ones is reported.
+
+        With `overlaps`, a table writes each full batch while the next is read. The source must
+        be a queue, which can be read ahead of what has been finished.
+        """
         self._config = config
         self._source = source
         self._sink = sink
         self._table = sink if isinstance(sink, TableSink) else None
         self._expects_outdated = expects_outdated
+        self._overlaps = overlaps
+        self._writer = ThreadPoolExecutor(1, "writer")
+        self._writing: tuple[Future[None], _Batch[M]] | None = None
+        self._batch: _Batch[M] = _Batch()
         # Records may have fitted the config's key in an earlier run.
         is_key_stored = self._table is not None and self._table.is_key_stored
         self._is_key_known = is_key_stored or config.shaper.key_is_computed
         self._flush_rows = min(config.flush_rows or _PENDING_ROWS_MAX, _PENDING_ROWS_MAX)
         self._flush_at: float | None = None
-        self._pending_rows = self._pending_rejects = self._pending_bytes = 0
         self._counts = {"records": 0, "rejected": 0} | ({"outdated": 0} if self._table else {})
         self._counts_at_rest = self._counts.copy()
         self._reported_counts = self._counts.copy()
@@ -55,7 +80,7 @@ class Decoder(Generic[M]):
     def run(self, stop: Event, *, until_idle: bool) -> None:
         """Work until `stop` is set or, with `until_idle`, until the source is drained."""
         log.info("decoder started", source=self._source.name)
-        with suppress(Stopped):
+        with self._writer, suppress(Stopped):
             wait = POLL_SECONDS
             while not stop.is_set():
                 messages = self._source.read(wait)
@@ -81,21 +106,25 @@ class Decoder(Generic[M]):
         except MalformedRecord as error:
             rejects = self._add_good_records(Reject(message.body, str(error)))
             self._note_rejects(message, rejects)
-        self._source.finish(message, rejects)
-        self._pending_bytes += len(message.body)
+        batch = self._batch
+        if self._overlaps:
+            batch.unfinished.append((message, rejects))
+        else:
+            self._source.finish(message, rejects)
+        batch.size += len(message.body)
         now = time.monotonic()
         if self._flush_at is None:
             self._flush_at = now + self._config.flush_seconds
         if (
-            self._pending_rows + self._pending_rejects >= self._flush_rows
-            or self._pending_bytes >= _PENDING_BYTES_MAX
+            batch.rows + batch.rejects >= self._flush_rows
+            or batch.size >= _PENDING_BYTES_MAX
             or now >= self._flush_at
         ):
-            self._commit()
+            self._commit(is_more_coming=True)
 
     def _add(self, changes: list[Change]) -> None:
         self._sink.add(changes)
-        self._pending_rows += len(changes)
+        self._batch.rows += len(changes)
         if changes:
             self._is_key_known = True
 
@@ -119,22 +148,33 @@ class Decoder(Generic[M]):
         return [whole] if len(rejects) == len(records) else rejects
 
     def _note_rejects(self, message: M, rejects: list[Reject]) -> None:
-        self._pending_rejects += len(rejects)
+        self._batch.rejects += len(rejects)
         for reject in rejects[: _WARNINGS_PER_REPORT - self._warnings_logged]:
             log.warning("record rejected", message=message.id, reason=reject.reason)
             self._warnings_logged += 1
 
-    def _commit(self) -> None:
-        if self._flush_at is None:
-            return
-        self._sink.flush()
+    def _commit(self, *, is_more_coming: bool = False) -> None:
+        earlier, self._writing = self._writing, None
+        if earlier:
+            earlier[0].result()
+        batch = self._batch if self._flush_at is not None else None
+        self._batch, self._flush_at = _Batch(), None
+        if batch and is_more_coming and self._overlaps and self._table:
+            self._writing = (self._writer.submit(self._table.detach_flush()), batch)
+        if earlier:
+            self._commit_source(earlier[1])
+        if batch and not self._writing:
+            self._sink.flush()
+            self._commit_source(batch)
+
+    def _commit_source(self, batch: _Batch[M]) -> None:
+        for message, rejects in batch.unfinished:
+            self._source.finish(message, rejects)
         self._source.commit()
-        self._counts["records"] += self._pending_rows
-        self._counts["rejected"] += self._pending_rejects
+        self._counts["records"] += batch.rows
+        self._counts["rejected"] += batch.rejects
         if self._table:
             self._counts["outdated"] = self._table.outdated_count
-        self._pending_rows = self._pending_rejects = self._pending_bytes = 0
-        self._flush_at = None
         self._report()
 
     def _end_input(self) -> None:

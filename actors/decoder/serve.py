@@ -1,5 +1,6 @@
 """The decoder as a process: the source that the config names, a sink, and signals."""
 
+import gc
 import os
 import signal
 import time
@@ -19,6 +20,7 @@ from blizzard.actors.runtime.diagnostics import configure_logging
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 # Supervisors such as honcho allow five seconds.
 _STOP_SECONDS = 4.0
+_ALLOCATIONS_PER_COLLECTION = 200_000
 
 log = structlog.get_logger()
 
@@ -31,8 +33,14 @@ def serve_decoder(config: StreamConfig, options: DecoderOptions) -> None:
         parts = Parts(config, options, stop, resources)
         sink = resources.enter_context(closing(parts.open_sink()))
         source = resources.enter_context(closing(parts.open_source(sink)))
-        # A snapshot and its stream overlap by design.
-        decoder = Decoder(config, source, sink, expects_outdated=options.snapshot)
+        overlaps = bool(options.postgres) and config.stream_type == "blizzard"
+        # The collector would otherwise walk each batch's rows many times before they are written.
+        gc.freeze()
+        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        # A snapshot and its stream cover some of the same changes, by design.
+        decoder = Decoder(
+            config, source, sink, expects_outdated=options.snapshot, overlaps=overlaps
+        )
         decoder.run(stop, until_idle=options.until_idle)
 
 

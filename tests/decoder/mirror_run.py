@@ -122,19 +122,13 @@ def main():
     parser.add_argument("--seed", type=int, default=random.randrange(2**32))
     options = vars(parser.parse_args())
     began = time.monotonic()
+    options |= {"lives": options["items"] / 4_000, "verify": _verify}
     with (
         moto_endpoint() as endpoint,
         PostgresServer() as server,
         TemporaryDirectory() as at,
     ):
-        run(
-            endpoint,
-            server.url,
-            Path(at),
-            lives=options["items"] / 4_000,
-            verify=_verify,
-            **options,
-        )
+        run(endpoint, server.url, Path(at), **options)
     print(f"passed in {time.monotonic() - began:.0f} s")
 
 

@@ -101,7 +101,18 @@ def test_awkward_names_and_text_lose_nothing(url):
     long = "é" * 40
     names = ["Name", "name", "ts", "xmin", "", 'x"); drop table t; --', "a\0b", "%s $1", "t"]
     names += [long + "1", long + "2", "_overflow"]
-    texts = ["a\0b", "a␀b", "a␀0b", "a\\u0000b", "a\\\0b", "line\n\t'\"", "😀"]
+    texts = [
+        "a\0b",
+        "a␀b",
+        "a␀0b",
+        "a\\u0000b",
+        "a\\\0b",
+        "line\n\t'\"",
+        "😀",
+        "null",
+        "\\.",
+        "\r\x01",
+    ]
     with opened(url, table='My "table" ' + long) as sink:
         add(sink, record("names", image={name: {"S": name} for name in names}))
         add(sink, *(record(t, sequence=t, image={"m": {"M": {t: {"S": t}}}}) for t in texts))

@@ -46,7 +46,8 @@ class StoredTable(Protocol):
     def states(self, keys: Iterable[str]) -> dict[str, KeyState]:
         """What is remembered of each of these keys that has been seen."""
 
-    def write(self, standing: Standing) -> None: ...
+    def write(self, standing: Standing) -> None:
+        """Store these, whose `states` have just been asked for."""
 
     def rows(self, keys: Sequence[Item]) -> list[Item]:
         """The attributes of the rows that have these keys, without nulls."""

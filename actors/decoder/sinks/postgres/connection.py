@@ -32,7 +32,9 @@ _SESSION = """
     -- So that the locks of a decoder that vanishes do not outlast it for hours.
     set tcp_keepalives_idle = 30; set tcp_keepalives_interval = 10; set tcp_keepalives_count = 3;
     set extra_float_digits = 1;
-    set jit = off"""
+    -- Every statement finds its rows by key, whatever the statistics of a growing table suggest.
+    set enable_hashjoin = off; set enable_mergejoin = off; set enable_bitmapscan = off;
+    set enable_seqscan = off; set jit = off"""
 # By class of SQLSTATE: a lost connection, a rollback, a shutdown or a cancelled statement.
 _PASSING_CLASSES = ("08", "40", "57")
 _AWAY = (pq.Ping.REJECT, pq.Ping.NO_RESPONSE)

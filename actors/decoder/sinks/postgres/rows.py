@@ -1,19 +1,22 @@
-"""Rows and key states, written and read in bulk. Each statement gets its rows as one document."""
+"""Rows and key states, written and read in bulk."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 
 import msgspec
+from psycopg.errors import UniqueViolation
 
 from blizzard.actors.decoder.rows.layout import RowLayout, encode_json, time_ms
 from blizzard.actors.decoder.sinks.postgres.connection import Database, one
-from blizzard.actors.decoder.sinks.postgres.schema import TableSchema, quote
-from blizzard.actors.decoder.sinks.postgres.spelling import escape_nul, unescape_nul
+from blizzard.actors.decoder.sinks.postgres.copying import copy, encode_lines, fields, json_fields
+from blizzard.actors.decoder.sinks.postgres.schema import COLUMNS_MAX, Column, TableSchema, quote
+from blizzard.actors.decoder.sinks.postgres.spelling import escape_nul, shortened, unescape_nul
 from blizzard.actors.decoder.sinks.table import Standing
-from blizzard.wire.dynamodb.attributes import Item
+from blizzard.wire.dynamodb.attributes import Item, Value
 from blizzard.wire.dynamodb.changes import Change, KeyState
 
-_encode_lines = msgspec.json.Encoder().encode_lines
 _decode_states = msgspec.json.Decoder(dict[str, KeyState]).decode
 _decode_row = msgspec.json.Decoder(dict, float_hook=Decimal).decode
 
@@ -23,6 +26,7 @@ class PostgresTable(TableSchema):
         super().__init__(database, table, layout, writes=writes)
         self.overflowed: set[str] = set()
         """The attributes that this transaction has put in the overflow column."""
+        self._stored_states: dict[str, KeyState] = {}
 
     def states(self, keys: Iterable[str]) -> dict[str, KeyState]:
         found = one(
@@ -31,7 +35,8 @@ class PostgresTable(TableSchema):
             f"from {self._keys_table} where key = any({_lines(1)})",
             "\n".join(keys),
         )
-        return _decode_states(found) if found else {}
+        self._stored_states = _decode_states(found) if found else {}
+        return self._stored_states
 
     def write(self, standing: Standing) -> None:
         changes = standing.changes.values()
@@ -42,12 +47,12 @@ class PostgresTable(TableSchema):
                 f"delete from {quote(self._table)} t using {self._given_keys()}",
                 [self._keys_document(deleted)],
             )
-        if live := [change for change in changes if not change.deleted]:
-            self._upsert(self._by_column(live))
+        if live := {key: change for key, change in standing.changes.items() if not change.deleted}:
+            self._write_rows(live)
 
     def rows(self, keys: Sequence[Item]) -> list[Item]:
         select = f"select to_json(t.*)::text from {quote(self._table)} t, {self._given_keys()}"
-        fitting = [key for key in keys if all(self.columns[n].holds(key[n]) for n in key)]
+        fitting = [key for key in keys if all(self.columns[n].holds(type(key[n])) for n in key)]
         found = self.database.execute(select, [self._keys_document(fitting)])
         return [self._attributes(text) for (text,) in found]
 
@@ -60,66 +65,87 @@ class PostgresTable(TableSchema):
                 yield self._attributes(text)
 
     def _write_states(self, states: dict[str, KeyState]) -> None:
-        self.database.execute(
-            f"insert into {self._keys_table} select unnest({_lines(1)}), unnest({_lines(2)}) "
-            "on conflict (key) do update set state = excluded.state",
-            ["\n".join(states), _encode_lines(states.values())[:-1].decode()],
-        )
+        # A key that is new can be copied straight in, which is much the fastest way.
+        known = {key: state for key, state in states.items() if key in self._stored_states}
+        new = {key: state for key, state in states.items() if key not in known}
+        if known:
+            self.database.execute(
+                f"update {self._keys_table} t set state = given.state from "
+                f"(select unnest({_lines(1)}) as key, unnest({_lines(2)}) as state) given "
+                "where t.key = given.key",
+                ["\n".join(known), encode_lines(known.values())[:-1].decode()],
+            )
+        if new:
+            keys = json_fields("\n".join(new) + "\n")
+            texts = json_fields(encode_lines(new.values()).decode())
+            copy(
+                self.database, self._keys_table, list(map("\t".join, zip(keys, texts, strict=True)))
+            )
 
-    def _by_column(self, changes: Sequence[Change]) -> list[Item]:
-        rows = []
-        plain_shapes = set()
-        time_column = self._time_column
-        for change in changes:
-            item = change.item
-            # Most items are like an earlier one, and need no column looked up.
-            shape = (*item, *map(type, item.values()))
-            if shape in plain_shapes:
-                row = item.copy()
-            else:
-                row = self._fit(item)
-                if self._is_plain(item):
-                    plain_shapes.add(shape)
-            row[time_column] = time_ms(change)
-            rows.append(row)
-        return rows
+    def _write_rows(self, changes: dict[str, Change]) -> None:
+        columns = self._by_column(list(changes.values()))
+        cells = (fields(values, column.sql_type) for column, values in columns.items())
+        new: list[str] = []
+        known: list[str] = []
+        for key, line in zip(changes, map("\t".join, zip(*cells, strict=True)), strict=True):
+            (known if key in self._stored_states else new).append(line)
+        names = ", ".join(quote(column.name) for column in columns)
+        if new:
+            try:
+                with self.database.transaction():
+                    copy(self.database, f"{quote(self._table)} ({names})", new)
+            except UniqueViolation:
+                known += new  # Someone else has put a row there.
+        if known:
+            self._upsert(names, known)
 
-    def _is_plain(self, item: Item) -> bool:
-        """Whether each value belongs in the column of its attribute's name. A null fills none."""
-        columns = ((self.columns.get(name), name, value) for name, value in item.items())
-        return all(
-            value is None or (column and column.name == name and column.holds(value))
-            for column, name, value in columns
-        )
+    def _by_column(self, changes: Sequence[Change]) -> dict[Column, list[Value]]:
+        """The values of each column that has any."""
+        items = [change.item for change in changes]
+        names = dict.fromkeys(chain.from_iterable(items))
+        rests: dict[int, Item] = defaultdict(dict)
+        homeless = names.keys() - self.columns.keys()
+        for number, item in enumerate(items if homeless else ()):
+            for name in homeless.intersection(item):
+                if item[name] is not None and name not in self.columns:
+                    if len(self.columns) < COLUMNS_MAX:
+                        self.add_columns(item)
+                    if name not in self.columns:
+                        rests[number][name] = item[name]
+        columns: dict[Column, list[Value]] = {
+            Column(self._time_column, "bigint"): list(map(time_ms, changes))
+        }
+        for name in filter(self.columns.__contains__, names):
+            column = self.columns[name]
+            values = columns[column] = [item.get(name) for item in items]
+            if not all(map(column.holds, set(map(type, values)))):
+                for number, value in enumerate(values):
+                    if not column.holds(type(value)):
+                        rests[number][name], values[number] = value, None
+        if rests:
+            columns[Column(self.overflow_column(), "jsonb")] = list(
+                map(rests.get, range(len(items)))
+            )
+            self.overflowed.update(*rests.values())
+        return columns
 
-    def _fit(self, item: Item) -> Item:
-        self.add_columns(item)
-        row: Item = {}
-        rest: Item = {}
-        for name, value in item.items():
-            if value is not None:
-                column = self.columns.get(name)
-                if column and column.holds(value):
-                    row[column.name] = value
-                else:
-                    rest[name] = value
-        if rest:
-            row[self.overflow_column()] = rest
-            self.overflowed.update(rest)
-        return row
-
-    def _upsert(self, rows: Sequence[Item]) -> None:
-        types = {quote(column.name): column.sql_type for column in self.columns.values()}
-        types[quote(self._time_column)] = "bigint"
+    def _upsert(self, names: str, lines: Sequence[str]) -> None:
+        columns = [Column(self._time_column, "bigint"), *self.columns.values()]
         if overflow := self._catalogue.overflow_column:
-            types[quote(overflow)] = "jsonb"
-        key = {quote(self.columns[name].name) for name in self.key_names}
-        updates = ", ".join(f"{name} = excluded.{name}" for name in types if name not in key)
+            columns.append(Column(overflow, "jsonb"))
+        # It is kept for the session, as making one for each flush would bloat the catalogue.
+        definition = ", ".join(f"{quote(column.name)} {column.sql_type}" for column in columns)
+        staged = "pg_temp." + quote(shortened(f"_blizzard_staged {definition}"))
         self.database.execute(
-            f"insert into {quote(self._table)} ({', '.join(types)}) select * from "
-            f"json_to_recordset($1) r({', '.join(map(' '.join, types.items()))}) "
-            f"on conflict ({self._names(self.key_names)}) do update set {updates}",
-            [escape_nul(encode_json(rows)).decode()],
+            f"create table if not exists {staged} ({definition}) on commit delete rows"
+        )
+        copy(self.database, f"{staged} ({names})", lines)
+        key = [self.columns[name] for name in self.key_names]
+        others = [quote(column.name) for column in columns if column not in key]
+        self.database.execute(
+            f"insert into {quote(self._table)} ({', '.join(quote(c.name) for c in columns)}) "
+            f"select * from {staged} on conflict ({self._names(self.key_names)}) "
+            f"do update set {', '.join(f'{name} = excluded.{name}' for name in others)}"
         )
 
     def _given_keys(self) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from types import NoneType
 
 import msgspec
 from msgspec import Struct
@@ -39,9 +40,9 @@ class Column(Struct, array_like=True, frozen=True):
     name: str
     sql_type: str
 
-    def holds(self, value: Value) -> bool:
+    def holds(self, value_type: type) -> bool:
         kind = "numeric" if self.sql_type in _NARROW_TYPES else self.sql_type
-        return kind == "jsonb" or kind == natural_type(value)
+        return value_type is NoneType or kind in ("jsonb", _NATURAL_TYPES.get(value_type))
 
 
 class Catalogue(Struct):
@@ -60,7 +61,7 @@ def quote(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def natural_type(value: Value) -> str:
+def _natural_type(value: Value) -> str:
     return _NATURAL_TYPES.get(type(value), "jsonb")
 
 
@@ -103,7 +104,7 @@ class TableSchema:
             if name in self.columns:
                 self._alter(f"drop column {quote(self.columns.pop(name).name)}")
             self.key_names.append(name)
-            self._add_column(name, self._declared_type(name) or natural_type(value))
+            self._add_column(name, self._declared_type(name) or _natural_type(value))
         self._alter(f"add primary key ({self._names(key)})")
         self._save()
 
@@ -117,7 +118,7 @@ class TableSchema:
         for name, value in item.items():
             has_type = value is not None or name in self._declared
             if has_type and name not in self.columns and len(self.columns) < COLUMNS_MAX:
-                self._add_column(name, self._declared_type(name) or natural_type(value))
+                self._add_column(name, self._declared_type(name) or _natural_type(value))
         if len(self.columns) > count:
             self._save()
 

@@ -11,7 +11,8 @@ _needs_no_quotes = re.compile(r"[A-Za-z_][A-Za-z0-9_$]*").fullmatch
 
 # Neither text nor jsonb can hold NUL. Its symbol is doubled where it stands for itself, so that
 # distinct keys stay distinct.
-_SYMBOL = "\N{SYMBOL FOR NULL}".encode()
+_SYMBOL = "␀".encode()
+NUL_SPELLINGS = {"\0": "␀0", "␀": "␀␀"}
 _ESCAPED = {rb"\\": rb"\\", rb"\u0000": _SYMBOL + b"0", _SYMBOL: _SYMBOL * 2}
 _UNESCAPED = {escaped: plain for plain, escaped in _ESCAPED.items()}
 _TO_ESCAPE = re.compile(b"|".join(map(re.escape, _ESCAPED)))
