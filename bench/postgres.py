@@ -93,8 +93,8 @@ def postgres(
             url = server.new_schema()
             seconds, peak = _run_decoder(url, cluster.address, Path(scratch), 10 * rows)
             print(
-                f"The decoder's peak memory: {max(peaks):.0f} MiB, and {peak:.0f} MiB for {10 * rows:,} "
-                f"changes, at {10 * rows / seconds:,.0f} a second"
+                f"The decoder's peak memory: {max(peaks):.0f} MiB, and {peak:.0f} MiB for "
+                f"{10 * rows:,} changes, at {10 * rows / seconds:,.0f} a second"
             )
             # A smaller run never fills a batch and the one behind it.
             if rows >= 5 * _BATCH_ROWS and peak > max(peaks) * _FLAT_GROWTH_MAX:
