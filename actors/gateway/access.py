@@ -6,12 +6,22 @@ import ipaddress
 import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from typing import NamedTuple
 
 from blizzard.actors.gateway.access_keys import AccessKey
 from blizzard.actors.gateway.exchange import HttpRequest, Refusal
-from blizzard.actors.gateway.grants import EVERYTHING
+from blizzard.actors.gateway.grants import EVERYTHING, Grants
 
 _HOST = re.compile(r"([A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
+
+
+class Visitor(NamedTuple):
+    """Who asks for a page."""
+
+    access_key: str | None
+    """None if the gateway has no keys."""
+    address: str
+    grants: Grants
 
 
 class HttpAccess:
@@ -35,10 +45,10 @@ class HttpAccess:
                 f"or start it with `--allow-host {name}` or with --access-keys"
             )
 
-    def check_password(self, request: HttpRequest) -> None:
+    def check_password(self, request: HttpRequest) -> Visitor:
         """HTTP Basic, with an access key's id and secret."""
         if self.keys is None:
-            return
+            return Visitor(None, request.address, EVERYTHING)
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         try:
             user, _, password = base64.b64decode(token).partition(b":")
@@ -49,12 +59,13 @@ class HttpAccess:
             raise Refusal(
                 401, "AccessDenied", "sign in with an access key's id as the user, and its secret"
             )
-        if key.grants is not EVERYTHING:
+        if key.grants.has_limits:
             raise Refusal(
                 401,
                 "AccessDenied",
                 "these pages show every queue; sign in with a key that has no limits",
             )
+        return Visitor(user.decode(), request.address, key.grants)
 
 
 def check_origin(request: HttpRequest) -> None:

@@ -6,12 +6,13 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from blizzard.actors.gateway.grants import EVERYTHING, Grants
+from blizzard.actors.gateway.grants import EVERYTHING, READ_EVERYTHING, Grants
 from blizzard.wire.errors import CannotStart
 
 SECRET_LENGTH_MIN = 16
 FILE_BYTES_MAX = 1 << 20
-_ENTRY = re.compile(r"([A-Za-z0-9_.-]{1,128})\s*:\s*([!-~]+)((?:\s+[^\s=]+=\S*)*)")
+_ENTRY = re.compile(r"([A-Za-z0-9_.-]{1,128})\s*:\s*([!-~]+)((?:\s+(?:read-only|[^\s=]+=\S*))*)")
+_LISTS = ("queues", "publish", "subscribe")
 _NAME = re.compile(r"[A-Za-z0-9_.-]{1,200}\*?|\*")
 
 
@@ -31,7 +32,8 @@ def read_keys(path: Path) -> dict[str, AccessKey]:
         if entry is None:
             raise CannotStart(
                 f"{where}: expected ID:SECRET, with an id of letters, digits, `_`, `-` and `.`, "
-                "a secret of ASCII without spaces, and then any limits, like queues=a,b"
+                "a secret of ASCII without spaces, and then any limits, like queues=a,b "
+                "or read-only"
             )
         if entry[1] in keys:
             raise CannotStart(f"{where}: {entry[1]} is listed twice; give each key its own id")
@@ -48,16 +50,22 @@ def read_keys(path: Path) -> dict[str, AccessKey]:
 
 def _read_grants(where: str, limits: list[str]) -> Grants:
     given: dict[str, tuple[str, ...]] = {}
+    is_read_only = "read-only" in limits
     for limit in limits:
+        if limit == "read-only":
+            continue
         field, _, listed = limit.partition("=")
         names = tuple(listed.split(","))
-        if field not in Grants._fields or not all(map(_NAME.fullmatch, names)):
+        if field not in _LISTS or not all(map(_NAME.fullmatch, names)):
             raise CannotStart(
                 f"{where}: a limit is queues=, publish= or subscribe=, and then names with commas "
                 "between them; a name may end in *"
             )
         given[field] = given.get(field, ()) + names
-    return Grants(**given) if given else EVERYTHING
+    if not given:
+        return READ_EVERYTHING if is_read_only else EVERYTHING
+    queues, publish, subscribe = (given.get(field, ()) for field in _LISTS)
+    return Grants(queues, publish, subscribe, is_read_only)
 
 
 def _read_private(path: Path) -> str:

@@ -38,6 +38,8 @@ class HttpRequest(NamedTuple):
     path: str
     query: str
     headers: HTTPHeaders
+    address: str = ""
+    """The IP address that it came from."""
 
 
 class HttpReply(NamedTuple):
@@ -97,7 +99,8 @@ class Exchange(HTTPMessageDelegate):
         loop = asyncio.get_running_loop()
         self._deadline = loop.call_later(BODY_SECONDS_MAX, self._connection.close)
         path, _, query = start_line.path.partition("?")
-        self._request = HttpRequest(start_line.method, path, query, headers)
+        address = self._connection.context.remote_ip  # type: ignore[attr-defined]
+        self._request = HttpRequest(start_line.method, path, query, headers, address)
         self._service = self._routes.service_for(self._request)
         # Tornado itself refuses a length that is no number.
         length = headers.get("Content-Length", "")

@@ -13,6 +13,12 @@ class Grants(NamedTuple):
     queues: Names = ()
     publish: Names = ()
     subscribe: Names = ()
+    is_read_only: bool = False
+
+    @property
+    def has_limits(self) -> bool:
+        """Whether it is kept to some queues or topics."""
+        return self is not EVERYTHING and self is not READ_EVERYTHING
 
     def has_queue(self, name: str) -> bool:
         return _covers(self.queues, name.removesuffix(DEAD_SUFFIX))
@@ -36,13 +42,18 @@ class Grants(NamedTuple):
         if not _covers(self.subscribe, topic):
             raise _lacks(f"subscribe to {topic}", "subscribe=")
 
+    def check_may_change(self, operation: str) -> None:
+        if self.is_read_only:
+            raise NotAllowed(f"this access key is read-only; use another key for {operation}")
+
     def check_unlimited(self, operation: str) -> None:
-        if self is not EVERYTHING:
+        if self.has_limits:
             raise NotAllowed(f"{operation} needs an access key with no limits; use another key")
 
 
 EVERYTHING = Grants(("*",), ("*",), ("*",))
 """Those of a key with no limits, and of every caller of a gateway with no keys."""
+READ_EVERYTHING = EVERYTHING._replace(is_read_only=True)
 
 
 def _covers(names: Names, name: str) -> bool:

@@ -1,8 +1,9 @@
 """All that is not an API of Amazon's: the dashboard's files and data, `/metrics` and `/healthz`."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from pathlib import PurePath
 from urllib.parse import parse_qsl
 
@@ -11,7 +12,8 @@ import msgspec
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.gateway.access import HttpAccess, check_origin
-from blizzard.actors.gateway.dashboard import Dashboard
+from blizzard.actors.gateway.console.routes import Console
+from blizzard.actors.gateway.console.visit import Visit
 from blizzard.actors.gateway.exchange import HttpReply, HttpRequest, Refusal
 from blizzard.actors.gateway.metrics import CONTENT_TYPE, Metrics
 from blizzard.actors.gateway.watch import Watch
@@ -21,10 +23,10 @@ from blizzard.wire.errors import (
     MessageNotFound,
     NotAllowed,
     QueueNotFound,
+    TopicNotFound,
 )
 
-Query = Mapping[str, str]
-PageHandler = Callable[[Query], Awaitable[HttpReply]]
+PageHandler = Callable[[Visit], Awaitable[HttpReply]]
 
 _TEXT = "text/plain; charset=utf-8"
 _FILE_TYPES = {
@@ -38,6 +40,7 @@ _ERROR_STATUSES: dict[type, int] = {
     NotAllowed: 403,
     MessageNotFound: 404,
     QueueNotFound: 404,
+    TopicNotFound: 404,
 }
 _GUARDS = {
     # Trusted types make the browser refuse any attempt of our own to turn text into markup.
@@ -62,20 +65,21 @@ class Site:
         operations = operations_of(client)
         # With no queues, so that readiness does not depend on how many there are.
         self._health_watch = Watch(lambda: operations.awaited(operations.status()))
-        dashboard = Dashboard(client, self._watch)
+        console = Console(client, self._watch, self._health_watch)
         self._pages: dict[tuple[str, str], PageHandler] = {
-            ("GET", "/healthz"): self._health,
             ("GET", "/metrics"): self._scrape,
-            ("GET", "/api/status"): partial(_as_json, dashboard.status),
-            ("GET", "/api/message"): partial(_as_json, dashboard.message),
-            ("GET", "/api/peek"): partial(_as_json, dashboard.peek),
-            ("POST", "/api/redrive"): partial(_as_json, dashboard.redrive),
         }
-        for file in files("blizzard.actors.gateway").joinpath("static").iterdir():
-            if content_type := _FILE_TYPES.get(PurePath(file.name).suffix):
-                path = "/" if file.name == "index.html" else f"/static/{file.name}"
-                reply = _reply(200, content_type, file.read_bytes())
-                self._pages["GET", path] = partial(_fixed, reply)
+        for (method, name), source in console.routes.items():
+            self._pages[method, f"/api/{name}"] = partial(_as_data, source)
+        self._add_files("/static", files("blizzard.actors.gateway").joinpath("static"))
+
+    def _add_files(self, path: str, file: Traversable) -> None:
+        if file.is_dir():
+            for each in file.iterdir():
+                self._add_files(f"{path}/{each.name}", each)
+        elif content_type := _FILE_TYPES.get(PurePath(file.name).suffix):
+            reply = _reply(200, content_type, file.read_bytes())
+            self._pages["GET", "/" if file.name == "index.html" else path] = partial(_fixed, reply)
 
     def admit(self, request: HttpRequest) -> None:
         if request.path == "/healthz":
@@ -88,13 +92,17 @@ class Site:
 
     async def answer(self, request: HttpRequest, body: bytes) -> HttpReply:
         method = "GET" if request.method == "HEAD" else request.method
+        if (method, request.path) == ("GET", "/healthz"):
+            return await self._health()
         page = self._pages.get((method, request.path))
         if page is None:
             raise Refusal(
                 404, "NotFound", f"nothing answers {method} here; the dashboard is at GET /"
             )
         try:
-            return await page(dict(parse_qsl(request.query)))
+            return await page(
+                Visit(self._access.check_password(request), dict(parse_qsl(request.query)))
+            )
         except BlizzardError as error:
             status = _ERROR_STATUSES.get(type(error), 503)
             raise Refusal(status, type(error).__name__, str(error)) from None
@@ -105,7 +113,7 @@ class Site:
             reply.headers["WWW-Authenticate"] = 'Basic realm="Blizzard"'
         return reply
 
-    async def _health(self, _: Query) -> HttpReply:
+    async def _health(self) -> HttpReply:
         try:
             status = await self._health_watch.status()
         except NotAllowed:
@@ -115,15 +123,21 @@ class Site:
             return _reply(503, _TEXT, b"the master cannot be reached\n")
         return _reply(200, _TEXT, b"ok\n")
 
-    async def _scrape(self, _: Query) -> HttpReply:
+    async def _scrape(self, _: Visit) -> HttpReply:
         return _reply(200, CONTENT_TYPE, self._metrics.render(await self._watch.status()))
 
 
-async def _as_json(source: Callable[[Query], Awaitable[object]], query: Query) -> HttpReply:
-    return _reply(200, "application/json", msgspec.json.encode(await source(query)))
+async def _as_data(source: Callable[[Visit], Awaitable[object]], visit: Visit) -> HttpReply:
+    answer = await source(visit)
+    if not isinstance(answer, bytes):
+        return _reply(200, "application/json", msgspec.json.encode(answer))
+    # A body may be a page or a script, which the browser must only save.
+    reply = _reply(200, "application/octet-stream", answer)
+    reply.headers["Content-Disposition"] = "attachment"
+    return reply
 
 
-async def _fixed(reply: HttpReply, _: Query) -> HttpReply:
+async def _fixed(reply: HttpReply, _: Visit) -> HttpReply:
     return reply
 
 

@@ -10,7 +10,10 @@ LIMITS = "queues=mine-*,exact publish=out-* subscribe=in-*"
 def keys_file(tmp_path_factory):
     path = tmp_path_factory.mktemp("keys") / "access-keys"
     path.touch(0o600)
-    path.write_text(f"{KEY}:{SECRET}\nother:{'x' * 16}\nlimited:{SECRET} {LIMITS}\n")
+    path.write_text(
+        f"{KEY}:{SECRET}\nother:{'x' * 16}\nlimited:{SECRET} {LIMITS}\n"
+        f"viewer:{SECRET} read-only\nlimited-viewer:{SECRET} read-only {LIMITS}\n"
+    )
     return path
 
 

@@ -29,6 +29,17 @@ ACTIONS: dict[str, Callable[[Topics, SnsCall], Awaitable[Result]]] = {
     "PublishBatch": publishing.publish_batch,
 }
 
+_READS = frozenset(
+    {
+        "GetTopicAttributes",
+        "GetSubscriptionAttributes",
+        "ListTagsForResource",
+        "ListTopics",
+        "ListSubscriptions",
+        "ListSubscriptionsByTopic",
+    }
+)
+
 # SNS's code for each error. Any other error is reported as an outage, which SDKs retry.
 _CODES: dict[type[errors.BlizzardError], str] = {
     errors.TopicNotFound: "NotFound",
@@ -50,6 +61,8 @@ async def perform(topics: Topics, call: SnsCall) -> Result:
             f"queues, with no confirmations or permissions: {', '.join(ACTIONS)}.",
         )
     try:
+        if call.action not in _READS:
+            call.grants.check_may_change(call.action)
         return await ACTIONS[call.action](topics, call)
     except SqsError as error:
         # From the checks that the two services share.

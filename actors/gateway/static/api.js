@@ -11,13 +11,17 @@ class Failure extends Error {
   }
 }
 
-async function call(name, query, options) {
+export function urlOf(name, query) {
   // Built anew, because fetch refuses an address that has a password in it.
   const url = new URL(`api/${name}`, location.origin + location.pathname);
   url.search = new URLSearchParams(query);
+  return url.href;
+}
+
+async function call(name, query, options) {
   let response, text;
   try {
-    response = await fetch(url, options);
+    response = await fetch(urlOf(name, query), options);
     text = await response.text();
   } catch {
     throw new Failure(0, "the gateway did not answer");

@@ -1,31 +1,34 @@
 // Line charts. They are drawn on a square that CSS stretches, so resizing needs no script.
 
-import { html, setText, svg } from "./dom.js";
+import { html, svg } from "./dom.js";
 import * as format from "./format.js";
 import { SECONDS_KEPT } from "./history.js";
+import { redraw } from "./route.js";
 
 const SIDE = 100;
 const SECONDS_SHOWN_MIN = 30;
-const GAP_SECONDS = 5;
+// With thousands of queues, samples come several seconds apart.
+const GAP_SECONDS = 15;
 const ROUND_AGES = [1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
+// Each is the key of a sample's field, a label and a tone.
+const DEPTH = [["ready", "ready", "blue"], ["leased", "held", "violet"], ["delayed", "delayed", "plain"]];
+const FLOW = [["added", "in", "blue"], ["finished", "done", "good"]];
+const AGE = [["oldest", "", "warn"]];
 
-export function roundCount(value) {
+let pointer = null;
+
+function roundCount(value) {
   const power = 10 ** Math.floor(Math.log10(Math.max(value, 1)));
   return power * [1, 2, 3, 4, 6, 8, 10].find((step) => step * power >= value);
 }
 
-export function roundAge(seconds) {
+function roundAge(seconds) {
   return ROUND_AGES.find((age) => age >= seconds) ?? 86400 * roundCount(seconds / 86400);
 }
 
 function canvas(...children) {
   const box = { viewBox: `0 0 ${SIDE} ${SIDE}`, preserveAspectRatio: "none", "aria-hidden": true };
-  return svg("svg", box, ...children);
-}
-
-function trace(tone) {
-  const paths = ["area", "line"].map((kind) => svg("path", { class: kind }));
-  return svg("g", { "data-tone": tone }, ...paths);
+  return svg("svg", box, children);
 }
 
 function secondsShown(samples) {
@@ -38,7 +41,7 @@ function xOf(sample, samples) {
 }
 
 // The line has a gap wherever the master did not answer.
-function draw(group, samples, key, ceiling) {
+function trace(samples, key, tone, ceiling) {
   const stretches = [];
   let last = -Infinity;
   for (const sample of samples.filter((each) => each[key] !== null)) {
@@ -49,70 +52,58 @@ function draw(group, samples, key, ceiling) {
   }
   const line = (points) => `M${points.join("L")}`;
   const area = (points) => `${line(points)}V${SIDE}H${points[0][0]}Z`;
-  group.firstChild.setAttribute("d", stretches.map(area).join(""));
-  group.lastChild.setAttribute("d", stretches.map(line).join(""));
+  const path = (kind, shape) => svg("path", { class: kind, d: stretches.map(shape).join("") });
+  return svg("g", { "data-tone": tone }, path("area", area), path("line", line));
 }
 
-export const sparkline = () => canvas(trace("blue"));
-
-export function drawSparkline(node, samples) {
-  draw(node.firstChild, samples, "depth", Math.max(1, ...samples.map(({ depth }) => depth)));
+export function sparkline(samples) {
+  return canvas(trace(samples, "depth", "blue", Math.max(1, ...samples.map(({ depth }) => depth))));
 }
 
-export class Chart {
-  #samples = [];
-  #pointer = null;
+export function charts(samples) {
+  return html(
+    "div",
+    { class: "charts" },
+    chart("Depth", DEPTH, samples, format.short, roundCount),
+    chart("Messages a second", FLOW, samples, format.short, roundCount),
+    chart("Oldest message", AGE, samples, format.duration, roundAge),
+  );
+}
 
-  // Each of `series` has the `key` of a sample's field, a `label` and a `tone`.
-  constructor(title, series, words, round) {
-    Object.assign(this, { words, round });
-    this.series = series.map((each) => ({ ...each, value: html("b"), trace: trace(each.tone) }));
-    [this.ceiling, this.start, this.end] = ["ceiling", "", ""].map((name) =>
-      html("span", { class: name }),
-    );
-    this.cursor = svg("path", { class: "cursor" });
-    const lines = [0, SIDE / 2, SIDE].map((y) => `M0,${y}H${SIDE}`).join("");
-    const traces = this.series.map((each) => each.trace).reverse();
-    const picture = canvas(svg("path", { class: "grid", d: lines }), ...traces, this.cursor);
-    const plot = html("div", { class: "plot" }, this.ceiling, picture);
-    const legend = this.series.map(({ tone, value, label }) =>
-      html("span", { "data-tone": tone }, value, label),
-    );
-    this.node = html(
-      "figure",
-      { class: "chart", "aria-label": title },
-      html("h3", {}, title),
-      html("div", { class: "legend" }, ...legend),
-      plot,
-      html("div", { class: "axis" }, this.start, this.end),
-    );
-    plot.addEventListener("pointermove", ({ clientX }) => {
-      const { left, width } = plot.getBoundingClientRect();
-      this.#point((SIDE * (clientX - left)) / width);
-    });
-    plot.addEventListener("pointerleave", () => this.#point(null));
-  }
+function onpointermove({ clientX, currentTarget }) {
+  const { left, width } = currentTarget.getBoundingClientRect();
+  pointer = (SIDE * (clientX - left)) / width;
+  redraw();
+}
 
-  show(samples) {
-    this.#samples = samples;
-    const values = this.series.flatMap(({ key }) => samples.map((sample) => sample[key] ?? 0));
-    const ceiling = this.round(Math.max(...values));
-    for (const { trace, key } of this.series) draw(trace, samples, key, ceiling);
-    setText(this.ceiling, this.words(ceiling));
-    setText(this.start, `${format.duration(secondsShown(samples))} ago`);
-    this.#point(this.#pointer);
-  }
+function onpointerleave() {
+  pointer = null;
+  redraw();
+}
 
+function chart(title, series, samples, words, round) {
+  const values = series.flatMap(([key]) => samples.map((sample) => sample[key] ?? 0));
+  const ceiling = round(Math.max(...values));
   // The legend reads the sample under the pointer, or else the latest.
-  #point(x) {
-    this.#pointer = x;
-    const samples = this.#samples;
-    const distance = (sample) => Math.abs(xOf(sample, samples) - (x ?? SIDE));
-    const sample = samples.reduce((best, each) => (distance(each) < distance(best) ? each : best));
-    for (const { value, key } of this.series) {
-      setText(value, sample[key] === null ? "–" : this.words(sample[key]));
-    }
-    this.cursor.setAttribute("d", x === null ? "" : `M${xOf(sample, samples)},0V${SIDE}`);
-    setText(this.end, x === null ? "now" : format.clock(sample.time));
-  }
+  const distance = (sample) => Math.abs(xOf(sample, samples) - (pointer ?? SIDE));
+  const read = samples.reduce((best, each) => (distance(each) < distance(best) ? each : best));
+  const legend = series.map(([key, label, tone]) =>
+    html("span", { "data-tone": tone }, html("b", {}, read[key] === null ? "–" : words(read[key])), label),
+  );
+  const picture = canvas(
+    svg("path", { class: "grid", d: [0, SIDE / 2, SIDE].map((y) => `M0,${y}H${SIDE}`).join("") }),
+    series.map(([key, , tone]) => trace(samples, key, tone, ceiling)).reverse(),
+    pointer !== null && svg("path", { class: "cursor", d: `M${xOf(read, samples)},0V${SIDE}` }),
+  );
+  const top = html("span", { class: "ceiling" }, words(ceiling));
+  const start = `${format.duration(secondsShown(samples))} ago`;
+  const end = pointer === null ? "now" : format.clock(read.time);
+  return html(
+    "figure",
+    { class: "chart", "aria-label": title },
+    html("figcaption", {}, title),
+    html("div", { class: "legend" }, legend),
+    html("div", { class: "plot", onpointermove, onpointerleave }, top, picture),
+    html("div", { class: "axis" }, html("span", {}, start), html("span", {}, end)),
+  );
 }

@@ -30,3 +30,5 @@ export function duration(seconds) {
   if (seconds >= 60) return pair(60, "m", 1, "s");
   return `${rate(seconds)}s`;
 }
+
+export const pace = ([count, seconds]) => `${whole.format(count)} in ${seconds} s`;

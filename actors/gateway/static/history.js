@@ -1,45 +1,36 @@
-// The last minutes of each queue. The gateway keeps no state, so they begin when the page opens.
+// The last minutes of what has been on the page. They begin when it is first shown.
 
 export const SECONDS_KEPT = 300;
 export const ALL = "";
 const RATE_SECONDS = 3;
-const SUMMED = ["ready", "leased", "delayed", "added", "finished"];
 
 const histories = new Map();
 
 export const samplesOf = (name) => histories.get(name) ?? [];
 
-export function record({ time, queues }) {
-  const total = { time, oldest: 0, depth: 0, ...Object.fromEntries(SUMMED.map((key) => [key, 0])) };
-  const living = new Set([ALL]);
+// Each of `queues` has a queue's counts, or the totals under the name `ALL`.
+export function record(time, queues) {
+  const isRecent = (sample) => sample.time < time && sample.time >= time - SECONDS_KEPT;
   for (const queue of queues) {
-    const sample = measure(queue, time);
-    append(queue.name, sample);
-    living.add(queue.name);
-    for (const key of [...SUMMED, "depth"]) total[key] += sample[key] ?? 0;
-    total.oldest = Math.max(total.oldest, sample.oldest);
+    const earlier = samplesOf(queue.name).filter(isRecent);
+    histories.set(queue.name, [...earlier, measure(queue, time, earlier)]);
   }
-  if (!samplesOf(ALL).length) total.added = total.finished = null;
-  append(ALL, total);
-  for (const name of histories.keys()) if (!living.has(name)) histories.delete(name);
+  for (const [name, samples] of histories) {
+    if (samples.at(-1).time < time - SECONDS_KEPT) histories.delete(name);
+  }
 }
 
-function measure({ name, ready, leased, delayed, enqueued, done, oldest_age }, time) {
-  const samples = samplesOf(name);
-  const before = samples.findLast((sample) => sample.time <= time - RATE_SECONDS) ?? samples[0];
+function measure(queue, time, earlier) {
+  const { ready, leased, delayed, enqueued, done } = queue;
+  const before = earlier.findLast((sample) => sample.time <= time - RATE_SECONDS) ?? earlier[0];
   // A count goes down only when its queue is deleted and made again.
-  const perSecond = (now, then) => Math.max(0, now - then) / (time - before.time);
-  const hasRate = before !== undefined && before.time < time;
+  const perSecond = (key) =>
+    before?.[key] === undefined ? null : Math.max(0, queue[key] - before[key]) / (time - before.time);
   return {
     time, ready, leased, delayed, enqueued, done,
     depth: ready + leased + delayed,
-    oldest: Math.max(0, oldest_age ?? 0),
-    added: hasRate ? perSecond(enqueued, before.enqueued) : null,
-    finished: hasRate ? perSecond(done, before.done) : null,
+    oldest: Math.max(0, queue.oldest_age ?? 0),
+    added: queue.added ?? perSecond("enqueued"),
+    finished: queue.finished ?? perSecond("done"),
   };
-}
-
-function append(name, sample) {
-  const isRecent = ({ time }) => time < sample.time && time >= sample.time - SECONDS_KEPT;
-  histories.set(name, [...samplesOf(name).filter(isRecent), sample]);
 }

@@ -1,44 +1,117 @@
-// Asks for the status every second, and hands it to each panel.
+// Asks every second for the cluster's state and for the data of the view that the address names.
 
+import { dismiss } from "./actions.js";
 import { get } from "./api.js";
-import { showCluster } from "./cluster.js";
-import { showDeadLetters } from "./dead.js";
-import { byId } from "./dom.js";
-import { record } from "./history.js";
-import { chosenQueue, showQueues } from "./queues.js";
+import { byId, draw, html } from "./dom.js";
+import { empty } from "./parts.js";
+import { currentRoute, linkTo } from "./route.js";
 import { showSilence, showVerdict } from "./verdict.js";
+import * as cluster from "./views/cluster.js";
+import * as message from "./views/message.js";
+import * as queue from "./views/queue.js";
+import * as queues from "./views/queues.js";
+import * as schedules from "./views/schedules.js";
+import * as topic from "./views/topic.js";
+import * as topics from "./views/topics.js";
 
 const POLL_MILLISECONDS = 1000;
+// Each has its title, the view of its list, and the view of one item. A view has `show`, and may
+// have `load`, for its data, and `missing`, for a name that is not found.
+const SECTIONS = new Map([
+  ["queues", ["Queues", queues, queue]],
+  ["topics", ["Topics", topics, topic]],
+  ["schedules", ["Schedules", schedules]],
+  ["cluster", ["Cluster", cluster]],
+  ["messages", ["", null, message]],
+]);
+const NO_VIEW = { show: () => empty("No such page", "Choose one of the sections above.") };
 
-let status = null;
+let route, view, data, failure, status, silence;
+let latestLoad = 0;
 
-function showPanels() {
-  if (status === null) return;
-  byId("live").hidden = false;
-  showQueues(status.queues);
-  showDeadLetters(chosenQueue(status.queues), status);
-  showCluster(status);
+function navigate() {
+  const before = route;
+  route = currentRoute();
+  const [, list, item] = SECTIONS.get(route.section) ?? [];
+  view = (route.name ? item : list) ?? NO_VIEW;
+  if (before?.section !== route.section || before.name !== route.name) {
+    data = failure = undefined;
+    dismiss();
+    if (before) byId("view").focus({ preventScroll: true });
+    scrollTo(0, 0);
+  } else if (["page", "after"].some((key) => before.parameters[key] !== route.parameters[key])) {
+    scrollTo(0, 0);
+  }
+  show();
+  return load();
 }
 
-function onStatus(answer) {
-  status = answer;
-  record(status);
-  byId("live").classList.remove("stale");
-  showVerdict(status);
-  showPanels();
+async function load() {
+  const turn = ++latestLoad;
+  try {
+    const answer = view.load ? await view.load(route) : {};
+    if (turn === latestLoad) [data, failure] = [answer, undefined];
+  } catch (error) {
+    if (turn === latestLoad) failure = error;
+  }
+  show();
 }
 
-function onSilence(failure) {
-  byId("live").classList.add("stale");
-  showSilence(failure);
+async function loadStatus() {
+  try {
+    [status, silence] = [await get("cluster"), undefined];
+  } catch (error) {
+    silence = error;
+  }
+  if (silence) showSilence(silence);
+  else showVerdict(status);
+  show();
 }
 
-function poll() {
-  get("status")
-    .then(onStatus, onSilence)
-    .finally(() => setTimeout(poll, POLL_MILLISECONDS));
+function content() {
+  if (failure?.status === 404 && view.missing) return view.missing(route, failure);
+  if (failure && (data === undefined || failure.status === 400)) {
+    return empty("This cannot be shown", `${failure.message}.`);
+  }
+  if (data === undefined || !status) return html("p", { class: "loading" }, "Loading…");
+  return view.show(data, route, status);
 }
 
-addEventListener("hashchange", showPanels);
-byId("queue-filter").addEventListener("input", showPanels);
-poll();
+function show() {
+  const links = [...SECTIONS].filter(([, [title]]) => title);
+  const link = ([name, [title]]) =>
+    html("a", { href: linkTo(name), "aria-current": name === route.section && "page" }, title);
+  draw(byId("sections"), links.map(link));
+  draw(byId("view"), html("div", { key: `${route.section}/${route.name}` }, content()));
+  const isOutage = (error) => error !== undefined && (error.status === 0 || error.status >= 500);
+  byId("view").classList.toggle("stale", data !== undefined && (!!silence || isOutage(failure)));
+  const { key, read_only } = status?.visitor ?? {};
+  document.body.classList.toggle("read-only", Boolean(read_only));
+  draw(byId("visitor"), key && `Signed in as ${key}${read_only ? ", read-only" : ""} · `);
+  const title = route.name || SECTIONS.get(route.section)?.[0];
+  const mark = ["warn", "bad"].includes(byId("verdict").dataset.tone) ? "⚠ " : "";
+  document.title = `${mark}${title ? `${title} · ` : ""}Blizzard`;
+}
+
+// A page that nobody sees asks for nothing.
+async function repeat(step) {
+  if (!document.hidden) await step().catch(reportError);
+  setTimeout(() => repeat(step), POLL_MILLISECONDS);
+}
+
+byId("lookup").addEventListener("submit", (event) => {
+  event.preventDefault();
+  location.hash = linkTo("messages", byId("lookup-id").value.trim());
+  event.target.reset();
+});
+byId("skip").addEventListener("click", () => byId("view").focus());
+addEventListener("keydown", (event) => {
+  if (event.key !== "/" || event.target.matches("input") || byId("question").open) return;
+  event.preventDefault();
+  (byId("filter") ?? byId("lookup-id")).focus();
+});
+addEventListener("hashchange", navigate);
+addEventListener("reload", load);
+addEventListener("redraw", show);
+navigate().finally(() => setTimeout(() => repeat(load), POLL_MILLISECONDS));
+repeat(loadStatus);

@@ -1,0 +1,112 @@
+"""What an operator can change from the dashboard. Each is checked and logged in one place."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+import structlog
+
+from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.gateway.console.visit import Visit
+from blizzard.wire.errors import BlizzardError, InvalidArgument
+
+Outcome = dict[str, Any]
+
+_LIMITS = {"concurrency", "tenant_concurrency", "rate", "tenant_rate"}
+_LOGGED = ("queue", "id", "topic", "schedule", "limits")
+_LOGGED_LENGTH_MAX = 300
+
+logger = structlog.get_logger()
+
+
+async def _pause(client: AsyncClient, visit: Visit) -> Outcome:
+    await client.queue(visit.required("queue")).pause()
+    return {"done": True}
+
+
+async def _resume(client: AsyncClient, visit: Visit) -> Outcome:
+    await client.queue(visit.required("queue")).resume()
+    return {"done": True}
+
+
+async def _purge(client: AsyncClient, visit: Visit) -> Outcome:
+    return {"cancelled": await client.queue(visit.required("queue")).purge()}
+
+
+async def _redrive(client: AsyncClient, visit: Visit) -> Outcome:
+    return {"moved": await client.queue(visit.required("queue")).redrive()}
+
+
+async def _limit(client: AsyncClient, visit: Visit) -> Outcome:
+    try:
+        limits: Any = msgspec.json.decode(visit.required("limits"), type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        limits = None
+    if limits is None or not limits.keys() <= _LIMITS:
+        raise InvalidArgument(f"limits is a JSON object with any of {', '.join(sorted(_LIMITS))}")
+    await client.queue(visit.required("queue")).configure(**limits)
+    return {"done": True}
+
+
+async def _cancel(client: AsyncClient, visit: Visit) -> Outcome:
+    return {"done": await client.cancel(visit.required("id"))}
+
+
+async def _revoke(client: AsyncClient, visit: Visit) -> Outcome:
+    return {"done": await client.revoke(visit.required("id"))}
+
+
+async def _unsubscribe(client: AsyncClient, visit: Visit) -> Outcome:
+    topic = client.topic(visit.required("topic"))
+    return {"done": await topic.unsubscribe(visit.required("queue"))}
+
+
+async def _unschedule(client: AsyncClient, visit: Visit) -> Outcome:
+    return {"done": await client.unschedule(visit.required("schedule"))}
+
+
+ACTIONS: dict[str, Callable[[AsyncClient, Visit], Awaitable[Outcome]]] = {
+    "pause": _pause,
+    "resume": _resume,
+    "purge": _purge,
+    "redrive": _redrive,
+    "limit": _limit,
+    "cancel": _cancel,
+    "revoke": _revoke,
+    "unsubscribe": _unsubscribe,
+    "unschedule": _unschedule,
+}
+
+
+class Actions:
+    def __init__(self, client: AsyncClient, after_change: Callable[[], None]) -> None:
+        self._client = client
+        self._after_change = after_change
+        self._under_way: set[asyncio.Task[Outcome]] = set()
+
+    async def perform(self, action: str, visit: Visit) -> Outcome:
+        # Closing the page must neither stop a purge halfway nor keep its outcome from the log.
+        task = asyncio.create_task(self._logged(action, visit))
+        self._under_way.add(task)
+        task.add_done_callback(self._under_way.discard)
+        task.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return await asyncio.shield(task)
+
+    async def _logged(self, action: str, visit: Visit) -> Outcome:
+        visitor, query = visit
+        about = {name: query[name][:_LOGGED_LENGTH_MAX] for name in _LOGGED if name in query}
+        log = logger.bind(action=action, key=visitor.access_key, address=visitor.address, **about)
+        # Before it is done, since the gateway may not live to see the end.
+        log.info("action asked for")
+        try:
+            visitor.grants.check_may_change(action)
+            try:
+                outcome = await ACTIONS[action](self._client, visit)
+            finally:
+                self._after_change()
+        except BlizzardError as error:
+            log.warning("action failed", error=f"{type(error).__name__}: {error}")
+            raise
+        log.info("action ended", **outcome)
+        return outcome

@@ -1,0 +1,38 @@
+// A tile for each master and node.
+
+import { html } from "../dom.js";
+import * as format from "../format.js";
+import { card, note, pill } from "../parts.js";
+
+const NODE_TONES = { up: "good", suspect: "warn", retiring: "warn", dead: "bad" };
+
+export function show(_data, _route, { masters, nodes }) {
+  const tiles = (items) => html("ul", { class: "tiles" }, items);
+  return [
+    html("h1", { class: "unseen" }, "Cluster"),
+    card("masters", "Masters", tiles(masters.map(masterTile))),
+    card("nodes", "Nodes", nodes.length ? tiles(nodes.map(nodeTile)) : note("None has joined.")),
+  ];
+}
+
+function tile(tone, name, state, lines, bar) {
+  const words = lines.map((line) => html("p", {}, line));
+  return html("li", { "data-tone": tone }, html("h3", {}, name), pill(tone, state), words, bar);
+}
+
+function masterTile({ id, address, role, in_sync, lag }) {
+  const name = id ? `Master ${id}` : "Master";
+  if (role === "leader") return tile("blue", name, role, [address, "Keeps the order of the queues"]);
+  const behind = lag ? `, ${format.counted(lag, "record")} behind` : "";
+  const state = (in_sync ? "In sync" : "Not in sync") + behind;
+  return tile(in_sync ? "good" : "warn", name, role, [address, state]);
+}
+
+function nodeTile({ id, address, zone, state, bytes, free_bytes }) {
+  const isDead = state === "dead";
+  const space = `${format.bytes(bytes)} stored · ${format.bytes(free_bytes)} free`;
+  const lines = [zone ? `${address} · ${zone}` : address, isDead ? "Not answering" : space];
+  const used = bytes / Math.max(1, bytes + free_bytes);
+  const bar = !isDead && html("progress", { value: used, "aria-label": "Space used" });
+  return tile(NODE_TONES[state], `Node ${id}`, state, lines, bar);
+}

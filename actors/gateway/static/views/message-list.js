@@ -1,0 +1,46 @@
+// A page of a queue's messages.
+
+import { html } from "../dom.js";
+import * as format from "../format.js";
+import { messageLink, note } from "../parts.js";
+import { linkWith } from "../route.js";
+import { pager } from "../table.js";
+import { block, inline, visible } from "../text.js";
+import { buttonsFor, statePill } from "./message-actions.js";
+
+export function messageList({ data, failure }, after) {
+  const problem = failure && note(`The messages cannot be read: ${failure.message}.`);
+  if (!data) return problem || note("Loading…");
+  const first = ["First", after && linkWith({ after: null })];
+  const next = ["Next", data.next && linkWith({ after: data.next })];
+  return [
+    problem,
+    !data.messages.length && note(after ? "There are no more." : "There are none."),
+    html("ol", { class: "messages" }, data.messages.map(item)),
+    (after || data.next) && pager(after ? `After ${after}` : "Oldest first", first, next),
+  ];
+}
+
+function item(message) {
+  const { id, task, key, tenant, priority, attempts, holder, error, headers } = message;
+  const about = [
+    task && ["task ", visible(task)],
+    holder && ["by ", visible(holder), ` since ${format.clock(message.leased_at)}`],
+    message.state === "delayed" && message.ready_at && `until ${format.moment(message.ready_at)}`,
+    attempts > 0 && format.counted(attempts, "attempt"),
+    key && ["key ", visible(key)],
+    tenant && ["tenant ", visible(tenant)],
+    priority !== 0 && `priority ${priority}`,
+    format.bytes(message.bytes),
+  ].filter(Boolean);
+  const header = ([name, value]) => html("li", {}, html("b", {}, visible(name)), " ", inline(value));
+  return html(
+    "li",
+    { key: id },
+    html("p", { class: "about" }, messageLink(id), statePill(message), about.map((each) => html("span", {}, each))),
+    html("div", { class: "buttons" }, buttonsFor(message)),
+    error && html("p", { class: "error" }, visible(error.split("\n", 1)[0])),
+    headers.length > 0 && html("ul", { class: "headers", "aria-label": "Headers" }, headers.map(header)),
+    message.bytes > 0 && block({ ...message, text: message.body }),
+  );
+}
