@@ -204,7 +204,7 @@ def test_the_checker_catches(fault, monkeypatch):
         plan = replace(draw_plan(random), calm=True, faults=0, weather=Weather(), nodes=1)
         plan = replace(plan, seconds=2.0, session_seconds=300.0, dead_after=5.0, lease_grace_ms=0)
         plan = replace(plan, limits={}, chores=0, doomed="", released_servers=())
-        plan = replace(plan, ranked_share=0, is_limited=False, schedule_seconds=0)
+        plan = replace(plan, ranked_share=0, is_limited=False, schedule_seconds=0, topics=())
         plan = replace(
             plan, quickly_indexed=2000, tolerances={"a": 0}, rich_settings={"a": settings}
         )

@@ -48,6 +48,8 @@ def test_promises_hold_through_every_kind_of_fault():
         *("ranked grants", "turns while indexing", "delayed releases", "scheduled runs"),
         *("grants up to the concurrency", "grants up to the tenant_concurrency"),
         *("grants up to the rate", "grants up to the tenant_rate"),
+        *("publishes", "acks that publish", "replayed deliveries", "filtered steps of replays"),
+        *("filters changed", "unsubscribed", "subscribed queues deleted", "topics deleted"),
     }
     assert expected <= counts.keys()
 

@@ -31,6 +31,14 @@ class Sent(NamedTuple):
     body: bytes
 
 
+class Via(NamedTuple):
+    """The topic that a message came through, its position there, and its time in epoch seconds."""
+
+    topic: str
+    position: int
+    time: float
+
+
 @dataclass(eq=False)
 class Receipt:
     """One delivery of one message. `position` is its place in its queue."""
@@ -41,6 +49,8 @@ class Receipt:
     attempts: int = 1
     moved_to: str = ""
     """The queue that gave it, if it has been dead-lettered or redriven."""
+    via: Via | None = None
+    """With it, `message` names the queue that the topic gave it to."""
 
     @property
     def moved(self) -> bool:
@@ -70,6 +80,8 @@ class Write:
     options: dict[Sent, Options] = field(default_factory=dict)
     seconds: float | None = None
     """The delay of its nacks and releases, or the length of its extensions."""
+    made_as: "Write | None" = None
+    """The call itself, where the checker has put the queues' copies in place of its publishes."""
 
     def __str__(self) -> str:
         return f"{self.client}'s write at {self.start:.4f} ({self.outcome.value})"
@@ -156,6 +168,42 @@ class Scheduling:
 
 
 @dataclass
+class Period:
+    """A change took effect in it. With no end it may have or not, and with no start it has not."""
+
+    start: float = NEVER
+    end: float = NEVER
+
+
+@dataclass
+class Subscription:
+    """No other one has its queue or its fallback. Nothing is enqueued to a queue with a replay."""
+
+    queue: str
+    fallback: str = ""
+    since: float | None = None
+    filters: list[tuple[Period, str | None]] = field(default_factory=list)
+    """The call that made it and each that changed it, with the colours to take, or None for all."""
+    live_at: float = NEVER
+    ended: Period = field(default_factory=Period)
+    queue_deleted: Period = field(default_factory=Period)
+    missed: int | None = None
+    """Its count at the end, if it lasted."""
+
+
+@dataclass
+class TopicLife:
+    """It is not made again, and its `dedup_window` outlasts the history."""
+
+    retention: float
+    """0 for none, and NEVER for one that outlasts the history."""
+    subscriptions: list[Subscription] = field(default_factory=list)
+    colours: dict[bytes, str] = field(default_factory=dict)
+    """For each body, what filters see of it."""
+    deleted: Period = field(default_factory=Period)
+
+
+@dataclass
 class History:
     """A whole run, which ends with every queue drained. Calls are listed in the order made.
 
@@ -181,3 +229,7 @@ class History:
     limits: list[Limits] = field(default_factory=list)
     """All for one queue."""
     schedule: Scheduling | None = None
+    topics: dict[str, TopicLife] = field(default_factory=dict)
+    """By `topic:NAME`, which is also the queue of each message that is published."""
+    placed_from: float = NEVER
+    """From then on no write waits for nodes, which would let writes to other places pass it."""

@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from blizzard.wire.values import Verdict
-from tests.harness.history import features, queues, ranking
+from tests.harness.history import features, queues, ranking, topics
 from tests.harness.history.calls import NEVER, History, Outcome, Sent, Take
 from tests.harness.history.facts import Facts, Hold, Violation, name
+from tests.harness.history.published import as_enqueues
 
 __all__ = ["Violation", "check"]
 
 
 def check(history: History) -> list[Violation]:
-    facts = Facts(history)
+    facts = Facts(as_enqueues(history))
     rules = (_kept, _not_invented, _single, _in_call_order, _in_place, _oldest_first, _one_holder)
-    rules += (*features.RULES, *queues.RULES, *ranking.RULES)
+    rules += (*features.RULES, *queues.RULES, *ranking.RULES, *topics.RULES)
     return [each for rule in rules for each in rule(facts)]
 
 
@@ -67,17 +68,21 @@ def _single(facts: Facts) -> Iterator[Violation]:
 
 def _in_call_order(facts: Facts) -> Iterator[Violation]:
     """A queue's order agrees with each client's order of calls, and with real time."""
-    latest: dict[tuple[str, str], Sent] = {}
+    latest: dict[tuple[str, str], dict[str, Sent]] = defaultdict(dict)
     queues: dict[str, list[Sent]] = defaultdict(list)
     positions: dict[Sent, int] = {}
     for message, write in facts.origins.items():
         if (position := facts.position(message)) is not None:
             positions[message] = position
             queues[message.queue].append(message)
-            previous = latest.get((write.client, message.queue))
-            if previous is not None and positions[previous] >= position:
-                yield Violation("reordered", f"{name(message)} overtook {name(previous)}")
-            latest[write.client, message.queue] = message
+            via = facts.holds[message][0].receipt.via
+            sent_to, others = via.topic if via else "", latest[write.client, message.queue]
+            for place, previous in others.items():
+                before = facts.origins[previous]
+                is_bound = before is not write and before.start >= facts.history.placed_from
+                if (place == sent_to or is_bound) and positions[previous] >= position:
+                    yield Violation("reordered", f"{name(message)} overtook {name(previous)}")
+            others[sent_to] = message
     for messages in queues.values():
         messages.sort(key=positions.__getitem__)
         youngest = facts.origins[messages[0]]
@@ -128,6 +133,7 @@ def _overtaking(facts: Facts, take: Take, waiting: Sent, position: int) -> str |
     queue, lifted = take.receipts[0].queue, history.limits[-1].end if history.limits else -NEVER
     has_window = queue in history.settings and history.settings[queue].window
     was_there = origin.outcome is Outcome.DONE and origin.end < take.start and not has_window
+    was_there &= waiting.queue not in facts.replayed_into
     for other, last_position in facts.last_positions[take].items():
         is_later = last_position > position
         if other == lane and is_later:

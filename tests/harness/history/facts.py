@@ -74,6 +74,13 @@ class Facts:
             for take in history.takes
         }
         """For each priority and tenant in a take."""
+        self.replayed_into = {
+            queue
+            for topic in history.topics.values()
+            for each in topic.subscriptions
+            if each.since is not None
+            for queue in (each.queue, each.fallback)
+        }
         self.effective = self._effective_writes()
 
     def options(self, message: Sent) -> Options:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from blizzard.actors.client.core import calls
 from blizzard.actors.client.core.actor import ClientActor
 from blizzard.actors.client.core.batching import acks_for
@@ -12,6 +14,7 @@ from blizzard.wire.commands import Cancel, Command, Revoke, Sweep
 from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, OutcomeUnknown, lease_lost
 from blizzard.wire.ids import message_id, message_ids, parse_message_id
 from blizzard.wire.messages import Track
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Settlement, Verdict
 from blizzard.wire.versions import Feature
 from tests.harness.history.calls import (
@@ -22,6 +25,7 @@ from tests.harness.history.calls import (
     Sent,
     Sighting,
     Take,
+    Via,
     Write,
 )
 from tests.harness.simulator.cluster import WALL_AT_START, Cluster
@@ -55,6 +59,7 @@ class SimClient:
         self, cluster: Cluster, history: History, name: str, timeout: float, skew: float = 0.0
     ) -> None:
         self._world = world = cluster.world
+        self._cluster = cluster
         self._history = history
         self.name = name
         self.timeout = timeout
@@ -101,7 +106,8 @@ class SimClient:
         self._history.writes.append(record)
         if stream is not None:
             record.follows, stream.last = stream.last, record
-        call = calls.Write(
+        is_publish = any(topic_in(queue) for queue, _ in drafts)
+        call = (calls.Publish if is_publish else calls.Write)(
             tuple(self._draft(record, queue, bodies) for queue, bodies in drafts),
             _settlements(settled, seconds),
             chain=None if stream is None else stream.chain,
@@ -179,6 +185,14 @@ class SimClient:
         if len(bodies) > 1 and options[0] is not None and self._world.chance(0.3):
             # Like neighbours share one of the master's rows, which must then be split.
             options = options[:1] * len(bodies)
+        if any(
+            of.name == topic_in(queue) and of.scope == "headers" for of in self._cluster.plan.topics
+        ):
+            colours = self._history.topics[queue].colours
+            options = [
+                replace(each or Options(), headers={"c": colours[body]})
+                for body, each in zip(bodies, options, strict=True)
+            ]
         for body, each in zip(bodies, options, strict=True):
             if each is not None:
                 record.options[Sent(queue, body)] = each
@@ -253,23 +267,29 @@ class SimClient:
         deliveries: list[calls.Delivery] | None,
         error: BlizzardError | None,
     ) -> None:
-        held = [each for delivery in deliveries or () for each in _unpack(delivery)]
+        held = [each for delivery in deliveries or () for each in self._unpack(delivery)]
         record.end, record.receipts = self._world.now, [each.receipt for each in held]
         if self._world.tracer is not None:
             bodies = [receipt.message.body.rstrip(b".") for receipt in record.receipts]
             self._world.note(self.name, f"ENDS {record}: {error or bodies!r}")
         then(held, error)
 
-
-def _unpack(delivery: calls.Delivery) -> list[Held]:
-    lease, queue, span, batch = delivery
-    moved_to = queue if (queue, span.position) != (batch.queue, span.first_id[1]) else ""
-    held = []
-    for index, body in enumerate(batch.bodies[span.offset :][: span.count]):
-        id = message_id(span.first_id[0], span.first_id[1] + index)
-        sent, position = Sent(batch.queue, body), span.position + index
-        held.append(Held(Receipt(sent, id, position, span.attempts, moved_to), lease))
-    return held
+    def _unpack(self, delivery: calls.Delivery) -> list[Held]:
+        lease, queue, span, batch = delivery
+        topic, published = topic_in(batch.queue), span.published
+        home = self._cluster.queue_names[span.first_id[0]] if topic else batch.queue
+        moved_to = queue if (queue, span.position) != (home, span.first_id[1]) else ""
+        if topic:
+            self._world.counts[
+                "replayed deliveries" if published.is_replay else "live deliveries"
+            ] += span.count
+        held = []
+        for index, body in enumerate(batch.bodies[span.offset :][: span.count]):
+            id = message_id(span.first_id[0], span.first_id[1] + index)
+            via = topic and Via(topic, published.position + index, published.time_ms / 1000)
+            sent, position = Sent(home, body), span.position + index
+            held.append(Held(Receipt(sent, id, position, span.attempts, moved_to, via), lease))
+        return held
 
 
 def _fail(end: End) -> None:

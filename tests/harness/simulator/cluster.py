@@ -206,6 +206,8 @@ class Cluster:
         self.copies_destroyed: Counter[bytes] = Counter()
         """By message body."""
         self.space_was_short = False
+        self.queue_names: dict[int, str] = {}
+        """By id, those that topics' messages were granted from."""
         self.masters: Sequence[MasterMachine] = [MasterMachine("master", self)]
         self.master_addresses = [self.masters[0].address]
         self.nodes: list[NodeMachine] = []
@@ -240,6 +242,13 @@ class Cluster:
         self._landing_audit.on_send(sender, send)
         if type(send.message) is Granted and send.message.spans:
             self.ranking_audit.on_granted(sender, send.message)
+            self._note_queue_names(sender, send.message)
+
+    def _note_queue_names(self, sender: str, grant: Granted) -> None:
+        for span in grant.spans:
+            if span.published and (number := span.first_id[0]) not in self.queue_names:
+                state = next(each for each in self.masters if each.name == sender).deciding_state
+                self.queue_names[number] = state.root.queue_rows[number].name
 
     def add_node(self) -> NodeMachine:
         """It is not yet started. The zones take turns."""

@@ -23,6 +23,7 @@ from tests.harness.simulator.client import Held, SimClient
 from tests.harness.simulator.cluster import Cluster
 from tests.harness.simulator.inspection import flaws, leftovers
 from tests.harness.simulator.regulator import Regulator
+from tests.harness.simulator.subscriber import Subscriber
 from tests.harness.simulator.workload import PATIENT_SECONDS, Workload
 
 _REST_SECONDS_MAX = 30.0
@@ -46,10 +47,12 @@ class Ending:
         churn: Churn,
         administrator: Administrator | None,
         regulator: Regulator | None,
+        subscriber: Subscriber | None,
     ) -> None:
+        self._subscriber = subscriber
         self._administrator = administrator
         self._regulator = regulator
-        self._actors = [workload, churn, *filter(None, [administrator, regulator])]
+        self._actors = [workload, churn, *filter(None, [administrator, regulator, subscriber])]
         self._workload = workload
         self._cluster = workload.cluster
         self._world = workload.cluster.world
@@ -97,13 +100,21 @@ class Ending:
         if any(queue[count] for queue in status["queues"] for count in counts):
             raise Stuck(f"the queues give nothing more but are not empty: {status}")
         cluster.start()
+        if self._subscriber is not None:
+            self._subscriber.end_topics()
+            self._await_calls()
         wait_out(cluster, leftovers)
 
     def track_everything(self) -> None:
         """Asked of the master directly: a call for each message would double a run's cost."""
         journal, now = self._cluster.master.actor.journal, self._world.now
         history = self._workload.history
-        ids = [id for write in history.writes for id in write.ids]
+        ids = [
+            id
+            for write in history.writes
+            for sent, id in zip(write.messages, write.ids, strict=False)
+            if sent.queue not in history.topics
+        ]
         ids += [receipt.id for take in history.takes for receipt in take.receipts]
         for id in dict.fromkeys(ids):
             found = _state_of(journal, id)
@@ -136,7 +147,7 @@ class Ending:
         """With the dead queues and the moves, if the run can have used them."""
         status = self._ask(GetStatus)
         for queue in list(status["queues"]):
-            if queue["name"] in self._cluster.plan.rich_settings:
+            if queue["name"] in self._workload.history.settings:
                 status["queues"].append(self._stats(queue["name"] + DEAD_SUFFIX))
             if self._cluster.plan.chores:
                 queue.update(self._stats(queue["name"]))

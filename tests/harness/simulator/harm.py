@@ -148,7 +148,7 @@ class Harm:
         for batch in filter(self._matters, batches):
             if block := read(node, batch):
                 doomed[batch] = decode_batch(batch, block)
-                tolerate = self._cluster.plan.tolerances.get(doomed[batch].queue, 0)
+                tolerate = self._cluster.plan.tolerance_of(doomed[batch].queue)
                 if self._losses[batch] and self._is_whole(batch, tolerate):
                     del self._losses[batch]
                 if self._losses[batch] >= tolerate:

@@ -50,7 +50,8 @@ def flaws(cluster: Cluster) -> Iterator[str]:
     if vars(master.state.queue_index) != vars(QueueIndex(master.state.root.queue_rows.values())):
         yield "the index of queues differs from the queues"
     for queue in master.state.queues.values():
-        yield from lane_flaws(queue)
+        if queue.row.is_queue:
+            yield from lane_flaws(queue)
     yield from topic_flaws(master.state)
     if catalog.landing:
         yield f"batches {list(catalog.landing)} have not landed"
@@ -81,6 +82,12 @@ def flaws(cluster: Cluster) -> Iterator[str]:
 def leftovers(cluster: Cluster) -> Iterator[str]:
     """Whatever still takes up space after every queue has been drained."""
     yield from flaws(cluster)
+    if cluster.plan.topics:
+        state = cluster.master.actor.state
+        if batches := [batch for batch, _ in state.catalog.batches.items(0)]:
+            yield f"batches {batches} are kept, though no queue or topic needs them"
+        if deleted := [each.row.name for each in state.queues.values() if each.row.deleted]:
+            yield f"{deleted} are deleted, and still in the master's state"
     for machine in cluster.machines:
         logs = [name for name in machine.disk.names() if name.endswith(".log")]
         size = machine.disk.used_bytes() - machine.disk.store_bytes

@@ -91,7 +91,8 @@ class LandingAudit:
     def _is_discarded(self, batch: int, state: State) -> bool:
         """With its queue deleted, nothing says any longer how many copies it needs."""
         queue = decode_batch(batch, self._unsafe[batch].block).queue
-        return queue not in state.named and state.catalog.batches.get(batch) is None
+        is_deleted = queue not in state.named and queue not in state.topics.named
+        return is_deleted and state.catalog.batches.get(batch) is None
 
     def _on_keep(self, sender: str, keep: messages.Keep, _payload: bytes) -> None:
         for batch, block in keep.batches:
@@ -108,7 +109,7 @@ class LandingAudit:
             # A repeat stands for an earlier message, which may have landed long ago.
             if not (options or NO_OPTIONS).dedup_id:
                 sources |= self._sources.get(body, set())
-        tolerate = self._cluster.plan.tolerances.get(batch.queue, 0)
+        tolerate = self._cluster.plan.tolerance_of(batch.queue)
         self._unsafe[number] = _Unsafe(block, tolerate, sources)
         self._counts["gathered batches"] += 1
         self._counts["batches shared by clients"] += len({of[0] for of in batch.origins or ()}) > 1

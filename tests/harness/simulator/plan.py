@@ -20,11 +20,14 @@ from blizzard.actors.node import reading, upkeep
 from blizzard.actors.runtime.storage import log, pages
 from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire import limits, pieces
-from tests.harness.history.calls import PLAIN_SETTINGS
+from blizzard.wire.topics import destination_of
+from tests.harness.history.calls import NEVER, PLAIN_SETTINGS
 from tests.harness.simulator.network import Weather
 
 # Longer than all of a run's clock jumps together.
-_YEAR_SECONDS = 365 * 86_400.0
+YEAR_SECONDS = 365 * 86_400.0
+SHARED_QUEUE = "a"
+_SHARE_WITH_TOPICS = 0.25
 _LIMITS = {"max_hold": [0.3, 1.0, 2.5], "max_bytes": [400, 1500], "retention": [0.7, 2.0, 4.0]}
 
 
@@ -51,6 +54,17 @@ class GroupPlan:
     tail_bytes: int = 20_000
     part_bytes: int = 500
     shipment_bytes: int = 500
+
+
+@dataclass(frozen=True)
+class TopicPlan:
+    name: str
+    tolerate: int
+    retention: float
+    scope: str
+    subscriptions: int
+    feeds_shared_queue: bool
+    is_doomed: bool
 
 
 @dataclass(frozen=True)
@@ -108,11 +122,20 @@ class Plan:
     is_limited: bool = False
     schedule_seconds: float = 0.0
     """The interval of the regulator's schedule, if it sets one."""
+    topics: tuple[TopicPlan, ...] = ()
+    replay_step: int = 1024
     group: GroupPlan | None = None
 
     def settings_of(self, queue: str) -> dict[str, Any]:
-        chosen = self.rich_settings.get(queue, PLAIN_SETTINGS)
-        return {"tolerate": self.tolerances[queue], **chosen, **self.limits}
+        return {"tolerate": self.tolerances[queue], **self.own_settings_of(queue), **self.limits}
+
+    def own_settings_of(self, queue: str) -> dict[str, Any]:
+        return self.rich_settings.get(queue, PLAIN_SETTINGS)
+
+    def tolerance_of(self, destination: str) -> int:
+        """The lowest that the batches of that queue or topic ever have."""
+        of_topics = {destination_of(each.name): each.tolerate for each in self.topics}
+        return (self.tolerances | of_topics).get(destination, 0)
 
     @property
     def has_administrator(self) -> bool:
@@ -124,6 +147,32 @@ class Plan:
 
 
 def draw_plan(random: Random) -> Plan:
+    plan = _draw_plan_of_queues(random)
+    # With randomness of their own, so that a change to them leaves the other seeds as they are.
+    own = Random(plan.seconds)
+    return with_topics(plan, own) if own.random() < _SHARE_WITH_TOPICS else plan
+
+
+def with_topics(plan: Plan, random: Random) -> Plan:
+    choice, names = random.choice, random.choice(["t", "t", "t", "tu"])
+    topics = tuple(
+        TopicPlan(
+            name,
+            tolerate=min(plan.nodes - 1, choice([0, 1, 1, 2])),
+            retention=choice([0, 0.7, 2.0, NEVER, NEVER, NEVER]),
+            scope=choice(["headers", "body"]),
+            subscriptions=random.randint(2, 4) // len(names),
+            feeds_shared_queue=name == "t" and random.random() < 0.5,
+            is_doomed=random.random() < 0.3,
+        )
+        for name in names
+    )
+    # A publish is work for several queues, and subscribing takes calls of its own.
+    actions = round(0.65 * plan.actions)
+    return replace(plan, topics=topics, replay_step=choice([4, 16, 1024]), actions=actions)
+
+
+def _draw_plan_of_queues(random: Random) -> Plan:
     plan = _with_ranking(_draw_plain_plan(random), random)
     if random.random() < 0.5:
         return plan
@@ -184,8 +233,8 @@ def _draw_settings(random: Random) -> dict[str, Any]:
         "window": random.choice([None, None, None, None, 1, 4, 12, 12]),
         "max_attempts": random.choice([None, 1, 2, 2, 3]),
         "backoff": random.choice([(0.0, 0.0), (0.05, 0.8), (0.4, 1.0)]),
-        "history": _YEAR_SECONDS,
-        "dedup_window": _YEAR_SECONDS,
+        "history": YEAR_SECONDS,
+        "dedup_window": YEAR_SECONDS,
     }
 
 
@@ -257,6 +306,7 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (budget, "_RUNS_A_TURN", plan.scan_steps),
             (pruning, "_SHEET_ROWS", plan.sheet_rows),
             (ranked_picker, "_QUICKLY_INDEXED_MAX", plan.quickly_indexed),
+            (limits, "REPLAY_STEP_MESSAGES_MAX", plan.replay_step),
             *(STEP_SIZES if plan.counts_work else ()),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),

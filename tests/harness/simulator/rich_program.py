@@ -8,6 +8,7 @@ from blizzard.wire.commands import Cancel, Redrive, Revoke
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.ids import parse_message_id
 from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Verdict
 from tests.harness.history.calls import Write
 from tests.harness.simulator.client import Held
@@ -116,7 +117,8 @@ class RichProgram(Program):
         super()._hold(held)
 
     def _on_written(self, write: Write, error: BlizzardError | None) -> None:
-        self._workload.known += zip(write.messages, write.ids, strict=False)
+        pairs = zip(write.messages, write.ids, strict=False)
+        self._workload.known += [(sent, id) for sent, id in pairs if not topic_in(sent.queue)]
         # These can be deleted before their producer hears of their commit.
         fleeting = (sent for sent, each in write.options.items() if each.ttl or each.dedup_id)
         self._workload.may_be_finished.update(fleeting)

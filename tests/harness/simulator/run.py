@@ -21,12 +21,14 @@ from tests.harness.simulator.group.faults import GroupFaults
 from tests.harness.simulator.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants
 from tests.harness.simulator.regulator import Regulator
 from tests.harness.simulator.rich_program import RichProgram
+from tests.harness.simulator.subscriber import Subscriber
 from tests.harness.simulator.workload import Program, Workload
 from tests.harness.simulator.world import Tracer, World
 
 _VIOLATIONS_SHOWN = 5
 # The janitor's rest, and a tick or two.
 _LATENESS_SECONDS = 1.0
+_JOINING_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -95,16 +97,18 @@ def _play(cluster: Cluster, workload: Workload) -> None:
     )
     if cluster.plan.calm:
         workload.history.lateness = cluster.plan.lease_grace_ms / 1000 + _LATENESS_SECONDS
+        workload.history.placed_from = _JOINING_SECONDS
     faults.start()
     workload.start()
     administrator = Administrator(workload) if cluster.plan.has_administrator else None
     is_regulated = cluster.plan.is_limited or cluster.plan.schedule_seconds
     regulator = Regulator(workload) if is_regulated else None
-    for each in filter(None, [administrator, regulator]):
+    subscriber = Subscriber(workload) if cluster.plan.topics else None
+    for each in filter(None, [administrator, regulator, subscriber]):
         each.start()
     cluster.world.run_for(cluster.plan.seconds)
     faults.heal()
-    ending = Ending(workload, faults.churn, administrator, regulator)
+    ending = Ending(workload, faults.churn, administrator, regulator, subscriber)
     ending.come_to_rest()
     ending.converge()
     ending.drain()

@@ -17,15 +17,19 @@ from blizzard.wire.errors import (
     QueueConflict,
     QueueFull,
     QueueNotFound,
+    TopicNotFound,
 )
 from blizzard.wire.settings import Settings
+from blizzard.wire.topics import destination_of, topic_in
 from blizzard.wire.values import Verdict
-from blizzard.wire.versions import LIMITS, RANKING, SMALL_MESSAGES
-from tests.harness.history.calls import History, Outcome, Sent, Write
+from blizzard.wire.versions import LIMITS, RANKING, SMALL_MESSAGES, TOPICS
+from tests.harness.colours import COLOURS
+from tests.harness.history.calls import NEVER, History, Outcome, Sent, Write
 from tests.harness.history.checker import Violation
 from tests.harness.history.facts import ROUNDING_SECONDS
 from tests.harness.simulator.client import Held, SimClient, Stream
 from tests.harness.simulator.cluster import Cluster
+from tests.harness.simulator.plan import TopicPlan
 
 PATIENT_SECONDS = 60.0
 _MISSING_QUEUE = "missing"
@@ -42,6 +46,9 @@ class Workload:
         self.history = History(settings=settings)
         self.queues = [name for name in plan.tolerances if name != plan.doomed]
         """Those that programs use. The administrator adds the doomed one while it exists."""
+        self.topics: list[TopicPlan] = []
+        self.subscribed: list[str] = []
+        """The subscriber's topics and queues, while they exist. Programs only take from these."""
         self.known: list[tuple[Sent, str]] = []
         """Messages with their ids, as programs have learnt them."""
         self.loose_receipts: list[Held] = []
@@ -173,8 +180,22 @@ class Program:
         first = self._bodies_made
         self._bodies_made += self._random.choice([1, 1, 1, 2, 5])
         padding = b"." * self._random.choice([0, 0, 10, 100])
-        bodies = [f"<{self.client.name}/{n}>".encode() for n in range(first, self._bodies_made)]
-        return queue or self._random.choice(self._queues), [body + padding for body in bodies]
+        labels = [f"<{self.client.name}/{n}>" for n in range(first, self._bodies_made)]
+        queue = queue or self._destination()
+        if not topic_in(queue):
+            return queue, [label.encode() + padding for label in labels]
+        colours = {}
+        for label in labels:
+            colour = self._random.choice(COLOURS)
+            colours[f'{{"c":"{colour}","n":"{label}{padding.decode()}"}}'.encode()] = colour
+        self._workload.history.topics[queue].colours |= colours
+        return queue, list(colours)
+
+    def _destination(self) -> str:
+        topics = self._workload.topics
+        if topics and self.client.supports(TOPICS) and self._world.chance(0.7):
+            return destination_of(self._random.choice(topics).name)
+        return self._random.choice(self._queues)
 
     def _enqueue(self) -> None:
         self.client.write(self._on_written, [self._draft()])
@@ -185,13 +206,13 @@ class Program:
 
     def _enqueue_with_others(self) -> None:
         """At one moment, so that the master gathers several clients' messages into one batch."""
-        queue = self._random.choice(self._queues)
+        queue = self._destination()
         for program in self._workload.programs:
-            if program._is_acting:
+            if program._is_acting and (not topic_in(queue) or program.client.supports(TOPICS)):
                 program.client.write(program._on_written, [program._draft(queue)])
 
     def _enqueue_many(self) -> None:
-        queue, stream = self._random.choice(self._queues), Stream()
+        queue, stream = self._destination(), Stream()
         for _ in range(self._random.randint(2, 4)):
             self._world.after(self._world.spread(0.0001, 0.3), self._extend, queue, stream)
 
@@ -203,7 +224,8 @@ class Program:
         self.client.write(self._on_written, [self._draft(), self._draft(_MISSING_QUEUE)])
 
     def _some_queues(self) -> tuple[str, ...]:
-        return tuple(self._random.sample(self._queues, self._random.randint(1, len(self._queues))))
+        queues = self._queues + self._workload.subscribed
+        return tuple(self._random.sample(queues, self._random.randint(1, len(queues))))
 
     def _take(self) -> None:
         count, wait = self._random.choice([1, 1, 3, 8]), self._random.choice([0, 0, 0.2, 1.5])
@@ -284,6 +306,8 @@ class Program:
 
     def _on_written(self, write: Write, error: BlizzardError | None) -> None:
         if error is None:
+            if any(topic_in(sent.queue) for sent in write.messages):
+                self._world.counts["acks that publish" if write.settlements else "publishes"] += 1
             if not self._may_be_swept(write):
                 self._count_copies(write)
         elif not self._is_excusable(write, error):
@@ -309,19 +333,27 @@ class Program:
         live = {
             sent.queue: sent
             for sent in write.messages
-            if sent not in self._workload.may_be_finished
+            if sent not in self._workload.may_be_finished and self._is_kept(sent.queue)
         }
         for queue, body in live.values():
             copies = self._cluster.durable_copies(body)
-            if copies + self._cluster.copies_destroyed[body] <= self._plan.tolerances[queue]:
+            if copies + self._cluster.copies_destroyed[body] <= self._plan.tolerance_of(queue):
                 text = f"{write} was confirmed with {copies} synced copies of {body[:24]!r}"
                 self._workload.violations.append(Violation("too few copies", text))
+
+    def _is_kept(self, destination: str) -> bool:
+        """A topic that retains nothing may have no taker, and then nothing need be stored."""
+        topic = self._workload.history.topics.get(destination)
+        return topic is None or topic.retention == topic.deleted.start == NEVER
 
     def _is_excusable(self, write: Write, error: BlizzardError) -> bool:
         """A client that waits long enough rides through every fault."""
         if isinstance(error, QueueNotFound):
             missing = _MISSING_QUEUE, self._is_deleting() and self._plan.doomed
             return any(sent.queue in missing for sent in write.messages)
+        if isinstance(error, TopicNotFound):
+            topics = map(self._workload.history.topics.get, (sent.queue for sent in write.messages))
+            return any(topic and topic.deleted.start < NEVER for topic in topics)
         if write.follows is not None and write.follows.outcome is Outcome.NOT_DONE:
             return True
         if isinstance(error, QueueFull):

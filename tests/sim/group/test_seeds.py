@@ -17,7 +17,7 @@ def test_promises_hold_through_failover():
         counts += result.counts
     assert counts["takeovers"] > 20
     expected = {
-        *("ranked grants", "scheduled runs"),
+        *("ranked grants", "scheduled runs", "publishes", "replayed deliveries"),
         *("wiped leaders", "wiped standbys", "restored masters", "paused masters", "planned stops"),
         *("masters cut off", "leaders deposed", "etcd outages", "failed etcd calls"),
         *("snapshot parts", "groups formed from a single master", "power cuts", "full disks"),
