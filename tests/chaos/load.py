@@ -12,16 +12,21 @@ from contextlib import closing, suppress
 from pathlib import Path
 from random import Random
 
-from blizzard import NotEnoughNodes, Unreachable
+from blizzard import NotEnoughNodes, QueueNotFound, Unreachable
+from blizzard.wire.topics import destination_of
 from blizzard.wire.values import Verdict
 from tests.chaos.recorder import Recorder, Then
+from tests.chaos.subscriber import LASTING, Subscriber
 from tests.harness.history.calls import History
 
 BUSY, SAFER, BACKLOG = "busy", "safer", "backlog"
 # The hasty give up in the middle of faults, which is how outcomes come to be unknown.
 _HASTY_SECONDS, _PATIENT_SECONDS = 1.0, 30.0
 _MESSAGES_A_SECOND_EACH = 70
+_PUBLISHED_A_SECOND_EACH = 30
 _WORKERS_MAX = 16
+_SUBSCRIBED = ""
+"""Stands for any of the queues that the subscriber has just now."""
 
 
 def tolerances(tolerate: int) -> dict[str, int]:
@@ -29,7 +34,9 @@ def tolerances(tolerate: int) -> dict[str, int]:
 
 
 class Load:
-    def __init__(self, address: str, history: History, seed: int, key: Path | None) -> None:
+    def __init__(
+        self, address: str, history: History, seed: int, tolerate: int, key: Path | None
+    ) -> None:
         self._address = address
         self._key = key
         self._history = history
@@ -39,9 +46,14 @@ class Load:
         self._pool = ThreadPoolExecutor(_WORKERS_MAX)
         self._workers: list[Future[None]] = []
         self._recorders: list[Recorder] = []
+        self._subscriber = Subscriber(address, history, Random(seed), tolerate, key)
 
     def start(self) -> None:
+        self._subscriber.prepare(BACKLOG)
+        self._workers.append(self._pool.submit(self._subscriber.run, self._stopping))
         for timeout in (_HASTY_SECONDS, _PATIENT_SECONDS):
+            self._add(self._publish, LASTING, timeout)
+            self._add(self._consume, _SUBSCRIBED, timeout)
             self._add(self._produce, BUSY, timeout)
             self._add(self._consume, BUSY, timeout)
             self._add(self._consume_unconfirmed, BUSY, timeout)
@@ -62,7 +74,9 @@ class Load:
     def close(self) -> None:
         self._stopping.set()
         self._closing.set()
+        self._subscriber.give_up()
         self._pool.shutdown()
+        self._subscriber.close()
         for recorder in self._recorders:
             recorder.close()
 
@@ -85,19 +99,34 @@ class Load:
             rank = (random.choice([-1, 0, 1]), random.choice(["", "t1", "t2"])) if is_ranked else ()
             recorder.enqueue(queue, _bodies(recorder, random, count), *rank)
 
+    def _publish(self, recorder: Recorder, _topic: str, random: Random) -> None:
+        due = time.monotonic()
+        while not self._stopping.wait(due - time.monotonic()):
+            count = random.choices([1, 5, 30], [30, 5, 1])[0]
+            due += count / _PUBLISHED_A_SECOND_EACH
+            # Both publishers use the same few in each second.
+            dedup_id = f"{int(due)}/{random.randrange(2)}" if random.random() < 0.2 else ""
+            topic = destination_of(random.choice(self._subscriber.topics))
+            recorder.publish(topic, _bodies(recorder, random, count), dedup_id)
+
     def _consume(self, recorder: Recorder, queue: str, random: Random) -> None:
         while not self._stopping.wait(random.uniform(0, 0.05)):
             held = []
             with suppress(NotEnoughNodes, Unreachable):
-                held = recorder.take(queue, random.choice([1, 10, 100]), wait=0.2)
+                if queue != _SUBSCRIBED:
+                    held = recorder.take(queue, random.choice([1, 10, 100]), wait=0.2)
+                elif queues := self._subscriber.queues:
+                    with suppress(QueueNotFound):
+                        held = recorder.take(random.choice(queues), 100, wait=0)
             if random.random() < 0.02:
                 self._stopping.wait(random.uniform(0, 2))  # Slow work, so leases span faults.
             while held:
                 count = random.randint(1, len(held))
                 verdict = random.choices([Verdict.ACK, Verdict.NACK, Verdict.RELEASE], [8, 1, 1])[0]
-                is_ack = verdict is Verdict.ACK
+                # Successors of what a topic gave out could multiply without end.
+                has_then = verdict is Verdict.ACK and queue != _SUBSCRIBED
                 while not recorder.settle(
-                    held[:count], verdict, _successors(recorder, random) if is_ack else ()
+                    held[:count], verdict, _successors(recorder, random) if has_then else ()
                 ):
                     if self._closing.wait(0.05):
                         return
@@ -122,5 +151,5 @@ def _successors(recorder: Recorder, random: Random) -> Then:
     """For an ack's `then`. They are few enough that the queues still empty."""
     count = random.choices([0, 1, 3], [16, 3, 1])[0]
     # A commit lists its ids queue by queue.
-    queues = sorted(random.choices([SAFER, BACKLOG], k=count))
+    queues = sorted(random.choices([SAFER, BACKLOG, destination_of(LASTING)], k=count))
     return list(zip(queues, _bodies(recorder, random, count), strict=True))

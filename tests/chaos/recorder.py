@@ -3,22 +3,26 @@
 import itertools
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import xxhash
 
-from blizzard import BlizzardError, Client, Item, LeaseLost, Message, NotDone
+from blizzard import BlizzardError, Client, Item, LeaseLost, Message, NotDone, Topic
 from blizzard.actors.client.api.handles import operations_of, settle
 from blizzard.wire.batch import Options
+from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Verdict
-from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Write
+from tests.harness.colours import COLOURS
+from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Via, Write
 
 LABEL_BYTES = 24
 
 Held = list[tuple[Message, Receipt]]
 Then = Sequence[tuple[str, bytes]]
+"""Each body with its queue, or `topic:NAME`."""
 
 
 def fingerprint(queue: str, body: bytes) -> Sent:
@@ -50,15 +54,40 @@ class Recorder:
     def enqueue(self, queue: str, bodies: list[bytes], priority: int = 0, tenant: str = "") -> None:
         is_ranked = priority or tenant
         items = [Item(body, priority=priority, tenant=tenant or None) for body in bodies]
+        rank = Options(priority=priority, tenant=tenant)
+        options = {fingerprint(queue, body): rank for body in bodies if is_ranked}
+        send = partial(self._client.queue(queue).enqueue_many, items if is_ranked else bodies)
+        self._send(send, [fingerprint(queue, body) for body in bodies], options)
+
+    def publish(self, destination: str, bodies: list[bytes], dedup_id: str = "") -> None:
+        sent = [fingerprint(destination, body) for body in bodies]
+        items = [self._coloured(destination, body, dedup_id) for body in bodies]
+        options = dict.fromkeys(sent if dedup_id else (), Options(dedup_id=dedup_id))
+        topic = self._client.topic(topic_in(destination))
+        self._send(partial(topic.publish_many, items), sent, options)
+
+    def _coloured(self, destination: str, body: bytes, dedup_id: str = "") -> Item:
+        colour = COLOURS[body[-1] % len(COLOURS)]
+        self._history.topics[destination].colours[fingerprint(destination, body).body] = colour
+        return Item(body, headers={"c": colour}, dedup_id=dedup_id or None)
+
+    def _as_pairs(self, then: Then) -> list[tuple[Topic | str, Item | bytes]]:
+        return [
+            (self._client.topic(topic), self._coloured(name, body))
+            if (topic := topic_in(name))
+            else (name, body)
+            for name, body in then
+        ]
+
+    def _send(
+        self, send: Callable[[], list[str]], sent: list[Sent], options: dict[Sent, Options]
+    ) -> None:
         start, error = time.monotonic(), None
         try:
-            ids = self._client.queue(queue).enqueue_many(items if is_ranked else bodies)
+            ids = send()
         except BlizzardError as failure:
             ids, error = list(failure.ids), failure
-        end, sent = time.monotonic(), [fingerprint(queue, body) for body in bodies]
-        options = dict.fromkeys(
-            sent if is_ranked else (), Options(priority=priority, tenant=tenant)
-        )
+        end = time.monotonic()
         previous = None
         if ids:
             previous = Write(self.name, start, sent[: len(ids)], end=end, ids=ids, options=options)
@@ -93,7 +122,7 @@ class Recorder:
         self._history.writes.append(
             Write(self.name, time.monotonic(), sent, [(receipt, Verdict.ACK)])
         )
-        message.ack(then)
+        message.ack(self._as_pairs(then))
 
     def settle(self, held: Held, verdict: Verdict, then: Then = ()) -> bool:
         """Returns whether the messages are certainly no longer held."""
@@ -104,7 +133,9 @@ class Recorder:
         try:
             operations = operations_of(self._client)
             messages = [message for message, _ in held]
-            write.ids = operations.result(settle(operations, messages, verdict, then=then))
+            write.ids = operations.result(
+                settle(operations, messages, verdict, then=self._as_pairs(then))
+            )
         except BlizzardError as failure:
             error = failure
         write.end, write.outcome = time.monotonic(), outcome_of(error)
@@ -116,8 +147,12 @@ class Recorder:
     def _note(self, take: Take, messages: list[Message]) -> Held:
         take.end = time.monotonic()
         for message in messages:
-            position = message._delivery.span.position + message._index
+            span, index = message._delivery.span, message._index
+            published = span.published
+            via = published and Via(
+                message.topic, published.position + index, published.time_ms / 1000
+            )
             sent = fingerprint(message.queue, message.body)
-            take.receipts.append(Receipt(sent, message.id, position))
+            take.receipts.append(Receipt(sent, message.id, span.position + index, via=via))
         self._history.takes.append(take)
         return list(zip(messages, take.receipts, strict=True))

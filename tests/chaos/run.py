@@ -10,7 +10,9 @@ from random import Random
 from typing import Any
 
 from blizzard import BlizzardError, Client, Unreachable
+from blizzard.actors.master.sessions.presence import SILENCE_SECONDS_MAX
 from blizzard.supervisor import MASTER, Supervisor
+from blizzard.wire.topics import destination_of
 from blizzard.wire.values import Verdict
 from tests.chaos.faults import Crashed, Faults, Stuck
 from tests.chaos.load import Load, tolerances
@@ -56,11 +58,15 @@ class Run:
         writes, takes = self.history.writes, self.history.takes
         outcomes = Counter(write.outcome for write in writes)
         confirmed = sum(len(write.ids) for write in writes)
+        made = [each for topic in self.history.topics.values() for each in topic.subscriptions]
+        copies = sum(bool(receipt.via) for take in takes for receipt in take.receipts)
         return (
             f"faults: {', '.join(f'{n} {kind}' for kind, n in sorted(self.faults.items()))}\n"
             f"writes: {', '.join(f'{outcomes[each]:,} {each.value}' for each in Outcome)}\n"
             f"messages: {confirmed:,} confirmed, "
-            f"{sum(len(take.receipts) for take in takes):,} deliveries"
+            f"{sum(len(take.receipts) for take in takes):,} deliveries\n"
+            f"topics: {len(self.history.topics)} made, {len(made)} subscriptions, "
+            f"{sum(each.since is not None for each in made)} replays, {copies:,} deliveries"
         )
 
     def _disturb(self, seconds: float) -> list[str]:
@@ -68,7 +74,7 @@ class Run:
         address = self._processes.address
         with (
             Client(address, timeout=0.5, key_file=self._key) as admin,
-            closing(Load(address, self.history, self._seed, self._key)) as load,
+            closing(Load(address, self.history, self._seed, self._tolerate, self._key)) as load,
             ExitStack() as stack,
         ):
             faults = self._make_faults(admin)
@@ -114,13 +120,28 @@ class Run:
         self.history.calm_from = time.monotonic()
         recorder = Recorder(self._processes.address, self.history, "drain", 30, self._key)
         with closing(recorder):
-            for queue in tolerances(self._tolerate):
+            for queue in client.queues():
                 while held := recorder.take(queue, 1000, wait=0):
                     if not recorder.settle(held, Verdict.ACK):
                         raise Stuck("an ack failed in a healed cluster")
         queues = client.status()["queues"]
         if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in queues):
             raise Stuck(f"the queues give nothing more but are not empty: {queues}")
+        self._end_topics(client)
+
+    def _end_topics(self, client: Client) -> None:
+        for name in client.topics():
+            topic, life = client.topic(name), self.history.topics[destination_of(name)]
+            missed = {each["queue"]: each["missed"] for each in topic.subscriptions()}
+            for subscription in life.subscriptions:
+                subscription.missed = missed.get(subscription.queue)
+            topic.delete()
+        # A client whose goodbye was lost keeps what it had half stored, until its session ends.
+        deadline = time.monotonic() + SILENCE_SECONDS_MAX + _REST_SECONDS_MAX
+        while any(of["bytes"] for of in client.status()["nodes"] if of["state"] == "up"):
+            if time.monotonic() > deadline:
+                raise Stuck(f"nodes keep data that no queue or topic needs: {client.status()}")
+            time.sleep(_POLL_SECONDS)
 
     def _replace_master(self, client: Client) -> None:
         """Otherwise the bodies that it has at hand would stand in for the nodes' copies."""

@@ -66,7 +66,7 @@ PLANTED = {
     "runs are delivered backwards": ("reordered", delivering(lambda _, sized: sized[::-1])),
     "dedup ids are ignored": ("not deduplicated", (Topic, "duplicate_of", nothing)),
     "unsubscribing does nothing": ("unwanted", ignoring(records.Unsubscribed)),
-    "deleting a topic does nothing": ("unwanted", ignoring(records.TopicDeleted)),
+    "deleting a topic does nothing": ("not deleted", ignoring(records.TopicDeleted)),
     "fallbacks get nothing": (
         "share lost",
         (fanout, "target_of", lambda state, subscription: state.named.get(subscription.queue)),

@@ -19,6 +19,7 @@ from tests.harness.group import Group
 from tests.soak import traffic
 from tests.soak.growth import Series
 from tests.soak.sqs_traffic import through_sqs
+from tests.soak.topic_traffic import through_topics
 from tests.soak.usage import MEASURES, Measure, Watched
 
 _FORK = multiprocessing.get_context("fork")
@@ -103,6 +104,7 @@ class Run:
             "Client": partial(traffic.blocking, address),
             "AsyncClient": partial(traffic.with_asyncio, address),
             "passing clients": partial(traffic.churn, address),
+            "topics": partial(through_topics, address),
             "boto3": partial(through_sqs, address, gateway.wait_for_address()),
         }.items():
             load = self.loads[name] = stack.enter_context(closing(Load(rounds, self._rate)))

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from msgspec import structs
 
@@ -109,8 +110,8 @@ def published_to(topic: str, facts: Facts) -> list[Published]:
             each.positions.add(receipt.via.position)
             each.latest, each.stamp = min(each.latest, hold.take.end), receipt.via.time
     placed = sorted((each for each in found.values() if each.positions), key=lambda of: of.position)
-    for before, each in zip(placed, placed[1:], strict=False):
+    for before, each in pairwise(placed):
         each.earliest = max(each.earliest, before.earliest)
-    for after, each in zip(placed[::-1], placed[-2::-1], strict=False):
+    for after, each in pairwise(reversed(placed)):
         each.latest = min(each.latest, after.latest)
     return placed + [each for each in found.values() if not each.positions]

@@ -14,6 +14,8 @@ def _shared_out(facts: Facts) -> Iterator[Violation]:
         yield from _in_one_sequence(log)
         receivers = {queue for each in topic.subscriptions for queue in (each.queue, each.fallback)}
         for each in log:
+            if each.is_certain and each.earliest > topic.deleted.end:
+                yield Violation("not deleted", f"{each} was published to a deleted topic")
             for queue in sorted(each.copies.keys() - receivers):
                 yield Violation("unwanted", f"{queue} got {each} with no subscription")
         for subscription in topic.subscriptions:

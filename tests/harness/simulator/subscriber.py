@@ -88,7 +88,7 @@ class Subscriber:
             yield max(self._some_time(), self._some_time())
             yield from self._insist(commands.DeleteTopic(topic.name), life.deleted)
             self._world.counts["topics deleted"] += 1
-            yield self._some_time() / 4
+            yield self._world.spread(0.2, 1.0)
             self._workload.topics.remove(topic)
 
     def _feed_shared_queue(self, topic: TopicPlan, life: TopicLife) -> Story:
@@ -105,7 +105,7 @@ class Subscriber:
             fates.append(self._delete_queue)
         fate = random.choice(fates)
         subscription = Subscription((yield from self._create_queue()))
-        if fate == self._delete_queue and self._world.chance(0.6):
+        if fate == self._delete_queue and self._world.chance(0.5):
             subscription.fallback = yield from self._create_queue()
         if delay and self._world.chance(0.9 if topic.retention else 0.2):
             recently = WALL_AT_START + self._world.now * random.random()
