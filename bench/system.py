@@ -50,6 +50,16 @@ class Connection(Protocol):
         """Delete the queue."""
 
 
+class FanningConnection(Connection, Protocol):
+    """Of a system that has topics."""
+
+    def subscribe(self, topic: str) -> None:
+        """Have the queue get all that is published to the topic, which is created if need be."""
+
+    def publish_pipelined(self, topic: str, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        """Like `enqueue_pipelined`."""
+
+
 Connect = Callable[[str], AbstractContextManager[Connection]]
 """Connects to the queue of that name, and creates it if need be."""
 

@@ -37,8 +37,8 @@ def disk_use(
                 forgotten.enqueue(left_behind[-1])
             _pass_through(busy, bodies)
             if call * _STAGES % calls < _STAGES:
-                yield f"after {call * batch * size / MB:,.0f} MB", list(map(_bytes_on_disk, paths))
-        yield "settled", _settle(paths)
+                yield f"after {call * batch * size / MB:,.0f} MB", list(map(bytes_on_disk, paths))
+        yield "settled", settle(paths)
         yield "live data", [0, *(node["bytes"] for node in client.status()["nodes"])]
         if [message.body for message in forgotten.dequeue_many(old)] != left_behind:
             raise BenchError("the old messages did not come back as they were sent")
@@ -54,20 +54,20 @@ def _pass_through(queue: Queue, bodies: list[bytes]) -> None:
         left -= len(messages)
 
 
-def _settle(paths: list[Path]) -> list[int]:
+def settle(paths: list[Path]) -> list[int]:
     sizes: list[int] = []
     started = changed = time.monotonic()
     while time.monotonic() - changed < _QUIET_SECONDS:
         if time.monotonic() - started > _SETTLE_SECONDS_MAX:
             raise BenchError(f"disk use was still changing after {_SETTLE_SECONDS_MAX} s")
-        latest = list(map(_bytes_on_disk, paths))
+        latest = list(map(bytes_on_disk, paths))
         if not sizes or any(abs(new - was) > MB for new, was in zip(latest, sizes, strict=True)):
             sizes, changed = latest, time.monotonic()
         time.sleep(0.5)
-    return list(map(_bytes_on_disk, paths))
+    return list(map(bytes_on_disk, paths))
 
 
-def _bytes_on_disk(directory: Path) -> int:
+def bytes_on_disk(directory: Path) -> int:
     total = 0
     for path in directory.iterdir():
         with suppress(FileNotFoundError):

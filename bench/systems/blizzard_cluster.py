@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bench.system import WORKER_PATIENCE_SECONDS, BenchError, Connect, Connection, Handler, System
-from blizzard import AsyncClient, AsyncQueue, Client, LocalCluster, Queue
+from blizzard import AsyncClient, Client, LocalCluster, Queue
 
 T = TypeVar("T")
 
@@ -24,13 +24,22 @@ class BlizzardConnection:
         self._queue.enqueue_many(bodies)
 
     def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
-        self._share_a_client(AsyncQueue.enqueue_many, batches, depth)
+        self._share_a_client(
+            lambda client: client.queue(self._queue.name).enqueue_many, batches, depth
+        )
 
     def enqueue_one(self, body: bytes) -> None:
         self._queue.enqueue(body)
 
     def enqueue_overlapped(self, bodies: Iterable[bytes], width: int) -> None:
-        self._share_a_client(AsyncQueue.enqueue, bodies, width)
+        self._share_a_client(lambda client: client.queue(self._queue.name).enqueue, bodies, width)
+
+    def subscribe(self, topic: str) -> None:
+        with Client(self._address, key_file=self._key) as client:
+            client.create_topic(topic).subscribe(self._queue.name)
+
+    def publish_pipelined(self, topic: str, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        self._share_a_client(lambda client: client.topic(topic).publish_many, batches, depth)
 
     def preload(self, batches: Iterable[Sequence[bytes]]) -> None:
         # Calls that overlap, even from several clients, may be merged into one stored batch.
@@ -74,18 +83,20 @@ class BlizzardConnection:
         self._queue.delete()
 
     def _share_a_client(
-        self, call: Callable[[AsyncQueue, T], Awaitable[object]], arguments: Iterable[T], tasks: int
+        self,
+        method_of: Callable[[AsyncClient], Callable[[T], Awaitable[object]]],
+        arguments: Iterable[T],
+        tasks: int,
     ) -> None:
         remaining = iter(arguments)
 
-        async def produce(queue: AsyncQueue) -> None:
+        async def produce(call: Callable[[T], Awaitable[object]]) -> None:
             for argument in remaining:
-                await call(queue, argument)
+                await call(argument)
 
         async def run_all() -> None:
             async with AsyncClient(self._address, key_file=self._key) as client:
-                queue = client.queue(self._queue.name)
-                await asyncio.gather(*(produce(queue) for _ in range(tasks)))
+                await asyncio.gather(*(produce(method_of(client)) for _ in range(tasks)))
 
         asyncio.run(run_all())
 

@@ -42,9 +42,16 @@ class RabbitConnection:
         self.enqueue_pipelined((bodies,), 1)
 
     def enqueue_pipelined(self, batches: Iterable[Sequence[bytes]], depth: int) -> None:
+        self.publish_pipelined("", batches, depth)
+
+    def subscribe(self, topic: str) -> None:
+        self._ask(self._channel.exchange_declare, topic, "fanout", durable=True)
+        self._ask(self._channel.queue_bind, self._queue, topic)
+
+    def publish_pipelined(self, topic: str, batches: Iterable[Sequence[bytes]], depth: int) -> None:
         for bodies in batches:
             for body in bodies:
-                self._publish(body)
+                self._publish(body, topic)
             self._await_confirms(left=(depth - 1) * len(bodies))
         self._await_confirms()
 
@@ -106,8 +113,8 @@ class RabbitConnection:
         reply = self._ask(self._channel.queue_declare, self._queue, durable=True, arguments=_QUORUM)
         return int(reply.method.message_count)
 
-    def _publish(self, body: bytes) -> None:
-        self._channel.basic_publish("", self._queue, body, PERSISTENT)
+    def _publish(self, body: bytes, exchange: str = "") -> None:
+        self._channel.basic_publish(exchange, self._queue, body, PERSISTENT)
         self._published += 1
         self._unconfirmed.add(self._published)
 
