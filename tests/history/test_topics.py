@@ -62,7 +62,7 @@ class TopicScript(Script):
         (None, 0, "abcde", set()),
         (None, 0, "bcde", {"share lost"}),
         (None, 0, "abde", {"share lost"}),
-        (None, 0, "abccde", {"duplicate"}),
+        (None, 0, "abccde", {"duplicate", "two holders"}),
         (None, 0, "abdce", {"reordered"}),
         (None, 1, "bcde", set()),
         (None, 1, "abcde", {"unwanted"}),

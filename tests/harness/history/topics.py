@@ -107,7 +107,7 @@ class _Share:
             return "the subscription had ended"
         if each.latest >= made.start:
             return None
-        if since is None or (each.stamp or NEVER) < since - ROUNDING_SECONDS:
+        if since is None or (each.stamp is not None and each.stamp < since - ROUNDING_SECONDS):
             return "it is from before the subscription's start"
         is_outlived = each.latest + self._topic.retention + ROUNDING_SECONDS < made.start
         if is_outlived and self._facts.is_clock_steady(made.end):
