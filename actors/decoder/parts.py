@@ -39,12 +39,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class DecoderOptions:
-    """The command's options. Exactly one of the first five is set."""
+    """The command's options. Exactly one of the first six is set."""
 
     sqlite: Path | None = None
     postgres: str | None = field(default=None, repr=False)
     jsonl: Path | None = None
     to_queue: str | None = None
+    publish: str | None = None
     to_topic: str | None = None
     table: str | None = None
     to_brokers: str | None = None
@@ -102,6 +103,8 @@ class Parts:
             return LinesSink(options.jsonl, config.encode)
         if options.to_queue:
             return QueueSink(self._client.queue(options.to_queue), config.encode, self._stop)
+        if options.publish:
+            return QueueSink(self._client.topic(options.publish), config.encode, self._stop)
         require_extra("kafka", "--to-topic")
         from blizzard.actors.decoder.sinks.kafka import KafkaSink
 
@@ -220,6 +223,8 @@ class Parts:
             return f"{table} in {_seen_from(positions, options.sqlite)}"
         if options.jsonl:
             return f"file {_seen_from(positions, options.jsonl)}"
+        if options.publish:
+            return f"Blizzard topic {options.publish}"
         return f"queue {options.to_queue}" if options.to_queue else f"topic {options.to_topic}"
 
     def _beside_output(self, suffix: str) -> Path:

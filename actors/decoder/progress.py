@@ -33,7 +33,7 @@ class ScanProgress:
         # DynamoDB counts a table's items only every six hours.
         total = self._estimate if count < self._estimate else None
         if self._bar:
-            self._bar.update(self._task, completed=count, total=total or count + 1)
+            self._bar.update(self._task, completed=count, total=total or count)
         elif time.monotonic() >= self._log_at:
             log.info(f"{self._title} is under way", items=count, of_about=total)
             self._log_at = time.monotonic() + _LOG_EVERY_SECONDS

@@ -11,6 +11,7 @@ from blizzard.wire.errors import (
     OutcomeUnknown,
     QueueFull,
     QueueNotFound,
+    TopicNotFound,
     Unreachable,
 )
 
@@ -31,7 +32,15 @@ class Stopped(Exception):
     """The decoder was asked to stop while it waited. What it had not committed is read again."""
 
 
-_TRANSIENT = (Unavailable, Unreachable, NotEnoughNodes, OutcomeUnknown, QueueNotFound, QueueFull)
+_TRANSIENT = (
+    Unavailable,
+    Unreachable,
+    NotEnoughNodes,
+    OutcomeUnknown,
+    QueueNotFound,
+    TopicNotFound,
+    QueueFull,
+)
 
 
 def keep_trying(call: Callable[[], _T], stop: Event, awaited: str) -> _T:

@@ -33,6 +33,9 @@ def decoder(
     table: Annotated[str | None, _sink_option("That table.", "NAME", "the stream's name")] = None,
     jsonl: Annotated[Path | None, _sink_option("Append rows here; - prints them.", "FILE")] = None,
     to_queue: Annotated[str | None, _sink_option("Enqueue rows in this queue.", "QUEUE")] = None,
+    publish: Annotated[
+        str | None, _sink_option("Publish rows to this Blizzard topic.", "TOPIC")
+    ] = None,
     to_topic: Annotated[
         str | None, _sink_option("Write rows to this Kafka topic.", "TOPIC")
     ] = None,
@@ -77,9 +80,10 @@ def decoder(
     from blizzard.actors.decoder.parts import DecoderOptions
     from blizzard.actors.decoder.serve import serve_decoder, verify_mirror
 
-    if sum(map(bool, (sqlite, postgres, jsonl, to_queue, to_topic))) != 1:
+    if sum(map(bool, (sqlite, postgres, jsonl, to_queue, publish, to_topic))) != 1:
         raise typer.BadParameter(
-            "give exactly one of --sqlite, --postgres, --jsonl, --to-queue and --to-topic"
+            "give exactly one of --sqlite, --postgres, --jsonl, --to-queue, --publish "
+            "and --to-topic"
         )
     # A path keeps only one of a URL's two slashes.
     if sqlite and re.match(r"postgres(ql)?(\+\w+)?:/", str(sqlite)):
@@ -105,6 +109,7 @@ def decoder(
         postgres=postgres,
         jsonl=jsonl,
         to_queue=to_queue,
+        publish=publish,
         to_topic=to_topic,
         table=table,
         to_brokers=to_brokers,

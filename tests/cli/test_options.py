@@ -38,7 +38,7 @@ FLAGS = {
     "decode": "--config --schema --time-column --delete-column --as-of",
     "decoder": "--config --schema --key --sqlite --table --jsonl --to-queue --to-topic "
     f"--to-brokers --producer-config --rejects --positions --until-idle {CLIENT} "
-    "--postgres --snapshot --verify --mend --scan-rate",
+    "--postgres --publish --snapshot --verify --mend --scan-rate",
     "gateway": f"--listen {CLIENT} --access-keys --tls-cert --tls-key --allow-host --insecure "
     "--uuid-ids --encrypted-disks",
     "queue create": f"{SETTINGS} --if-exists {CLIENT}",

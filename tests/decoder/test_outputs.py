@@ -30,6 +30,15 @@ def test_only_half_a_row_is_dropped_before_appending(tmp_path, before, kept):
     assert path.read_bytes() == kept + b"1\n2\n"
 
 
+def test_a_topic_gets_its_rows_at_the_flush(queue, shared_client):
+    topic = shared_client.create_topic(queue.name)
+    topic.subscribe(queue)
+    sink = QueueSink(topic, lambda change: (change, b"key"), Event())
+    sink.add([b"1", b"2"])
+    sink.flush()
+    assert [(row.body, row.key) for row in queue.peek()] == [(b"1", "key"), (b"2", "key")]
+
+
 def test_a_queue_gets_its_rows_at_the_flush(queue):
     sink = QueueSink(queue, lambda change: (change, b"key"), Event())
     sink.add([b"1", b"2"])

@@ -152,6 +152,31 @@ def test_more_rows_than_one_ack_carries_are_split_or_set_aside(source, target, d
     assert (target.stats()["enqueued"], source.stats()["dead"]) == (12_001, 1)
 
 
+def test_rows_are_published_once_to_each_subscriber_that_wants_them(
+    source, shared_client, decoders
+):
+    decoders.sink = ["--publish", source.name]
+    source.enqueue(body("early"))
+    decoder = decoders.start(until="waiting for")
+    topic = shared_client.create_topic(source.name, retention=600)
+    wait_until(lambda: topic.stats()["published"] == 1)
+    terminate(decoder)
+    *all_rows, deletions = (shared_client.create_queue(f"{source.name}-{n}") for n in range(6))
+    for queue in all_rows:
+        topic.subscribe(queue)
+    topic.subscribe(deletions, where={"_deleted": [True]}, scope="body")
+    # The first two messages are too much for one step together, and the third is alone.
+    keys = [f"k{number}" for number in range(4_200)]
+    events = [keys[:2_100], keys[2_100:], keys]
+    source.enqueue_many(
+        [*("".join(map(body, each)) for each in events), json.dumps(record("k0", "REMOVE"))]
+    )
+    decoders.drain()
+    assert [queue.stats()["enqueued"] for queue in all_rows] == [4_201] * 5
+    assert [row.key for row in deletions.peek()] == ['{"id":"k0"}']
+    assert source.stats()["dead"] == 1
+
+
 def test_rows_pass_through_a_queue_that_is_smaller_than_a_flush(source, target, decoders):
     target.configure(max_bytes=500)
     keys = [f"k{number}" for number in range(20)]

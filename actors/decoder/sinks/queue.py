@@ -1,4 +1,4 @@
-"""A Blizzard queue of flat JSON rows, keyed by primary key."""
+"""A Blizzard queue or topic of flat JSON rows, keyed by primary key."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -7,7 +7,9 @@ from threading import Event
 
 from blizzard.actors.client.api.blocking import Queue
 from blizzard.actors.client.api.item import Item
+from blizzard.actors.client.api.topics import Topic
 from blizzard.actors.decoder.retry import keep_trying
+from blizzard.actors.decoder.sources.queue import Outgoing
 from blizzard.wire import limits
 from blizzard.wire.dynamodb.changes import Change
 from blizzard.wire.dynamodb.errors import MalformedRecord
@@ -16,9 +18,11 @@ from blizzard.wire.errors import BlizzardError, QueueFull
 
 class QueueSink:
     def __init__(
-        self, queue: Queue, encode: Callable[[Change], tuple[bytes, bytes]], stop: Event
+        self, target: Queue | Topic, encode: Callable[[Change], tuple[bytes, bytes]], stop: Event
     ) -> None:
-        self._queue = queue
+        self._target = target
+        self._name = f"the {'topic' if isinstance(target, Topic) else 'queue'} {target.name}"
+        self._send_many = target.publish_many if isinstance(target, Topic) else target.enqueue_many
         self._encode = encode
         self._stop = stop
         self._pending: list[Item] = []
@@ -26,10 +30,11 @@ class QueueSink:
     def add(self, changes: Sequence[Change]) -> None:
         self._pending += [_item(*self._encode(change)) for change in changes]
 
-    def take_rows(self) -> list[tuple[str, Item]]:
+    def take_rows(self) -> Outgoing:
         """Hand the rows over unsent, for a source queue's ack to enqueue exactly once."""
         rows, self._pending = self._pending, []
-        return [(self._queue.name, row) for row in rows]
+        target = self._target if isinstance(self._target, Topic) else self._target.name
+        return [(target, row) for row in rows]
 
     def flush(self) -> None:
         count = len(self._pending)
@@ -37,7 +42,7 @@ class QueueSink:
             # A batch may be too large even for an empty queue, so a full queue halves it.
             # Only a batch of one row waits for room.
             send = partial(self._send, count)
-            is_sent = keep_trying(send, self._stop, f"the queue {self._queue.name}")
+            is_sent = keep_trying(send, self._stop, self._name)
             count = min(2 * count if is_sent else count // 2, len(self._pending))
 
     def close(self) -> None:
@@ -46,7 +51,7 @@ class QueueSink:
     def _send(self, count: int) -> bool:
         """Send the first `count` rows. False means that fewer should be tried."""
         try:
-            self._queue.enqueue_many(self._pending[:count])
+            self._send_many(self._pending[:count])
         except BlizzardError as error:
             del self._pending[: len(error.ids)]
             if isinstance(error, QueueFull) and count > 1:

@@ -13,14 +13,21 @@ from blizzard.actors.client.api.blocking import Client, Message
 from blizzard.actors.client.api.item import Item
 from blizzard.actors.client.api.pacing import is_drained
 from blizzard.actors.client.api.shapes import QueueStats
+from blizzard.actors.client.api.topics import Topic
 from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped, keep_trying
 from blizzard.actors.decoder.sources.source import Reject
 from blizzard.wire import limits
-from blizzard.wire.errors import BlizzardError, LeaseLost, MessageNotFound, QueueFull
+from blizzard.wire.errors import (
+    BlizzardError,
+    LeaseLost,
+    MessageNotFound,
+    MessageTooLarge,
+    QueueFull,
+)
 
 _T = TypeVar("_T")
 
-Outgoing = list[tuple[str, Item]]
+Outgoing = list[tuple[Topic | str, Item]]
 
 _BATCH_MESSAGES_MAX = 2_000
 # Half of what an ack can carry, which also keeps it within its number of batches.
@@ -129,7 +136,7 @@ class QueueSource:
         def try_all() -> bool:
             try:
                 self._queue.ack_many(messages, then)
-            except QueueFull:
+            except (QueueFull, MessageTooLarge):
                 if len(group) == 1:
                     raise
                 return False
@@ -139,6 +146,12 @@ class QueueSource:
             is_acked = self._with_retries(try_all)
         except LeaseLost:
             return False
+        except MessageTooLarge as error:
+            # One message's rows, times a topic's subscribers, are too many for one step.
+            log.warning("message rejected", message=messages[0].id, reason=str(error))
+            with suppress(LeaseLost):
+                self._with_retries(partial(messages[0].reject, str(error)))
+            is_acked = True
         if not is_acked:
             # The group's rows may be too many even for an empty queue, so waiting would not do.
             half = len(group) // 2

@@ -45,9 +45,9 @@ class Connection:
         try:
             given = conninfo_to_dict(url)
         except (psycopg.Error, UnicodeError):
-            given = {}  # The error may quote the password.
+            given = None  # The error may quote the password.
         # An @ or / in a password leaves its rest in one of these, which errors quote.
-        if not given or any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
+        if given is None or any("@" in str(given.get(part)) for part in ("host", "port", "dbname")):
             raise BadConfig(
                 "--postgres is not a URL like postgresql://user:password@host:5432/database; "
                 "in a password, write @ as %40, / as %2F and % as %25"
