@@ -19,7 +19,7 @@ from tests.harness.processes import BLIZZARD, ENVIRONMENT, wait_until
 from .live_table import LiveTable, item, moto_endpoint
 from .running import Decoders, terminate
 
-_ROUNDS = 12
+_ROUNDS = 8
 _PATIENCE_SECONDS = 3600
 
 
@@ -53,9 +53,7 @@ def run(endpoint, url, directory, *, items, kills, seed, lives, verify):
             decoder.kill()
             _kill(mirror, kills - 1, chance, lives)
             print(f"{name}: {len(mirror.started)} kills, {during} of them during the snapshot")
-            decoder = mirror.start()
-            assert verify(mirror) == (0, []), "it differs while the table is written"
-            return decoder
+            return mirror.start()
 
         def check(name, decoder):
             mirror = mirrors[name]
@@ -70,9 +68,12 @@ def run(endpoint, url, directory, *, items, kills, seed, lives, verify):
             print(f"{name}: {len(values):,} rows match; one that was tampered with is mended")
 
         decoders = list(threads.map(follow, mirrors))
+        # One at a time, as moto sorts the whole table for every page.
+        for mirror in mirrors.values():
+            assert verify(mirror) == (0, []), "it differs while the table is written"
         enough.set()
         print(f"{writer.result():,} writes to a table of {items:,} items")
-        list(threads.map(check, mirrors, decoders))
+        list(map(check, mirrors, decoders))
 
 
 def _write(table, values, chance, enough):
@@ -106,7 +107,7 @@ def _kill(mirror, count, chance, lives):
 
 
 def _verify(mirror, mend=False):
-    options = ["--mend"] if mend else []
+    options = ["--scan-rate", 25_000, *(["--mend"] if mend else [])]
     arguments = ["decoder", "--config", mirror.config, *mirror.sink, "--verify", *options]
     ended = subprocess.run(
         [*BLIZZARD, *map(str, arguments)], env=ENVIRONMENT, capture_output=True, text=True

@@ -2,9 +2,11 @@
 
 import base64
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from datetime import UTC, datetime
-from threading import Event
+from itertools import chain, repeat
+from threading import Event, Lock
 from typing import Any, NamedTuple
 
 import msgspec
@@ -56,6 +58,7 @@ class Table:
         self.name = name
         self.client = client
         self._stop = stop
+        self._retrying = Lock()
         for operation in ("Scan", "BatchGetItem"):
             client.meta.events.register(f"before-parse.dynamodb.{operation}", _keep_unparsed)
 
@@ -105,7 +108,16 @@ class Table:
         return items
 
     def _read(self, operation: Any, **request: object) -> bytes:
-        answer = keep_trying(lambda: call(operation, **request), self._stop, "the table")
+        # Reads that fail together try again one at a time, or they could overload it for ever.
+        turns: Iterator[AbstractContextManager[object]] = chain(
+            [nullcontext()], repeat(self._retrying)
+        )
+
+        def attempt() -> Any:
+            with next(turns):
+                return call(operation, **request)
+
+        answer = keep_trying(attempt, self._stop, "the table")
         return bytes(answer["Unparsed"])
 
 
