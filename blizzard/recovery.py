@@ -28,8 +28,9 @@ from blizzard.actors.runtime.storage.directory import (
 )
 from blizzard.actors.runtime.storage.disk import FileDisk
 from blizzard.actors.runtime.storage.volume import Tuning, Volume
-from blizzard.wire.batch import decode_batch
+from blizzard.wire.batch import decode_batch, queue_of
 from blizzard.wire.errors import InvalidArgument
+from blizzard.wire.results import queue_with_results
 from blizzard.wire.settings import DEAD_SUFFIX, Settings
 from blizzard.wire.topics import DEFAULT_SETTINGS, topic_in
 from blizzard.wire.values import Entry, Traits
@@ -85,7 +86,8 @@ class Salvage:
         self.index = max(self.index, batch_store.seen.index if batch_store.seen else 0)
         for number in [number for number, _ in batch_store.index.items(0)]:
             block = batch_store.get(number)
-            if block is not None:
+            # Results are not messages, and the ids that led to them are lost.
+            if block is not None and not queue_with_results(queue_of(block)):
                 if number not in self.batches:
                     self.batches[number] = _describe(number, block)
                 self.batches[number].nodes.append(identity.id)
@@ -145,9 +147,9 @@ def _describe(number: int, block: bytes) -> _Found:
 
 
 def _aged(traits: Traits, age: float) -> Traits:
-    """A delay and a lifetime count from when the batch was written."""
+    """A delay and a lifetime count from when the batch was written. The ids in `after` are lost."""
     ttl = max(0.001, traits.ttl - age) if traits.ttl else 0.0
-    return replace(traits, delay=max(0.0, traits.delay - age), ttl=ttl)
+    return replace(traits, delay=max(0.0, traits.delay - age), ttl=ttl, after=())
 
 
 def recover(

@@ -187,6 +187,7 @@ def test_the_short_route_needs_no_request_to_a_node(tiny, queue_name):
 NESTED = [values.Stamp, values.Entry, values.Settlement, values.Span, values.Outcome]
 NESTED += [
     values.Traits,
+    values.Fate,
     values.Schedule,
     values.Routing,
     values.Published,

@@ -12,7 +12,7 @@ from msgspec.structs import astuple, replace
 from blizzard.wire import limits
 from blizzard.wire.errors import MalformedFrame
 from blizzard.wire.pieces import Piece, encode_in_pieces
-from blizzard.wire.values import Label, Number, Priority, Routing, Seconds, Traits, Value
+from blizzard.wire.values import After, Label, Number, Priority, Routing, Seconds, Traits, Value
 
 BATCH_VERSION = 1
 _ENVELOPE = struct.Struct("<BQ")
@@ -30,6 +30,7 @@ class Options(Value, frozen=True):
     """Each value is text or bytes."""
     priority: int = 0
     tenant: str = ""
+    after: tuple[tuple[int, int], ...] = ()
 
 
 NO_OPTIONS = Options()
@@ -44,6 +45,7 @@ class CheckedOptions(Options, frozen=True):
     dedup_id: Label = ""
     priority: Priority = 0
     tenant: Label = ""
+    after: After = ()
 
 
 class Inline(Value, frozen=True):
@@ -96,10 +98,17 @@ def traits_of(options: Sequence[Options | None] | None) -> tuple[Traits, ...]:
             Traits(1)
             if each is None
             else Traits(
-                1, each.key, each.delay, each.ttl, each.dedup_id, each.priority, each.tenant
+                1,
+                each.key,
+                each.delay,
+                each.ttl,
+                each.dedup_id,
+                each.priority,
+                each.tenant,
+                each.after,
             )
         )
-        if runs and not one.dedup_id and replace(runs[-1], count=1) == one:
+        if runs and not (one.dedup_id or one.after) and replace(runs[-1], count=1) == one:
             runs[-1] = replace(one, count=runs[-1].count + 1)
         else:
             runs.append(one)

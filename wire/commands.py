@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from msgspec import Meta, field
 
-from blizzard.wire.limits import BATCH_MESSAGES_MAX
+from blizzard.wire.limits import BATCH_MESSAGES_MAX, REDRIVE_IDS_MAX
 from blizzard.wire.values import (
     NUMBER_MAX,
     Label,
@@ -134,6 +134,13 @@ class Redrive(Sweep, frozen=True, tag="Redrive"):
     twin: bool = False
 
 
+class RedriveSome(_Command, frozen=True, tag="RedriveSome"):
+    """Those of the messages that `Redrive` would take. The answer is how many."""
+
+    queue: Label
+    messages: Annotated[tuple[Place, ...], Meta(max_length=REDRIVE_IDS_MAX)]
+
+
 class TopicCommand(_Command, frozen=True):
     topic: Label
 
@@ -231,6 +238,7 @@ Command = (
     | Abandon
     | Purge
     | Redrive
+    | RedriveSome
     | CreateTopic
     | ConfigureTopic
     | DeleteTopic

@@ -6,6 +6,10 @@ from typing import TypeVar
 
 E = TypeVar("E", bound=BaseException)
 
+HOLDER_DIED = "its holder died"
+"""A message's error, after that has happened."""
+FAILURE_WORDS = {"dead": "is dead", "expired": "expired", "cancelled": "was cancelled"}
+
 
 class BlizzardError(Exception):
     """The base of every error that Blizzard raises."""
@@ -72,6 +76,20 @@ class MessageNotFound(NotDone):
 
 class NotAllowed(NotDone):
     """The key is missing, unknown or revoked, does not cover the call, or is at a limit."""
+
+
+class MessageFailed(BlizzardError):
+    """The message has no result, since it is dead, expired or was cancelled."""
+
+    def __init__(self, id: str, state: str, error: str | None = None) -> None:
+        super().__init__(id, state, error)
+        self.id = id
+        self.state = state
+        self.error = error
+
+    def __str__(self) -> str:
+        cause = f": {self.error}" if self.error else ""
+        return f"message {self.id} {FAILURE_WORDS.get(self.state, self.state)}{cause}"
 
 
 class CannotStart(BlizzardError):

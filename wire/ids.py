@@ -1,6 +1,7 @@
 """Message ids and receipts as text. Programs treat both as opaque."""
 
 import re
+from collections.abc import Iterable
 
 from blizzard.wire.errors import InvalidArgument, MessageNotFound
 
@@ -21,6 +22,18 @@ def message_ids(queue: int, position: int, count: int) -> list[str]:
         return [f"{queue}-{position}"]
     prefix = f"{queue}-"
     return [f"{prefix}{each}" for each in range(position, position + count)]
+
+
+def id_ranges(ids: Iterable[tuple[int, int]]) -> tuple[tuple[int, int, int], ...]:
+    """Each id once and in order, with neighbours as one: a queue, a position and a count."""
+    ranges: list[list[int]] = []
+    last = [0, -1, 0]
+    for queue, position in sorted(set(ids)):
+        if queue == last[0] and position == last[1] + last[2]:
+            last[2] += 1
+        else:
+            ranges.append(last := [queue, position, 1])
+    return tuple([(queue, position, count) for queue, position, count in ranges])
 
 
 def message_uuid(queue: int, position: int) -> str:

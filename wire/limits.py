@@ -42,6 +42,8 @@ METADATA_BYTES_MAX = 128 * KIB
 RECEIPTS_MAX = 100
 LABEL_LENGTH_MAX = 256
 ERROR_LENGTH_MAX = 1000
+LONG_ERROR_LENGTH_MAX = 8000
+"""From version 2, so that a traceback fits."""
 HEADERS_MAX = 128
 HEADER_BYTES_MAX = MIB
 THEN_MESSAGES_MAX = 10_000
@@ -77,3 +79,16 @@ MARK_LENGTH_MAX = 16
 PUBLISH_ROWS_TARGET = 512
 THEN_ROWS_MAX = 20_000
 REPLAY_STEP_MESSAGES_MAX = 1024
+
+# A larger result is stored on the nodes, and so are all of an ack's if the small ones are too many.
+SMALL_RESULT_BYTES_MAX = KIB
+COMMIT_RESULT_BYTES_MAX = MIB
+ACK_RESULT_BYTES_MAX = 64 * MIB
+IDS_MAX = 10_000
+"""In one wait, or in one message's `after`."""
+# What each id of an `after` counts for. It bounds how many a batch has.
+AFTER_ID_BYTES = 32
+COMMIT_AFTER_IDS_MAX = BATCH_BYTES_TARGET // AFTER_ID_BYTES
+CLIENT_AWAITED_IDS_MAX = 1_000_000
+PROGRESS_LENGTH_MAX = 1000
+REDRIVE_IDS_MAX = 200

@@ -12,6 +12,7 @@ from blizzard.wire.pieces import Count, Offset, Piece
 from blizzard.wire.values import (
     Address,
     Entry,
+    Fate,
     Label,
     NodeId,
     Number,
@@ -141,6 +142,41 @@ class Peek(Request, frozen=True, tag="Peek"):
 
     queue: Label
     count: Annotated[int, Meta(ge=1, le=limits.LEASE_MESSAGES_MAX)]
+    after: Place | None = None
+    only: Label = ""
+    """Those that are "leased", or the "dead" letters from the queue, wherever they lie."""
+
+
+class Read(Request, frozen=True, tag="Read"):
+    """Asks for an unfinished message. Answered like `Peek`."""
+
+    message: Place
+
+
+class Await(Request, frozen=True, tag="Await"):
+    """Answered with `Ended`, once any of the messages has. Each range is an id and a count."""
+
+    ids: Annotated[
+        tuple[tuple[Number, Number, Annotated[int, Meta(ge=1, le=limits.IDS_MAX)]], ...],
+        Meta(max_length=limits.IDS_MAX),
+    ]
+    wait: Seconds
+    with_fates: bool = True
+    """If not, any message that has ended may be called forgotten, and all of them are listed."""
+
+
+class Report(Request, frozen=True, tag="Report"):
+    """How a held message is getting on. The master keeps it only in memory."""
+
+    lease: Number
+    position: Number
+    progress: Annotated[str, Meta(max_length=limits.PROGRESS_LENGTH_MAX)]
+
+
+class ListClients(Request, frozen=True, tag="ListClients"):
+    """The answer has some `clients` whose sessions follow `after`, and the `next` value for it."""
+
+    after: Number = 0
 
 
 class Reopen(Request, frozen=True, tag="Reopen"):
@@ -302,6 +338,14 @@ class Granted(Reply, frozen=True, tag="Granted"):
     """Empty, or for each span just its messages, if the master has them at hand."""
     ahead: tuple[tuple[tuple[NodeId, ...], tuple[Number, ...]], ...] = ()
     """What `Lease.ahead` asked for: sets of nodes, each with the batches that lie on it."""
+
+
+class Ended(Reply, frozen=True, tag="Ended"):
+    """With no fates, the master has stopped waiting."""
+
+    fates: tuple[Fate, ...] = ()
+    batches: dict[Number, dict[NodeId, Address]] = field(default_factory=dict)
+    """Where to fetch those that the results name."""
 
 
 class Located(Reply, frozen=True, tag="Located"):

@@ -10,6 +10,7 @@ from msgspec import Struct
 from blizzard.wire import messages
 from blizzard.wire.errors import NotAllowed
 from blizzard.wire.messages import Message
+from blizzard.wire.results import queue_with_results
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.topics import topic_in
 
@@ -29,6 +30,10 @@ OPEN_TO_EVERY_KEY: frozenset[type[Message]] = frozenset(
         messages.Lease,
         messages.Replay,
         messages.Peek,
+        messages.Read,
+        messages.Await,
+        messages.Report,
+        messages.ListClients,
         messages.Reopen,
         messages.Track,
         messages.GetStats,
@@ -78,11 +83,14 @@ class Permit(Struct, frozen=True):
         return self.role is not Role.CLIENT or queue.removesuffix(DEAD_SUFFIX) in self.queues
 
     def may_write(self, destination: str) -> bool:
-        return self.may_use(destination) or topic_in(destination) in self.publish
+        return self._may_store_for(destination) or topic_in(destination) in self.publish
 
     def may_read(self, destination: str) -> bool:
         """Any batch that was written for it. The master may allow a topic's to more keys."""
-        return self.may_use(destination) or topic_in(destination) in self.subscribe
+        return self._may_store_for(destination) or topic_in(destination) in self.subscribe
+
+    def _may_store_for(self, destination: str) -> bool:
+        return self.may_use(destination) or self.may_use(queue_with_results(destination) or "")
 
     def voucher(self, cluster: str, first: int, end: int) -> bytes:
         """For the batch ids from `first` up to `end`. It need not expire: no id is given twice."""

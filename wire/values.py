@@ -30,6 +30,10 @@ Place = tuple[Number, Number]
 """A queue's id and a position in it. A message's id is the place where it was first committed."""
 IdRange = tuple[Number, Number, Annotated[int, Meta(ge=1, le=limits.BATCH_MESSAGES_MAX)]]
 """A place, and how many messages follow on from it."""
+After = Annotated[tuple[Place, ...], Meta(max_length=limits.IDS_MAX)]
+"""The ids of the messages that one waits for."""
+Result = bytes | tuple[Number, Number]
+"""A small one itself, or the batch that has it and its offset there."""
 
 
 class Value(Struct, array_like=True, frozen=True, gc=False):
@@ -53,6 +57,7 @@ class Traits(Value, frozen=True):
     dedup_id: Label = ""
     priority: Priority = 0
     tenant: Label = ""
+    after: After = ()
 
 
 class Routing(Value, frozen=True):
@@ -96,7 +101,9 @@ class Settlement(Value, frozen=True):
     verdict: Verdict = Verdict.ACK
     seconds: Seconds | None = None
     """A nack's delay, in place of the queue's backoff, a release's, or an extension's length."""
-    text: Annotated[str, Meta(max_length=limits.ERROR_LENGTH_MAX)] = ""
+    text: Annotated[str, Meta(max_length=limits.LONG_ERROR_LENGTH_MAX)] = ""
+    results: tuple[Result, ...] = ()
+    """An ack's, one for each message. Here a batch is an index among the commit's entries."""
 
 
 class SettleResult(IntEnum):
@@ -144,6 +151,19 @@ class Outcome(Value, frozen=True):
     error: str = ""
     text: str = ""
     answer: Any = None
+
+
+class Fate(Value, frozen=True):
+    """How `count` messages with neighbouring ids ended."""
+
+    first_id: Place
+    count: Annotated[int, Meta(ge=1, le=limits.IDS_MAX)]
+    state: Label
+    """Done, dead, expired, cancelled, forgotten, or unknown for an id that was never given."""
+    text: str = ""
+    """Their last error, or why nothing is known of them."""
+    results: tuple[Result, ...] = ()
+    """One for each, unless none has any."""
 
 
 class Schedule(Value, frozen=True):

@@ -30,7 +30,9 @@ RANKING = Feature("priorities and tenants", 2)
 LIMITS = Feature("limits, jitter and delayed releases", 2)
 SCHEDULES = Feature("schedules", 2)
 TOPICS = Feature("topics", 2)
-FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS)
+RESULTS = Feature("results and dependencies", 2)
+BROWSING = Feature("calls that read, page or redrive by id, or list clients", 2)
+FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS, RESULTS)
 """Those that `status` names while a server holds them back."""
 
 

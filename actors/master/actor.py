@@ -21,18 +21,21 @@ from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.replicas.repair import Repair
 from blizzard.actors.master.replicas.slowness import Slowness
 from blizzard.actors.master.replicas.upgrade import Upgrade
+from blizzard.actors.master.reports.clients import page_of_clients
+from blizzard.actors.master.reports.endings import Endings
 from blizzard.actors.master.reports.listing import Listings
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
 from blizzard.actors.master.reports.topics import TopicReports
-from blizzard.actors.master.reports.tracking import ARCHIVE_READ, Tracking
+from blizzard.actors.master.reports.tracking import Tracking
 from blizzard.actors.master.sessions import access
 from blizzard.actors.master.sessions.allowances import Allowances
 from blizzard.actors.master.sessions.crowd import Crowd
 from blizzard.actors.master.sessions.presence import Sessions
+from blizzard.actors.master.state.archive_reads import ARCHIVE_READ
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.journal import Journal
-from blizzard.actors.master.state.records import Cause, Started
+from blizzard.actors.master.state.records import Cause, Resolved, Started
 from blizzard.actors.master.timers.alarms import Alarms
 from blizzard.actors.master.timers.janitor import Janitor
 from blizzard.actors.runtime.contract import (
@@ -89,8 +92,19 @@ class Master:
         self._recent = recent = RecentBatches(self.state.catalog)
         gathering = Gathering(journal, landing, recent)
         self._scheduler = scheduler = Scheduler(journal, gathering, budget)
+        self._tracking = Tracking(journal, outbox)
+        self._progress, reads = self._tracking.progress, self._tracking.reads
         self._commits = Commits(
-            journal, membership, placer, landing, gathering, allowances, outbox, budget, scheduler
+            journal,
+            membership,
+            placer,
+            landing,
+            gathering,
+            allowances,
+            outbox,
+            budget,
+            scheduler,
+            reads,
         )
         self.upgrade = Upgrade(journal, membership)
         self._repair = Repair(self.state, membership, placer, copying, volume.tuning)
@@ -103,7 +117,8 @@ class Master:
         self._alarms = Alarms(journal, budget)
         self._janitor = Janitor(journal, budget, volume.tuning.archive_bytes)
         self._pruning = self._janitor.pruning
-        self._tracking = Tracking(journal, outbox)
+        self._endings = Endings(journal, grants, reads, outbox, budget)
+        self._dependencies = self.state.dependencies
         self._stats = Stats(self.state, pickers, grants, waiters)
         me = {"id": volume.identity.id, "address": address}
         self.status = Status(journal, membership, copying, self._inventory, self.upgrade, me)
@@ -128,7 +143,11 @@ class Master:
             self._commits.end_turn(now)
             if self._departures.under_way:
                 self._departures.step()
+            if self._dependencies.has_chores:
+                self.journal.record(Resolved(self._budget.dependants))
             self._dequeue.dispatch()
+            if self._endings.busy:
+                self._endings.step()
             if self._listings.waiting:
                 self._listings.step()
             self._budget.renew()
@@ -157,6 +176,8 @@ class Master:
             or self._scheduler.busy
             or self._listings.waiting
             or self._pruning.overdue
+            or self._endings.busy
+            or self._dependencies.has_chores
             or (self._departures.under_way and self._departures.busy)
         ):
             return 0.0
@@ -173,6 +194,10 @@ class Master:
             self._pickers.follow(consequences)
             self._dequeue.on_offers(consequences.offers)
             self._pruning.on_offers(consequences.offers)
+            if self._endings.watched:
+                self._endings.on_removals(consequences.removals)
+            if consequences.result_bytes:
+                self._pruning.on_results(consequences.removals, consequences.result_bytes)
         if consequences.alarms:
             self._alarms.add(consequences.alarms)
         if consequences.deletes:
@@ -208,6 +233,8 @@ class Master:
         self.crowd.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
+        self._endings.on_tick(now)
+        self._progress.forget_some()
         self._scheduler.on_tick(now, wall)
         self._alarms.on_tick()
         self._janitor.on_tick(now)
@@ -263,12 +290,22 @@ class Master:
                 if self._sessions.hear(peer, permit, request.session, now):
                     return self._answer_in_session(request, permit, now)
                 return messages.SessionGone(request.request, request.session)
+            case messages.Await():
+                self._endings.on_await(peer, permit, request, now)
             case messages.Hello():
                 self._sessions.on_hello(peer, permit, request, now)
             case messages.Locate():
                 return self._grants.locate(request)
             case messages.Peek():
                 return self._grants.peek(request, permit)
+            case messages.Read():
+                return self._grants.read(request, permit)
+            case messages.Report():
+                self._progress.on_report(request)
+                return messages.Answer(request.request)
+            case messages.ListClients():
+                parts = self.state, self._sessions, self._waiters
+                return messages.Answer(request.request, page_of_clients(*parts, request.after, now))
             case messages.Reopen():
                 self._dequeue.note_seen(request.lease)
                 return self._grants.reopen(request, permit)

@@ -15,6 +15,8 @@ class Budget:
     def renew(self) -> None:
         self.commits = self.departures = self.chores = self.empty_answers = runs = _RUNS_A_TURN
         self.indexing = 1 + runs // 2
+        self.waits = runs
+        self.dependants = 1 + runs // 2
         self.alarms = 1 + runs // 5
         # Not a share: a page of `status` may ask about each of its queues.
         self.question = 1 + runs // 16

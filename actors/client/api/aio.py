@@ -18,6 +18,7 @@ from blizzard.actors.client.api.handles import (
     count_swept,
     nack_for,
     name_of,
+    report,
     settle,
     take,
 )
@@ -32,6 +33,7 @@ from blizzard.actors.client.api.pacing import (
     join_pauses,
 )
 from blizzard.actors.client.api.prefetch import Prefetched
+from blizzard.actors.client.api.results import Results, Waiting
 from blizzard.actors.client.api.resumable import Resumable
 from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
 from blizzard.actors.client.api.shapes import (
@@ -49,7 +51,7 @@ from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Take, Write
 from blizzard.wire import commands
-from blizzard.wire.errors import BlizzardError
+from blizzard.wire.errors import BlizzardError, MessageFailed, MessageNotFound
 from blizzard.wire.ids import parse_message_id, parse_receipt
 from blizzard.wire.messages import StatusPart
 from blizzard.wire.values import Verdict
@@ -74,6 +76,35 @@ class AsyncClient(BaseClient):
     ) -> "AsyncMessage | None":
         messages = await _receive(self._operations, take(queues, 1, wait, lease))
         return messages[0] if messages else None
+
+    async def dequeue_many(
+        self,
+        queues: Sequence["AsyncQueue | str"],
+        n: int,
+        wait: float = 0,
+        lease: float | None = None,
+    ) -> list["AsyncMessage"]:
+        return await _receive(self._operations, take(queues, n, wait, lease))
+
+    async def read(self, id: str) -> "AsyncMessage":
+        return (await _receive(self._operations, self._operations.read(parse_message_id(id))))[0]
+
+    async def result(self, id: str, wait: float = 0) -> bytes | None:
+        waiting = Waiting([id], wait)
+        await self._operations.await_out(waiting.call)
+        return waiting.result()
+
+    async def results(
+        self, ids: Iterable[str], wait: float = 0
+    ) -> dict[str, bytes | MessageFailed | MessageNotFound]:
+        waiting = Waiting(ids, wait)
+        await self._operations.await_out(waiting.call)
+        return waiting.results()
+
+    async def finished(self, ids: Iterable[str], wait: float = 0) -> list[str]:
+        waiting = Waiting(ids, wait, with_fates=False)
+        await self._operations.await_out(waiting.call)
+        return waiting.finished()
 
     async def message(self, receipt: str) -> "AsyncMessage":
         return (await _receive(self._operations, self._operations.reopen(*parse_receipt(receipt))))[
@@ -171,8 +202,9 @@ class AsyncQueue(BaseQueue):
         *,
         priority: int = 0,
         tenant: str | None = None,
+        after: Iterable[str] | None = None,
     ) -> str:
-        message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant)
+        message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant, after)
         ids: list[str] = await self._operations.awaited(self._enqueue(message))
         return ids[0]
 
@@ -199,11 +231,15 @@ class AsyncQueue(BaseQueue):
         acks = None if confirm else UnconfirmedAcks(self._operations.connection)
         return Resumable(partial(self._consume, Pacing(stop, idle, prefetch), acks))
 
-    async def ack_many(self, messages: Iterable["AsyncMessage"], then: Then = ()) -> None:
-        await _settle(self._operations, list(messages), Verdict.ACK, then=then)
+    async def ack_many(
+        self, messages: Iterable["AsyncMessage"], then: Then = (), *, results: Results | None = None
+    ) -> list[str]:
+        return await _settle(
+            self._operations, list(messages), Verdict.ACK, then=then, results=results
+        )
 
-    async def peek(self, n: int = 10) -> list["AsyncMessage"]:
-        return await _receive(self._operations, self._peek(n))
+    async def peek(self, n: int = 10, *, after: str | None = None) -> list["AsyncMessage"]:
+        return await _receive(self._operations, self._peek(n, after))
 
     async def track(self, dedup_id: str) -> Tracking:
         return as_tracking(await self._operations.awaited(self._track(dedup_id)))
@@ -232,8 +268,10 @@ class AsyncQueue(BaseQueue):
             self._operations.command(commands.Pause(self.name, paused=False))
         )
 
-    async def redrive(self) -> int:
-        return await self._sweep(commands.Redrive)
+    async def redrive(self, *, ids: Iterable[str] | None = None) -> int:
+        if ids is None:
+            return await self._sweep(commands.Redrive)
+        return sum([await self._operations.awaited(step) for step in self._redrive_some(ids)])
 
     async def purge(self) -> int:
         return await self._sweep(commands.Purge)
@@ -282,9 +320,14 @@ class AsyncQueue(BaseQueue):
 class AsyncMessage(BaseMessage):
     """Like `Message`, for `async with`."""
 
-    async def ack(self, then: Then = ()) -> None:
-        if not ack_unconfirmed(self, then):
-            await _settle(self._operations, [self], Verdict.ACK, then=then)
+    async def ack(self, then: Then = (), *, result: Body | None = None) -> list[str] | None:
+        if ack_unconfirmed(self, then, result):
+            return None
+        results = None if result is None else [result]
+        return await _settle(self._operations, [self], Verdict.ACK, None, None, then, results)
+
+    async def report(self, progress: str) -> None:
+        await self._operations.awaited(report(self, progress))
 
     async def nack(self, delay: float | None = None, error: object = None) -> None:
         seconds = None if delay is None else as_seconds("delay", delay)
@@ -331,9 +374,12 @@ async def _settle(
     seconds: float | None = None,
     text: object = None,
     then: Then = (),
-) -> None:
-    await operations.awaited(settle(operations, messages, verdict, seconds, text, then))
+    results: Results | None = None,
+) -> list[str]:
+    write = settle(operations, messages, verdict, seconds, text, then, results)
+    ids: list[str] = await operations.awaited(write)
     mark_settled(messages)
+    return ids
 
 
 async def _receive(

@@ -1,7 +1,9 @@
 """Checks on what a program passes in, made on its own thread before anything is sent."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 
 from blizzard.actors.runtime.security.keys import Key, read_key
@@ -67,6 +69,16 @@ def as_whole(name: str, value: object, lowest: int, highest: int) -> int:
             f"{name} is a whole number from {lowest} to {highest}, not {value!r:.80}"
         )
     return int(value)
+
+
+def as_ids(name: str, ids: object, count_max: int | None = limits.IDS_MAX) -> list[str]:
+    """Each is still to be parsed."""
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise InvalidArgument(f"{name} is a list of message ids, not {ids!r:.80}")
+    listed = list(islice(ids, None if count_max is None else count_max + 1))
+    if count_max is not None and len(listed) > count_max:
+        raise InvalidArgument(f"{name} takes at most {count_max} ids; split them into groups")
+    return listed
 
 
 def as_key(path: object) -> Key | None:

@@ -17,6 +17,7 @@ from blizzard.actors.client.api.handles import (
     count_swept,
     nack_for,
     name_of,
+    report,
     settle,
     take,
 )
@@ -31,6 +32,7 @@ from blizzard.actors.client.api.pacing import (
     join_pauses,
 )
 from blizzard.actors.client.api.prefetch import Prefetched
+from blizzard.actors.client.api.results import Results, Waiting
 from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
 from blizzard.actors.client.api.shapes import (
     IfExists,
@@ -45,7 +47,7 @@ from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.core.calls import Take
 from blizzard.wire import commands
-from blizzard.wire.errors import BlizzardError, OutcomeUnknown
+from blizzard.wire.errors import BlizzardError, MessageFailed, MessageNotFound, OutcomeUnknown
 from blizzard.wire.ids import parse_message_id, parse_receipt
 from blizzard.wire.messages import StatusPart
 from blizzard.wire.values import Verdict
@@ -82,6 +84,42 @@ class Client(BaseClient):
         """A message from the first of `queues` that has one, or None after `wait` seconds."""
         messages = _receive(self._operations, take(queues, 1, wait, lease))
         return messages[0] if messages else None
+
+    def dequeue_many(
+        self, queues: Sequence["Queue | str"], n: int, wait: float = 0, lease: float | None = None
+    ) -> list["Message"]:
+        """Up to `n` messages from the first of `queues` that has any."""
+        return _receive(self._operations, take(queues, n, wait, lease))
+
+    def read(self, id: str) -> "Message":
+        """An unfinished or dead message, as `peek` gives it. Raises `MessageNotFound`."""
+        return (_receive(self._operations, self._operations.read(parse_message_id(id))))[0]
+
+    def result(self, id: str, wait: float = 0) -> bytes | None:
+        """What the message's ack gave, or None if it is unfinished after `wait` seconds.
+
+        Raises `MessageFailed` if it is dead, expired or was cancelled.
+        """
+        waiting = Waiting([id], wait)
+        self._operations.wait_out(waiting.call)
+        return waiting.result()
+
+    def results(
+        self, ids: Iterable[str], wait: float = 0
+    ) -> dict[str, bytes | MessageFailed | MessageNotFound]:
+        """By id, what `result` gives or raises for those that have ended, as soon as there is one.
+
+        It stops after about 4 MiB of results, so ask again for the ids that it leaves out.
+        """
+        waiting = Waiting(ids, wait)
+        self._operations.wait_out(waiting.call)
+        return waiting.results()
+
+    def finished(self, ids: Iterable[str], wait: float = 0) -> list[str]:
+        """Those of the ids that have ended or are dead, as soon as there is one."""
+        waiting = Waiting(ids, wait, with_fates=False)
+        self._operations.wait_out(waiting.call)
+        return waiting.finished()
 
     def message(self, receipt: str) -> "Message":
         """The held message that a receipt names. Raises `LeaseLost` if it is no longer held."""
@@ -192,9 +230,10 @@ class Queue(BaseQueue):
         *,
         priority: int = 0,
         tenant: str | None = None,
+        after: Iterable[str] | None = None,
     ) -> str:
         """Add a message, and return its id once every copy is synced. `Item` has the options."""
-        message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant)
+        message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant, after)
         ids: list[str] = self._operations.result(self._enqueue(message))
         return ids[0]
 
@@ -228,13 +267,18 @@ class Queue(BaseQueue):
         """
         return self._consume(Pacing(stop, idle, prefetch), confirm)
 
-    def ack_many(self, messages: Iterable["Message"], then: Then = ()) -> None:
-        """Acknowledge the messages and enqueue the `(queue, body)` pairs: all of it, or none."""
-        _settle(self._operations, list(messages), Verdict.ACK, then=then)
+    def ack_many(
+        self, messages: Iterable["Message"], then: Then = (), *, results: Results | None = None
+    ) -> list[str]:
+        """Acknowledge the messages and enqueue the `(queue, body)` pairs: all of it, or none.
 
-    def peek(self, n: int = 10) -> list["Message"]:
-        """The oldest unfinished messages, held or not. They can be read but not settled."""
-        return _receive(self._operations, self._peek(n))
+        `results` has a body or None for each message. Returns the ids of `then`.
+        """
+        return _settle(self._operations, list(messages), Verdict.ACK, then=then, results=results)
+
+    def peek(self, n: int = 10, *, after: str | None = None) -> list["Message"]:
+        """The oldest unfinished messages, or those `after` an id. They cannot be settled."""
+        return _receive(self._operations, self._peek(n, after))
 
     def track(self, dedup_id: str) -> Tracking:
         """Like `Client.track`, for the last message that was added with this `dedup_id`."""
@@ -264,9 +308,11 @@ class Queue(BaseQueue):
     def resume(self) -> None:
         self._operations.result(self._operations.command(commands.Pause(self.name, paused=False)))
 
-    def redrive(self) -> int:
-        """Move the dead letters that nobody holds back to the tail, and return how many."""
-        return self._sweep(commands.Redrive)
+    def redrive(self, *, ids: Iterable[str] | None = None) -> int:
+        """Move the unheld dead letters, or just those `ids`, to the tail. Returns how many."""
+        if ids is None:
+            return self._sweep(commands.Redrive)
+        return sum([self._operations.result(step) for step in self._redrive_some(ids)])
 
     def purge(self) -> int:
         """Cancel every message, held ones too, and return how many. Dead letters stay."""
@@ -316,13 +362,20 @@ class Queue(BaseQueue):
 class Message(BaseMessage):
     """A held message. As a context manager it acks, or on an exception nacks and re-raises."""
 
-    def ack(self, then: Then = ()) -> None:
+    def ack(self, then: Then = (), *, result: Body | None = None) -> Any:
         """Finish the message, and in the same atomic step enqueue the `(queue, body)` pairs.
 
+        `Client.result` gives the `result`. Returns the ids of `then`, or None if it is unconfirmed.
         Raises `LeaseLost` if it is no longer held, as the other ways of settling it do.
         """
-        if not ack_unconfirmed(self, then):
-            _settle(self._operations, [self], Verdict.ACK, then=then)
+        if ack_unconfirmed(self, then, result):
+            return None
+        results = None if result is None else [result]
+        return _settle(self._operations, [self], Verdict.ACK, None, None, then, results)
+
+    def report(self, progress: str) -> None:
+        """Say how the work is going. `track` shows it for as long as this lease lasts."""
+        self._operations.result(report(self, progress))
 
     def nack(self, delay: float | None = None, error: object = None) -> None:
         """Count this attempt as failed. It is retried after `delay`, or the queue's backoff."""
@@ -368,9 +421,12 @@ def _settle(
     seconds: float | None = None,
     text: object = None,
     then: Then = (),
-) -> None:
-    operations.result(settle(operations, messages, verdict, seconds, text, then))
+    results: Results | None = None,
+) -> list[str]:
+    write = settle(operations, messages, verdict, seconds, text, then, results)
+    ids: list[str] = operations.result(write)
     mark_settled(messages)
+    return ids
 
 
 def _receive(

@@ -5,11 +5,20 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from blizzard.actors.client.api.arguments import as_count, as_key, as_label, as_seconds, as_time
+from blizzard.actors.client.api.arguments import (
+    Body,
+    as_count,
+    as_ids,
+    as_key,
+    as_label,
+    as_seconds,
+    as_time,
+)
 from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.api.message import BaseMessage, settlements_for
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.replay import replay_steps
+from blizzard.actors.client.api.results import Results, with_results
 from blizzard.actors.client.api.schedules import as_schedule_name
 from blizzard.actors.client.api.shapes import IfExists, SubscriptionInfo
 from blizzard.actors.client.api.tracking import Tracking
@@ -27,6 +36,7 @@ from blizzard.wire.errors import (
     QueueNotFound,
     TopicNotFound,
 )
+from blizzard.wire.ids import parse_message_id
 from blizzard.wire.settings import Settings, check_queue_name
 from blizzard.wire.topics import (
     DEFAULT_SETTINGS,
@@ -36,7 +46,7 @@ from blizzard.wire.topics import (
     destination_of,
     read_policy,
 )
-from blizzard.wire.values import Verdict
+from blizzard.wire.values import Settlement, Verdict
 
 Then = Iterable[tuple["BaseQueue | BaseTopic | str", Sendable]]
 
@@ -108,8 +118,16 @@ class BaseQueue:
     def _configure(self, settings: Mapping[str, object]) -> Write:
         return self._operations.command(commands.Configure(self.name, _checked(settings)))
 
-    def _peek(self, count: int) -> Look:
-        return self._operations.peek(self.name, as_count("n", count))
+    def _peek(self, count: int, after: str | None) -> Look:
+        place = None if after is None else parse_message_id(after)
+        return self._operations.peek(self.name, as_count("n", count), place)
+
+    def _redrive_some(self, ids: Iterable[str]) -> Iterator[Write]:
+        """The steps, for the caller to wait for in turn."""
+        places = list(dict.fromkeys(map(parse_message_id, as_ids("ids", ids, None))))
+        for start in range(0, len(places), limits.REDRIVE_IDS_MAX):
+            some = tuple(places[start : start + limits.REDRIVE_IDS_MAX])
+            yield self._operations.command(commands.RedriveSome(self.name, some))
 
     def _track(self, dedup_id: str) -> Ask:
         return self._operations.track(None, self.name, as_label("dedup_id", dedup_id))
@@ -195,27 +213,47 @@ def take(
 
 def settle(
     operations: Operations,
-    held: Iterable[BaseMessage],
+    held: Sequence[BaseMessage],
     verdict: Verdict,
     seconds: float | None = None,
     text: object = None,
     then: Then = (),
+    results: Results | None = None,
 ) -> Write:
     settlements = settlements_for(held, verdict, seconds, _as_error_text(text))
-    if drafts := _drafts(then):
+    drafts = _drafts(then)
+    if results is not None:
+        settlements, drafts = with_results(held, results, settlements, drafts)
+    if drafts:
         return operations.connection.submit(write_for(drafts, settlements))
     return operations.write((), settlements)
 
 
-def ack_unconfirmed(message: BaseMessage, then: Then) -> bool:
+def ack_unconfirmed(message: BaseMessage, then: Then, result: Body | None) -> bool:
     """Returns False, having done nothing, if the message's ack is one to wait for."""
     if message._unconfirmed is None or message._settled:
         return False
     delivery = message._delivery
     position = delivery.span.position + message._index
-    message._unconfirmed.add(delivery.lease, position, _drafts(then) if then else ())
+    if result is None:
+        message._unconfirmed.add(delivery.lease, position, _drafts(then) if then else ())
+    else:
+        ack = Settlement(delivery.lease, position, 1)
+        (ack,), drafts = with_results([message], [result], (ack,), _drafts(then))
+        message._unconfirmed.submit(ack, drafts)
     message._settled = True
     return True
+
+
+def report(message: BaseMessage, progress: str) -> Ask:
+    if not isinstance(progress, str) or len(progress) > limits.PROGRESS_LENGTH_MAX:
+        raise InvalidArgument(
+            f"progress is a str of up to {limits.PROGRESS_LENGTH_MAX} characters, "
+            f"not {progress!r:.80}"
+        )
+    (held,) = settlements_for([message], Verdict.EXTEND, None, "")
+    text = progress.encode(errors="replace").decode()
+    return message._operations.report(held.lease, held.position, text)
 
 
 def nack_for(operations: Operations, message: BaseMessage, error: BaseException) -> Write:
@@ -223,9 +261,9 @@ def nack_for(operations: Operations, message: BaseMessage, error: BaseException)
     return operations.connection.insist(settle(operations, [message], Verdict.NACK, text=error))
 
 
-def as_tracking(report: Mapping[str, Any]) -> Tracking:
+def as_tracking(answer: Mapping[str, Any]) -> Tracking:
     """Drops unknown fields, which a newer master may send."""
-    return Tracking(**{name: report[name] for name in Tracking.__annotations__ if name in report})
+    return Tracking(**{name: answer[name] for name in Tracking.__annotations__ if name in answer})
 
 
 def count_swept(answer: Mapping[str, Any]) -> int:
@@ -250,7 +288,7 @@ def _as_error_text(error: object) -> str:
     text = "" if error is None else str(error)
     if isinstance(error, BaseException):
         text = f"{type(error).__name__}: {text}".removesuffix(": ")
-    return text.encode(errors="backslashreplace").decode()[: limits.ERROR_LENGTH_MAX]
+    return text.encode(errors="backslashreplace").decode()[: limits.LONG_ERROR_LENGTH_MAX]
 
 
 def _drafts(then: Then) -> tuple[Draft, ...]:

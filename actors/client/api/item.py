@@ -1,11 +1,19 @@
 """A message with its options, checked on the caller's thread before anything is sent."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from blizzard.actors.client.api.arguments import Body, as_bytes, as_label, as_seconds, as_whole
+from blizzard.actors.client.api.arguments import (
+    Body,
+    as_bytes,
+    as_ids,
+    as_label,
+    as_seconds,
+    as_whole,
+)
 from blizzard.wire import limits
 from blizzard.wire.batch import NO_OPTIONS, Options, size_of_headers
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+from blizzard.wire.ids import parse_message_id
 
 Headers = Mapping[str, str | bytes]
 
@@ -17,6 +25,7 @@ class Item:
     back for that many seconds, and after `ttl` seconds it is no longer handed out. A `dedup_id`
     that the queue has seen within its `dedup_window` adds nothing, and gives the first one's id.
     The highest `priority`, from -100 to 100, goes first, and within one each `tenant` takes turns.
+    The message is held back until those whose ids are in `after` are done, and dies if one fails.
     """
 
     __slots__ = ("_options", "_size", "body")
@@ -32,6 +41,7 @@ class Item:
         *,
         priority: int = 0,
         tenant: str | None = None,
+        after: Iterable[str] | None = None,
     ) -> None:
         self.body = as_bytes(body)
         options = Options(
@@ -42,6 +52,7 @@ class Item:
             headers=None if headers is None else _checked_headers(headers) or None,
             priority=as_whole("priority", priority, -limits.PRIORITY_MAX, limits.PRIORITY_MAX),
             tenant="" if tenant is None else as_label("tenant", tenant),
+            after=() if after is None else _checked_after(after),
         )
         if options.ttl and options.ttl <= options.delay:
             raise InvalidArgument(
@@ -50,6 +61,7 @@ class Item:
             )
         self._options = None if options == NO_OPTIONS else options
         self._size = len(self.body) + size_of_headers(options.headers)
+        self._size += limits.AFTER_ID_BYTES * len(options.after)
 
     def __repr__(self) -> str:
         return f"<Item {self.body[:40]!r}>"
@@ -67,14 +79,17 @@ def with_options(
     headers: Headers | None,
     priority: int,
     tenant: str | None,
+    after: Iterable[str] | None = None,
 ) -> Sendable:
     """`enqueue`'s body and its options."""
-    is_unranked = priority == 0 and tenant is None
-    if is_unranked and (key, delay, ttl, dedup_id, headers) == (None, None, None, None, None):
+    is_plain = priority == 0 and tenant is None and after is None
+    if is_plain and (key, delay, ttl, dedup_id, headers) == (None, None, None, None, None):
         return body
     if isinstance(body, Item):
         raise InvalidArgument("the Item has its own options; give them there, or pass a plain body")
-    return Item(body, key, delay, ttl, dedup_id, headers, priority=priority, tenant=tenant)
+    return Item(
+        body, key, delay, ttl, dedup_id, headers, priority=priority, tenant=tenant, after=after
+    )
 
 
 def unpack(message: Sendable) -> tuple[bytes, Options | None, int]:
@@ -83,6 +98,10 @@ def unpack(message: Sendable) -> tuple[bytes, Options | None, int]:
         return message.body, message._options, message._size
     body = as_bytes(message)
     return body, None, len(body)
+
+
+def _checked_after(after: Iterable[str]) -> tuple[tuple[int, int], ...]:
+    return tuple(sorted(set(map(parse_message_id, as_ids("after", after)))))
 
 
 def _checked_headers(headers: Headers) -> dict[str, str | bytes]:

@@ -7,14 +7,24 @@ is submitted at once and returns its call, for `result` or `awaited` to wait on.
 
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, Literal
 
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.bridge.waiting import when_done
-from blizzard.actors.client.core.calls import Ask, Call, Delivery, Draft, Look, Publish, Take, Write
+from blizzard.actors.client.core.calls import (
+    Ask,
+    Call,
+    Delivery,
+    Draft,
+    Look,
+    Publish,
+    Take,
+    Wait,
+    Write,
+)
 from blizzard.wire import commands, messages
 from blizzard.wire.values import Place, Settlement
-from blizzard.wire.versions import SCHEDULES, TOPICS, Feature
+from blizzard.wire.versions import BROWSING, RESULTS, SCHEDULES, TOPICS, Feature
 
 
 class Operations:
@@ -40,6 +50,21 @@ class Operations:
             raise
         return deliveries
 
+    def wait_out(self, call: Wait) -> None:
+        """Submits it too. If the caller is interrupted, the wait is given up."""
+        try:
+            self.connection.wait(self.connection.submit(call))
+        finally:
+            if not call.done():
+                self.connection.abandon(call)
+
+    async def await_out(self, call: Wait) -> None:
+        try:
+            await when_done(self.connection.submit(call))
+        finally:
+            if not call.done():
+                self.connection.abandon(call)
+
     def write(
         self, drafts: tuple[Draft, ...] = (), settlements: tuple[Settlement, ...] = ()
     ) -> Write:
@@ -63,8 +88,26 @@ class Operations:
             yield step
             bounds = step.result()["next"]
 
-    def peek(self, queue: str, count: int) -> Look:
-        return Look(lambda request: messages.Peek(request, queue, count))
+    def peek(
+        self,
+        queue: str,
+        count: int,
+        after: Place | None = None,
+        only: Literal["", "leased", "dead"] = "",
+    ) -> Look:
+        """A page may be short. Only an empty one is the end."""
+        needs = BROWSING if after or only else None
+        return Look(lambda request: messages.Peek(request, queue, count, after, only), needs)
+
+    def read(self, message: Place) -> Look:
+        return Look(lambda request: messages.Read(request, message), BROWSING)
+
+    def report(self, lease: int, position: int, progress: str) -> Ask:
+        return self._ask(lambda id: messages.Report(id, lease, position, progress), RESULTS)
+
+    def clients(self, after: int = 0) -> Ask:
+        """One page."""
+        return self._ask(lambda request: messages.ListClients(request, after), BROWSING)
 
     def reopen(self, lease: int, position: int) -> Look:
         return Look(lambda request: messages.Reopen(request, lease, position))

@@ -1,7 +1,7 @@
 """The answer to "where is my message?"."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 
@@ -20,6 +20,8 @@ class Tracking:
     key: str | None = None
     holder: str | None = None
     nodes: Sequence[str] = ()
+    progress: str | None = None
+    waiting_for: Sequence[str] = field(default_factory=list, hash=False)
     enqueued_at: float
     ready_at: float | None = None
     expires_at: float | None = None

@@ -20,12 +20,15 @@ class UnconfirmedAcks:
         self._calls: deque[Call] = deque()
 
     def add(self, lease: int, position: int, then: tuple[Draft, ...]) -> None:
-        connection = self._connection
-        if then or not connection.ack_later(lease, position):
-            call = connection.submit(write_for(then, (Settlement(lease, position, 1),)))
-            call.add_done_callback(partial(self._on_ended, lease, position))
-            self._calls.append(call)
-            connection.attend_soon()
+        if then or not self._connection.ack_later(lease, position):
+            self.submit(Settlement(lease, position, 1), then)
+
+    def submit(self, ack: Settlement, drafts: tuple[Draft, ...]) -> None:
+        """As a call of its own."""
+        call = self._connection.submit(write_for(drafts, (ack,)))
+        call.add_done_callback(partial(self._on_ended, ack.lease, ack.position))
+        self._calls.append(call)
+        self._connection.attend_soon()
 
     def to_wait_for(self, all_of_them: bool) -> Iterator[Call]:
         """Submits the acks so far, and yields the calls that the loop must wait for, in turn."""

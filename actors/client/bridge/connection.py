@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from blizzard.actors.client.bridge.engine import Engine
 from blizzard.actors.client.bridge.event_loop import LoopDriver
 from blizzard.actors.client.core.actor import CLOSED, ClientActor
-from blizzard.actors.client.core.calls import Abandoned, Call, Close, Insisted, Take, Write
+from blizzard.actors.client.core.calls import Abandoned, Call, Close, Insisted, Take, Wait, Write
 from blizzard.actors.runtime.security.keys import Key
 from blizzard.wire.errors import NotDone
 from blizzard.wire.versions import SMALL_MESSAGES
@@ -98,7 +98,7 @@ class Connection:
         if (engine := self._engine) is not None:
             engine.attend_soon()
 
-    def abandon(self, call: Take) -> None:
+    def abandon(self, call: Take | Wait) -> None:
         with self._lock:
             if self._engine is not None and not self._closed:
                 self._engine.post(Abandoned(call))

@@ -1,5 +1,6 @@
 """The client's logic: routes each event to the part whose job it is."""
 
+from blizzard.actors.client.core.awaiting import Awaiting
 from blizzard.actors.client.core.calls import (
     Abandoned,
     Ask,
@@ -10,6 +11,7 @@ from blizzard.actors.client.core.calls import (
     Insisted,
     Look,
     Take,
+    Wait,
     Write,
 )
 from blizzard.actors.client.core.consumer import Consumer
@@ -68,8 +70,9 @@ class ClientActor:
         self._fetching = Fetching(requests, suspects, outbox)
         self._parts = PartFetching(self._fetching, suspects, outbox)
         self._consumer = Consumer(requests, self._fetching, self._parts, outbox, timeout)
+        self._awaiting = Awaiting(requests, self._fetching, outbox, timeout)
         self._questions: dict[int, Ask] = {}
-        self._gated_questions: dict[Ask, Gate] = {}
+        self._gated_questions: dict[Call, Gate] = {}
         self._releases: list[Write] = []
         self._closing: Close | None = None
         self._goodbye = 0
@@ -103,7 +106,7 @@ class ClientActor:
     @property
     def awaits_input(self) -> bool:
         """If not, nothing that arrives needs reading before the next call or tick."""
-        return self._requests.awaits_answer or self._producer.busy or self._consumer.busy
+        return self._requests.awaits_answer or self._producer.busy or self._is_waiting
 
     def sync(self) -> None:
         """A client keeps nothing on disk."""
@@ -112,8 +115,12 @@ class ClientActor:
         is_reading = self._fetching.busy or self._parts.busy
         if self._producer.busy or is_reading or self._is_asking or self._closing:
             return _BUSY_TICK_SECONDS
-        is_waiting = self._consumer.busy or self._requests.may_search
+        is_waiting = self._is_waiting or self._requests.may_search
         return _WAITING_TICK_SECONDS if is_waiting else _PING_SECONDS
+
+    @property
+    def _is_waiting(self) -> bool:
+        return self._consumer.busy or bool(self._awaiting.jobs)
 
     @property
     def _is_asking(self) -> bool:
@@ -121,24 +128,33 @@ class ClientActor:
 
     def _on_call(self, call: Call, now: float) -> None:
         call.deadline = now + self._timeout
+        if self._closing or self._closed:
+            call.fail(self._outbox, NotDone(CLOSED))
+        elif type(call) is Write:
+            self._producer.add(call)
+        else:
+            self._begin(call, now)
+
+    def _begin(self, call: Call, now: float) -> None:
         match call:
-            case _ if self._closing or self._closed:
-                call.fail(self._outbox, NotDone(CLOSED))
             case Write():
                 self._producer.add(call)
+            case _ if call.needs is not None and not self.supports(call.needs):
+                self._gated_questions[call] = Gate(call.needs, self._requests, now)
             case Take():
                 self._consumer.add(call, now)
-            case Ask() if call.needs is not None and not self.supports(call.needs):
-                self._gated_questions[call] = Gate(call.needs, self._requests, now)
+            case Wait():
+                self._awaiting.add(call, now)
             case Ask():
-                self._ask(call, now)
+                request = self._requests.ask(lambda id, _: call.build(id), self._on_answer, now)
+                self._questions[request] = call
             case Close():
                 self._closing = call
                 self._consumer.fail_all(NotDone(CLOSED))
-
-    def _ask(self, call: Ask, now: float) -> None:
-        request = self._requests.ask(lambda id, _: call.build(id), self._on_answer, now)
-        self._questions[request] = call
+                self._awaiting.fail_all(NotDone(CLOSED))
+                for gated in [each for each in self._gated_questions if type(each) is not Ask]:
+                    del self._gated_questions[gated]
+                    gated.fail(self._outbox, NotDone(CLOSED))
 
     def _advance_gated_questions(self, now: float) -> None:
         # Only a session tells the cluster's version.
@@ -146,7 +162,7 @@ class ClientActor:
         for call, gate in list(self._gated_questions.items()):
             try:
                 if gate.is_open():
-                    self._ask(call, now)
+                    self._begin(call, now)
                 elif now < call.deadline:
                     continue
                 elif is_answered:
@@ -157,8 +173,12 @@ class ClientActor:
                 call.fail(self._outbox, error)
             del self._gated_questions[call]
 
-    def _on_abandoned(self, call: Take, now: float) -> None:
-        if not self._consumer.abandon(call) and call.delivered and not isinstance(call, Look):
+    def _on_abandoned(self, call: Take | Wait, now: float) -> None:
+        if self._gated_questions.pop(call, None):
+            call.succeed(self._outbox, [])
+        elif isinstance(call, Wait):
+            self._awaiting.abandon(call)
+        elif not self._consumer.abandon(call) and call.delivered and not isinstance(call, Look):
             settlements = tuple(
                 Settlement(each.lease, each.span.position, each.span.count, Verdict.RETURN)
                 for each in call.delivered
@@ -216,7 +236,9 @@ class ClientActor:
         error = NotAllowed(denied.text)
         if not self._requests.is_master(address):
             self._storing.on_denied(address, denied, now)
-            self._consumer.fail_readers(self._fetching.on_denied(address, denied, now), error)
+            hopeless = self._fetching.on_denied(address, denied, now)
+            self._consumer.fail_readers(hopeless, error)
+            self._awaiting.fail_readers(hopeless, error)
             self._parts.on_denied(address, now)
         # A standby may merely have an old list of keys.
         elif self._requests.depends_on(address, now):
@@ -228,6 +250,7 @@ class ClientActor:
         self._requests.give_up_hello()
         self._producer.fail_all(error)
         self._consumer.fail_all(error)
+        self._awaiting.fail_all(error)
         self._on_session_lost()
         for request in list(self._questions):
             self._end_question(request).fail(self._outbox, NotAllowed(*error.args))
@@ -255,11 +278,15 @@ class ClientActor:
         self._repeat_failed_releases(now)
         self._producer.on_tick(now)
         self._consumer.on_tick(now)
+        if self._awaiting.jobs:
+            # With a session it pings, and so tells a master that holds a wait from a silent one.
+            self._requests.has_session(now)
+            self._awaiting.on_tick(now)
         for request in [id for id, call in self._questions.items() if now >= call.deadline]:
             self._end_question(request).fail(
                 self._outbox, self._requests.unreachable(self._timeout)
             )
-        if not (self._producer.busy or self._consumer.busy or self._gated_questions):
+        if not (self._producer.busy or self._is_waiting or self._gated_questions):
             self._requests.give_up_hello()
         self._storing.on_tick(now)
         self._fetching.on_tick(now)
@@ -272,9 +299,9 @@ class ClientActor:
         if self._consumer.gave_up and self._requests.session and self._closing is None:
             # Ahead of any new dequeue, which would pass the messages that this takes back.
             self._send_ping(now)
-        self._consumer.advance(now)
         if self._gated_questions:
             self._advance_gated_questions(now)
+        self._consumer.advance(now)
         if self._closing is not None and not self._producer.busy and not self._is_asking:
             self._say_goodbye(self._closing, now)
         elif self._requests.session and (now >= self._next_ping or self._consumer.gave_up):

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from blizzard.actors.client.core.calls import Acks, Draft, Write, fits_batch
-from blizzard.actors.client.core.gate import Gate, fit_to_first_version
+from blizzard.actors.client.core.calls import Acks, Draft, ResultDraft, Write, fits_batch
+from blizzard.actors.client.core.gate import Gate, fit_to_first_version, has_dependants
 from blizzard.actors.client.core.storing import OutgoingBatch
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch, Inline
@@ -46,6 +46,8 @@ class OutgoingCommit:
         count = 0
         for draft in self.drafts:
             count += len(draft.bodies)
+        if self.settlements and type(self.drafts[-1]) is ResultDraft:
+            return False
         return self.size <= _INLINE_BYTES_MAX and count <= limits.INLINE_MESSAGES_MAX
 
     @property
@@ -109,6 +111,7 @@ def take_commit(
     commit.acks_each = type(first) is Acks
     if not is_upgraded:
         commit.fits_first_version = fit_to_first_version(first)
+        commit.settlements = first.settlements
     # A call that may be refused shares no commit, so that it fails alone.
     if waiting and _is_plain_enqueue(first) and (is_upgraded or commit.fits_first_version):
         commit.calls += _take_enqueues(waiting, first, is_upgraded, count_max)
@@ -118,7 +121,11 @@ def take_commit(
         commit.calls += _take_acks(waiting, first)
         if len(commit.calls) > 1:
             commit.acks_each = True
-            commit.settlements = acks_for(sorted(map(_acked_by, commit.calls)))
+            plain = [call for call in commit.calls if not call.settlements[0].results]
+            commit.settlements = acks_for(sorted(map(_acked_by, plain)))
+            if len(plain) < len(commit.calls):
+                acks = (call.settlements[0] for call in commit.calls)
+                commit.settlements += tuple(ack for ack in acks if ack.results)
     return commit
 
 
@@ -191,7 +198,10 @@ def _merge(drafts: list[Draft]) -> Draft:
 
 
 def _is_plain_enqueue(call: Write) -> bool:
-    return len(call.drafts) == 1 and not call.settlements and call.chain is None
+    if len(call.drafts) != 1 or call.settlements or call.chain is not None:
+        return False
+    # An unknown id in `after` fails its whole commit.
+    return call.drafts[0].options is None or not has_dependants(call.drafts[0])
 
 
 def _is_single_ack(call: Write) -> bool:

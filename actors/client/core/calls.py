@@ -12,11 +12,14 @@ from blizzard.wire.errors import BlizzardError, copy_of
 from blizzard.wire.messages import Request
 from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Settlement, Span
-from blizzard.wire.versions import Feature
+from blizzard.wire.versions import RESULTS, Feature
 
 
 class Call:
     """An operation and, once it is done, its result or error. `bridge/` does the waiting."""
+
+    needs: Feature | None = None
+    """What the cluster must support before it is sent. Writes have a gate of their own."""
 
     def __init__(self) -> None:
         self.deadline = 0.0
@@ -103,6 +106,10 @@ class Draft:
 
 class DraftWithOptionalTenants(Draft):
     """For a cluster that cannot use tenants yet, it loses them rather than being refused."""
+
+
+class ResultDraft(Draft):
+    """Results that are too large to travel in their ack. They come last among a write's drafts."""
 
 
 def fits_batch(count: int, size: int, has_options: bool = False) -> bool:
@@ -194,9 +201,24 @@ class Take(Call):
 class Look(Take):
     """Fetch messages without leasing them. `build` makes the request from its id."""
 
-    def __init__(self, build: Callable[[int], Request]) -> None:
+    def __init__(self, build: Callable[[int], Request], needs: Feature | None = None) -> None:
         super().__init__((), 0, 0.0)
         self.build = build
+        self.needs = needs
+
+
+class Wait(Call):
+    """Wait until any of the messages has ended. Its result is a list of `Fate`, with no batches."""
+
+    needs = RESULTS
+
+    def __init__(
+        self, ids: tuple[tuple[int, int, int], ...], wait: float, with_fates: bool
+    ) -> None:
+        super().__init__()
+        self.ids = ids
+        self.wait = wait
+        self.with_fates = with_fates
 
 
 class Ask(Call):
@@ -219,7 +241,7 @@ class Called(Event):
 class Abandoned(Event):
     """Nobody will read this call's result, so whatever it leased goes back at no cost."""
 
-    call: Take
+    call: Take | Wait
 
 
 class Insisted(Event):

@@ -8,13 +8,14 @@ from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import QueueRow
-from blizzard.actors.master.state.lookup import find_live
+from blizzard.actors.master.state.lookup import Lead, Live, find, find_live
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.timers import moves
 from blizzard.wire import commands
 from blizzard.wire.errors import InvalidArgument, NotEnoughNodes, QueueFull
 from blizzard.wire.settings import DEAD_SUFFIX
+from blizzard.wire.versions import BROWSING
 
 # Work that grows with a backlog is done in steps, and the client asks for the next.
 RUNS_A_SWEEP_STEP = 200
@@ -65,6 +66,8 @@ class Admin:
                 node = self._find_node(command.node)
                 self._check_retirement(node)
                 return records.Retiring(node), node
+            case commands.RedriveSome():
+                return self._redrive_some(command)
             case commands.Sweep():
                 return self._sweep(command)
             case commands.TopicCommand():
@@ -143,6 +146,22 @@ class Admin:
             return records.Redriven(queue.row.id, ranges, home), answer
         reason = "purged" if isinstance(command, commands.Purge) else "abandoned: no copy was left"
         return records.Discarded(queue.row.id, ranges, reason), answer
+
+    def _redrive_some(self, command: commands.RedriveSome) -> tuple[records.Action | None, int]:
+        state = self._state
+        if state.root.version < BROWSING.since:
+            raise BROWSING.unavailable()
+        queue_row = state.queue_named(command.queue).row
+        home, twin = queue_row.source or queue_row.id, queue_row.dead or queue_row.id
+        shared = twin if queue_row.source else state.dead_queue_of(queue_row).row.id
+        parts = []
+        for id in dict.fromkeys(command.messages):
+            live = find(state, Lead(id))
+            if not isinstance(live, Live) or live.run.lease:
+                continue
+            if live.queue == twin or (live.queue == shared and live.run.dead_from == home):
+                parts.append(records.Redriven(live.queue, ((live.position, 1),), home))
+        return records.RedrivenSome(tuple(parts)) if parts else None, len(parts)
 
     def _is_swept(self, command: commands.Sweep, run: Run) -> bool:
         if isinstance(command, commands.Abandon):

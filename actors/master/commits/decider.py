@@ -1,12 +1,16 @@
 """Reserving batch ids, and deciding each client's commits once and in order."""
 
+from operator import attrgetter
+
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.commits.admin import RUNS_A_SWEEP_STEP, Admin
 from blizzard.actors.master.commits.gathering import Gathering
+from blizzard.actors.master.commits.inputs import Inputs, NeedsArchive
 from blizzard.actors.master.commits.routing import StaleRouting, check_rows, rows_for
 from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.commits.validation import (
     check_entries,
+    check_results,
     check_settlements,
     entries_for,
     split_held,
@@ -17,14 +21,21 @@ from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.sessions.access import check_commit
 from blizzard.actors.master.sessions.allowances import Allowances
+from blizzard.actors.master.state.archive_reads import ArchiveReads
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.lifecycle import JITTER_PIECES_MAX
-from blizzard.actors.master.state.records import Committed, Declined, IdsReserved, InlineRefused
+from blizzard.actors.master.state.records import (
+    Awaited,
+    Committed,
+    Declined,
+    IdsReserved,
+    InlineRefused,
+)
 from blizzard.actors.master.state.tables import Session
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
 from blizzard.wire.batch import traits_of
-from blizzard.wire.commands import AdvanceReplay, Sweep
+from blizzard.wire.commands import AdvanceReplay, RedriveSome, Sweep
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import (
     AckEach,
@@ -41,7 +52,9 @@ from blizzard.wire.versions import SMALL_MESSAGES
 
 _ROWS_OF_A_LIGHT_COMMIT = 16
 _ROWS_FOR_A_COMMIT = 3
-_STEPS = Sweep, AdvanceReplay
+_results_in, _after_in = attrgetter("results"), attrgetter("after")
+_STEPS = Sweep, AdvanceReplay, RedriveSome
+_ONE_RUN = (None,)
 
 
 class Commits:
@@ -56,6 +69,7 @@ class Commits:
         outbox: Outbox,
         budget: Budget,
         scheduler: Scheduler,
+        reads: ArchiveReads,
     ) -> None:
         self._budget = budget
         self._journal = journal
@@ -71,6 +85,7 @@ class Commits:
         self._waiting = WaitingCommits()
         self.postponed = self._waiting.postponed
         self._is_ending_turn = False
+        self._inputs = Inputs(journal, reads, self._take_up_later)
         self._admin = Admin(journal.state, membership, scheduler)
 
     def reserve(self, reserve: Reserve) -> Reserved:
@@ -112,6 +127,7 @@ class Commits:
 
     def on_tick(self) -> None:
         self._waiting.keep_only(self._state.root.sessions)
+        self._inputs.forget_decided()
 
     def earlier_outcome(self, session: Session, commit: Commit) -> Outcome | None:
         return session.outcomes.get(commit.sequence)
@@ -139,6 +155,10 @@ class Commits:
             return False
         return self._fits_turn(commit, was_held) and self._decide(session, commit)
 
+    def _take_up_later(self, commit: Commit) -> None:
+        if (allowance := self._allowances.get(commit.session)) is not None:
+            self._waiting.postpone(commit, allowance.client)
+
     def _take_up_following(self, session_id: int) -> None:
         session, waiting = self._state.root.sessions[session_id], self._waiting
         if waiting.has_early(session_id):
@@ -165,12 +185,14 @@ class Commits:
         for settlement in commit.settlements:
             rows += self._runs_in(settlement)
         for entry in commit.entries:
-            rows += len(entry.traits)
+            for traits in entry.traits:
+                rows += 1 + len(traits.after)
             if entry.routing:
                 rows += rows_for(self._state, entry.queue, len(entry.traits), entry.routing)
         if type(commit) is InlineCommit:
             for inline in commit.inline:
-                rows += len(inline.options or ()) or 1
+                for options in inline.options or _ONE_RUN:
+                    rows += 1 + len(options.after) if options else 1
                 if inline.routing:
                     runs = len(traits_of(inline.options))
                     rows += rows_for(self._state, inline.queue, runs, inline.routing)
@@ -196,20 +218,22 @@ class Commits:
     def _decide(self, session: Session, commit: Commit) -> bool:
         settlements, action, answer = commit.settlements, None, None
         try:
-            self._check(session, commit, commit.entries, {})
+            awaited = self._check(session, commit, commit.entries, {})
             if type(commit) is AckEach:
                 settlements, answer = split_held(self._state, settlements)
             elif commit.command is not None:
                 action, answer = self._admin.resolve(commit.command)
         except NotDone as error:
             self._decline(session, commit, error)
-            return True
+            return type(error) is not NeedsArchive
         if commit.entries and not all(self._is_well_kept(session, each) for each in commit.entries):
             # Void these batch ids for good, so that no late copy of this commit can succeed.
             highest = max(entry.batch for entry in commit.entries)
             self._journal.record(IdsReserved(commit.session, highest + 1))
             self._outbox.send(session.peer, StoreAgain(commit.request))
             return False
+        if awaited is not None:
+            self._journal.record(awaited)
         head = commit.session, commit.sequence, commit.floor
         self._journal.record(Committed(*head, commit.entries, settlements, action, answer))
         self._answer(commit, session.outcomes[commit.sequence])
@@ -229,11 +253,13 @@ class Commits:
         ):
             try:
                 entries = entries_for(commit.inline)
-                self._check(session, commit, entries, gathering.added_bytes)
+                awaited = self._check(session, commit, entries, gathering.added_bytes)
             except NotDone as error:
                 refusal = error
             else:
                 if gathering.add(commit, entries):
+                    if awaited is not None:
+                        self._journal.record(awaited)
                     return
         if gathering.commits and (is_next or commit.session in gathering.next_sequences):
             # Its fate may depend on those gathered so far, and is logged after theirs.
@@ -262,6 +288,8 @@ class Commits:
                 self._take_up_following(commit.session)
 
     def _decline(self, session: Session, commit: Commit, error: NotDone) -> None:
+        if type(error) is NeedsArchive:
+            return
         if type(error) is StaleRouting:
             self._outbox.send(session.peer, RouteAgain(commit.request))
             return
@@ -275,7 +303,8 @@ class Commits:
 
     def _check(
         self, session: Session, commit: Commit, entries: tuple[Entry, ...], added: dict[str, int]
-    ) -> None:
+    ) -> Awaited | None:
+        """Returns what must be logged just before the commit, if any of its messages wait."""
         if commit.needs and session.outcomes[commit.needs].error:
             raise NotDone("the write before this one failed")
         if (permit := self._allowances[commit.session].permit) is not None:
@@ -291,10 +320,16 @@ class Commits:
             raise QueueFull("the master's disk is full; free some space, or drain some queues")
         if commit.settlements and type(commit) is not AckEach:
             check_settlements(self._state, commit.settlements)
+        if commit.entries or (commit.settlements and any(map(_results_in, commit.settlements))):
+            check_results(self._state, commit.settlements, commit.entries)
         if entries:
             if self._state.topics.named and (commit.settlements or len(entries) > 1):
                 check_rows(self._state, entries)
             check_entries(self._state, entries, added)
+            for entry in entries:
+                if entry.traits and any(map(_after_in, entry.traits)):
+                    return self._inputs.look_up(commit, permit, entries)
+        return None
 
     def _is_well_kept(self, session: Session, entry: Entry) -> bool:
         copies = self._state.destination(entry.queue).row.settings.copies

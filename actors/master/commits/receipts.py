@@ -18,6 +18,10 @@ def settle(state: State, command: commands.Settle) -> tuple[records.Settled, lis
         raise InvalidArgument(f"one command settles at most {limits.RECEIPTS_MAX} receipts")
     if any(each.verdict not in _VERDICTS or not each.lease for each in command.settlements):
         raise InvalidArgument("a receipt names a lease, and can be acked, nacked or extended")
+    if any(
+        each.results or len(each.text) > limits.ERROR_LENGTH_MAX for each in command.settlements
+    ):
+        raise InvalidArgument("settle in a plain commit to give a result or a long error")
     settlements: list[Settlement] = []
     late: list[tuple[int, int]] = []
     answer: list[int] = []

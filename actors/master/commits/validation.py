@@ -8,8 +8,9 @@ from blizzard.actors.master.state.topics import Topic
 from blizzard.wire import limits
 from blizzard.wire.batch import Inline, traits_of
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge
+from blizzard.wire.results import queue_with_results, results_of
 from blizzard.wire.values import Entry, Settlement, Verdict
-from blizzard.wire.versions import LIMITS, RANKING
+from blizzard.wire.versions import LIMITS, RANKING, RESULTS
 
 
 def entries_for(parts: tuple[Inline, ...]) -> tuple[Entry, ...]:
@@ -20,9 +21,10 @@ def entries_for(parts: tuple[Inline, ...]) -> tuple[Entry, ...]:
         if inline.options is not None:
             if len(inline.options) != len(inline.bodies):
                 raise InvalidArgument("the commit's options are not one for each body")
-            payload += sum(
-                _size_of(each.headers) for each in inline.options if each and each.headers
-            )
+            for each in inline.options:
+                if each and (each.headers or each.after):
+                    payload += _size_of(each.headers or {})
+                    payload += limits.AFTER_ID_BYTES * len(each.after)
         count, size = count + len(inline.bodies), size + payload
         traits = traits_of(inline.options)
         entries.append(
@@ -55,6 +57,10 @@ def check_entries(state: State, entries: tuple[Entry, ...], added: dict[str, int
     for entry in entries:
         queue = state.destination(entry.queue)
         queue_row, traits = queue.row, entry.traits
+        if queue_row.name != entry.queue and queue_with_results(entry.queue):
+            if not entry.nodes:
+                raise InvalidArgument("a batch of results is stored on nodes, and is never inline")
+            continue
         if traits and sum(each.count for each in traits) != entry.count:
             raise InvalidArgument("the commit's traits do not cover its batch exactly")
         if traits and any(each.dedup_id and each.count > 1 for each in traits):
@@ -77,6 +83,8 @@ def check_entries(state: State, entries: tuple[Entry, ...], added: dict[str, int
 
 def check_settlements(state: State, settlements: tuple[Settlement, ...]) -> None:
     for each in settlements:
+        if each.text and len(each.text) > limits.ERROR_LENGTH_MAX:
+            require_results(state)
         if each.verdict == Verdict.RETURN:
             continue
         queue_row = state.require_held(each.lease, each.position, each.count).row
@@ -98,6 +106,44 @@ def check_settlements(state: State, settlements: tuple[Settlement, ...]) -> None
         for one, other in pairwise(ordered):
             if one.lease == other.lease and one.position + one.count > other.position:
                 raise InvalidArgument("the call names a message twice; name each once")
+
+
+def require_results(state: State) -> None:
+    if state.root.version < RESULTS.since:
+        raise RESULTS.unavailable()
+
+
+def check_results(
+    state: State, settlements: tuple[Settlement, ...], entries: tuple[Entry, ...]
+) -> None:
+    """`entries` are the commit's stored batches. Each one of results must have some for an ack."""
+    unused = {index for index, entry in enumerate(entries) if queue_with_results(entry.queue)}
+    size = 0
+    for each in settlements:
+        if not (results := each.results):
+            continue
+        require_results(state)
+        if each.verdict != Verdict.ACK or len(results) != each.count:
+            raise InvalidArgument("only an ack has results, and then one for each message")
+        lengths = list(map(len, results))
+        size += sum(lengths)
+        if (
+            max(lengths) > limits.SMALL_RESULT_BYTES_MAX
+            or size > 2 * limits.COMMIT_RESULT_BYTES_MAX
+        ):
+            raise MessageTooLarge(
+                f"a commit carries results of up to {limits.SMALL_RESULT_BYTES_MAX} bytes each and "
+                f"{limits.COMMIT_RESULT_BYTES_MAX} in all; store the others on nodes first"
+            )
+        if tuple in set(map(type, results)):
+            name = results_of(state.require_held(each.lease, each.position, each.count).row.name)
+            for index, offset in (result for result in results if isinstance(result, tuple)):
+                entry = entries[index] if index < len(entries) else None
+                if entry is None or entry.queue != name or offset >= entry.count:
+                    raise InvalidArgument(f"a result is in none of the commit's batches for {name}")
+                unused.discard(index)
+    if unused:
+        raise InvalidArgument("the commit has a batch of results that none of its acks names")
 
 
 def split_held(

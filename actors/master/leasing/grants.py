@@ -4,15 +4,29 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from blizzard.actors.master.leasing.peeking import runs_to_peek
 from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.replicas.membership import Membership
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import LANDING, BatchRow
+from blizzard.actors.master.state.lookup import find_live
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch
-from blizzard.wire.messages import Granted, Lease, Locate, Located, Peek, ReadReplay, Reopen, Replay
+from blizzard.wire.errors import MessageNotFound
+from blizzard.wire.ids import message_id
+from blizzard.wire.messages import (
+    Granted,
+    Lease,
+    Locate,
+    Located,
+    Peek,
+    Read,
+    ReadReplay,
+    Reopen,
+    Replay,
+)
 from blizzard.wire.permits import Permit
 from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Span
@@ -87,8 +101,26 @@ class Grants:
 
     def peek(self, peek: Peek, permit: Permit | None) -> Granted:
         queue = self._state.queue_named(peek.queue)
-        spans = self._first_spans(queue, queue.runs.items(0), peek.count)
+        spans: tuple[Span, ...] = ()
+        for backlog, runs in runs_to_peek(self._state, queue, peek):
+            if spans := self._first_spans(backlog, runs, peek.count):
+                queue = backlog
+                break
         return self._show(peek.request, 0, queue, spans, permit)
+
+    def read(self, read: Read, permit: Permit | None) -> Granted:
+        if (live := find_live(self._state, read.message)) is None:
+            raise MessageNotFound(
+                f"message {message_id(*read.message)} has ended, and its body is gone; "
+                "`track` says how, and `result` gives its result"
+            )
+        queue = self._state.queues[live.queue]
+        start, run = next(queue.overlapping(live.position, live.position + 1))
+        span = self._span(queue, live.position, run.after(live.position - start), 1)
+        return self._show(read.request, 0, queue, (span,), permit)
+
+    def addresses_of(self, batch_row: BatchRow) -> dict[str, str]:
+        return self._addresses([self._nodes_with(batch_row)])
 
     def read_replay(self, request: ReadReplay, permit: Permit | None) -> Granted:
         topic = self._state.topics.get(request.topic)

@@ -1,6 +1,7 @@
 """Lease requests that are not yet answered, in order of arrival. Kept only in memory."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from heapq import heapify, heappop, heappush
 
@@ -60,6 +61,9 @@ class Waiters:
 
     def count(self, queue: int) -> int:
         return len(self._by_queue.get(queue, ()))
+
+    def of_session(self, session: int) -> Iterable[Waiter]:
+        return self._by_session.get(session, {}).values()
 
     def count_of_session(self, session: int) -> int:
         return len(self._by_session.get(session, ()))

@@ -1,21 +1,24 @@
 """Where a message is, or what became of it. The archive is read off the loop."""
 
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any
 
+from blizzard.actors.master.reports.progress import Progress
 from blizzard.actors.master.sessions.access import check_queue
 from blizzard.actors.master.state import lookup
+from blizzard.actors.master.state.archive_reads import ArchiveReads
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.lookup import Ended, Lead, Live
+from blizzard.actors.master.state.runs import WAITING_MS
 from blizzard.actors.master.state.tables import State
-from blizzard.actors.runtime.contract import Finished, Offload, Outbox
+from blizzard.actors.runtime.contract import Finished, Outbox
 from blizzard.wire.errors import MessageNotFound, NotDone
 from blizzard.wire.ids import message_id
 from blizzard.wire.messages import Answer, Refused, Reply, Track
 from blizzard.wire.permits import Permit
 from blizzard.wire.values import Place
 
-ARCHIVE_READ = "archive read"
 # Beyond this a request is dropped, and its client asks again.
 _SEARCHES_MAX = 256
 
@@ -28,23 +31,21 @@ class Tracking:
     def __init__(self, journal: Journal, outbox: Outbox) -> None:
         self._journal = journal
         self._state = journal.state
+        self.progress = Progress(journal.state)
+        self.reads = ArchiveReads(outbox)
         self._outbox = outbox
-        self._waiting: dict[tuple[bytes, int], tuple[Search, Read]] = {}
-        """By peer and request. The first one's read is under way."""
+        self._waiting: set[tuple[bytes, int]] = set()
+        """By peer and request."""
 
     def on_track(self, peer: bytes, permit: Permit | None, request: Track) -> None:
         if (peer, request.request) not in self._waiting:
-            was_idle = not self._waiting
             self._advance((peer, request.request), self._search(request, permit), None)
-            if was_idle:
-                self._read_next()
 
     def on_finished(self, event: Finished) -> None:
-        key = next(iter(self._waiting))
-        self._advance(key, self._waiting.pop(key)[0], event.result)
-        self._read_next()
+        self.reads.on_finished(event)
 
     def _advance(self, key: tuple[bytes, int], search: Search, result: object) -> None:
+        self._waiting.discard(key)
         try:
             read = search.send(result)
         except StopIteration as end:
@@ -53,11 +54,8 @@ class Tracking:
             self._outbox.send(key[0], Refused(key[1], type(error).__name__, str(error)))
         else:
             if len(self._waiting) < _SEARCHES_MAX:
-                self._waiting[key] = search, read
-
-    def _read_next(self) -> None:
-        if self._waiting:
-            self._outbox.add(Offload(ARCHIVE_READ, next(iter(self._waiting.values()))[1]))
+                self._waiting.add(key)
+                self.reads.add(read, partial(self._advance, key, search))
 
     def _search(self, request: Track, permit: Permit | None) -> Search:
         state, storage = self._state, self._journal.storage
@@ -71,7 +69,13 @@ class Tracking:
         if found is None:
             raise lookup.not_found(state, place)
         check_queue(state, permit, found.queue)
-        return Answer(request.request, _report(state, place, found))
+        report = _report(state, place, found)
+        if isinstance(found, Live):
+            report["progress"] = self.progress.reports.get((found.run.lease, found.position))
+            if state.dependencies.is_used:
+                inputs = state.dependencies.waiting_for(place)
+                report["waiting_for"] = [message_id(*id) for id in inputs]
+        return Answer(request.request, report)
 
     def _place_of(self, name: str, dedup_id: str) -> Generator[Read, Any, Place]:
         queue, archive = self._state.queue_named(name), self._state.archive
@@ -119,4 +123,5 @@ def _report(state: State, place: Place, found: Live | Ended) -> dict[str, Any]:
         }
     is_dead = queue_row.source or run.dead_from
     waiting = "dead" if is_dead else "delayed" if run.due_ms else "ready"
-    return report | {"state": waiting, "ready_at": run.due_ms / 1000 or None}
+    ready_at = run.due_ms / 1000 if 0 < run.due_ms < WAITING_MS else None
+    return report | {"state": waiting, "ready_at": ready_at}

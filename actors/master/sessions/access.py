@@ -4,11 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from blizzard.actors.master.state import lookup
+from blizzard.actors.master.state.search import Finding
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.state.topics import Topic
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import NotAllowed
 from blizzard.wire.permits import Permit, Role
+from blizzard.wire.results import queue_with_results
 from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Entry, Place
 
@@ -53,13 +55,22 @@ def _of_tracked(_state: State, track: messages.Track) -> Iterable[Queue]:
     return (track.queue if track.message is None else track.message[0],)
 
 
+def _of_peek(state: State, peek: messages.Peek) -> Iterator[Queue]:
+    yield peek.queue
+    queue = state.named.get(peek.queue)
+    if peek.only == "dead" and queue is not None and queue.row.dead:
+        yield state.dead_queue_of(queue.row).row.id
+
+
 def _of_batch(state: State, locate: messages.Locate) -> Iterable[Queue]:
     return _owners(state, locate.batch)[:1]
 
 
 def _to_write(destination: str) -> Queue | Right:
     topic = topic_in(destination)
-    return destination if topic is None else Right("publish to", topic)
+    if topic is None:
+        return queue_with_results(destination) or destination
+    return Right("publish to", topic)
 
 
 def _of_topic(_state: State, request: Any) -> Iterable[Right]:
@@ -105,11 +116,16 @@ RULES: dict[type, Rule] = {
     messages.AckEach: _nothing,
     messages.Reserve: lambda _, reserve: (_to_write(reserve.queue),),
     messages.Replay: _named,
-    messages.Peek: _named,
+    messages.Peek: _of_peek,
     messages.GetStats: _named,
     messages.Lease: lambda _, lease: lease.queues,
     messages.Reopen: lambda state, reopen: _of_lease(state, reopen.lease),
     messages.Track: _of_tracked,
+    messages.Read: lambda state, read: _of_message(state, read.message),
+    messages.Report: lambda state, report: _of_lease(state, report.lease),
+    # `check_finding` judges each message where it is found.
+    messages.Await: lambda _, request: {queue for queue, _, _ in request.ids},
+    messages.ListClients: None,
     messages.Locate: _of_batch,
     # `Listings` shows a client only its own queues. `check` keeps the rest of the status from it.
     messages.GetStatus: _nothing,
@@ -145,6 +161,7 @@ RULES: dict[type, Rule] = {
     commands.Abandon: None,
     commands.Purge: None,
     commands.Redrive: None,
+    commands.RedriveSome: None,
 }
 
 
@@ -177,6 +194,19 @@ def check_commit(
 def check_queue(state: State, permit: Permit | None, queue: int) -> None:
     if permit is not None and permit.role is Role.CLIENT:
         _require(state, permit, (queue,))
+
+
+def check_finding(state: State, permit: Permit | None, found: Finding, reads_result: bool) -> None:
+    """A key may learn how its queues' messages ended, even in a dead queue that it cannot read."""
+    if permit is None or permit.role is not Role.CLIENT:
+        return
+    home = found.stretch.first_id[0]
+    _require(state, permit, (home,))
+    needs_more = home not in state.root.queue_rows or (
+        reads_result and found.fate is not None and found.fate.state == "done"
+    )
+    if needs_more and found.queue and not permit.may_use(found.queue):
+        raise permit.refusal("that message's queue")
 
 
 def is_shared_with(state: State, batch: int, queues: Iterable[str]) -> bool | None:

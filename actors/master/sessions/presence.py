@@ -121,6 +121,11 @@ class Sessions:
             elif now - presence.heard > _QUIET_SECONDS:
                 self._check_on(session, presence, now)
 
+    def was_just_heard(self, session: int, now: float) -> bool:
+        presence = self._presence.get(session)
+        silence_max = _QUIET_SECONDS + _GRACE_SECONDS
+        return presence is not None and now - self._paused - presence.heard <= silence_max
+
     def excuse_pause(self, seconds: float) -> None:
         self._paused += seconds
 

@@ -38,6 +38,12 @@ def apply(state: State, record: records.Record) -> Consequences:
                 (record.queue, queue.row.indexed_until, record.end, "")
             )
             queue.index_up_to(record.end)
+        case records.Resolved():
+            lifecycle.resolving.resolve(record.steps)
+        case records.Awaited():
+            lifecycle.resolving.claim(record)
+        case records.ResultsDropped():
+            lifecycle.drop_results(record)
         case records.Declined():
             _decide(state, record, Outcome(error=record.error, text=record.text))
         case records.IdsReserved():
@@ -120,6 +126,9 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
             lifecycle.revoke(action)
         case records.Redriven():
             lifecycle.redrive(action)
+        case records.RedrivenSome():
+            for part in action.parts:
+                lifecycle.redrive(part)
         case records.Settled():
             for settlement in action.settlements:
                 lifecycle.settle(settlement)
@@ -159,6 +168,8 @@ def _decide(state: State, record: _Decision, outcome: Outcome) -> None:
 
 
 def _commit(lifecycle: Lifecycle, record: records.Committed) -> None:
+    if record.entries and record.settlements:
+        record = lifecycle.keep_results(record)
     # Through a repeated dedup id, even a stored batch's successor can be one that is landing.
     may_wait = record.entries and lifecycle.state.catalog.landing
     sources = lifecycle.pin_sources(record.settlements) if may_wait else []

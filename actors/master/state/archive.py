@@ -4,8 +4,10 @@ The state lists the sheets. Their content goes to disk in the same transaction a
 that no longer has those rows, so no crash loses or repeats one. No decision ever reads a sheet.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import takewhile
 
 import msgspec
 
@@ -91,6 +93,33 @@ class Archive:
                     if start <= position < start + row.count:
                         return start, row
             return None
+
+        return search
+
+    def search_for_rows(
+        self, read: ArchiveReader, queue: int, ranges: list[tuple[int, int]]
+    ) -> Callable[[], list[tuple[int, HistoryRow]]]:
+        """Like `search_for_row`, for many starts and ends. The rows come in order."""
+        listing = self.sheets.frozen((queue, 0), (queue + 1, 0))
+
+        def search() -> list[tuple[int, HistoryRow]]:
+            wanted = sorted({each for start, end in ranges for each in range(start, end)})
+
+            def among(start: int, end: int) -> slice:
+                return slice(bisect_left(wanted, start), bisect_left(wanted, end))
+
+            names = (
+                name
+                for name, sheet in takewhile(lambda _: wanted, _latest_first(listing, queue))
+                if not sheet.has_dedup_ids and wanted[among(sheet.start, sheet.end)]
+            )
+            found = {}
+            for _, content in read(names):
+                for start, row in _decode_rows(content):
+                    if wanted[covered := among(start, start + row.count)]:
+                        del wanted[covered]
+                        found[start] = row
+            return sorted(found.items())
 
         return search
 

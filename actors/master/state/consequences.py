@@ -14,3 +14,5 @@ class Consequences(Struct):
     """A queue, and the position and count of messages that have left it."""
     eased: list[tuple[int, int, str]]
     """A ranked queue, and the priority and tenant of a message that has left it or come back."""
+    result_bytes: int = 0
+    """What results have added to the history of the queues in `removals`."""

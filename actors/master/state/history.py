@@ -1,15 +1,18 @@
 """What became of the messages that have left a queue, kept by range of positions."""
 
 from enum import IntEnum
+from typing import Literal
 
 from msgspec.structs import replace
 
 from blizzard.actors.master.state.dedup import DedupIds
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
-from blizzard.wire.values import Place, Value
+from blizzard.wire.values import Place, Result, Value
 
 # Neighbours whose times are this close share a row, and so report the same times.
 _SAME_TIME_MS = 1000
+
+EndState = Literal["done", "dead", "expired", "cancelled"]
 
 
 class Ending(IntEnum):
@@ -29,6 +32,22 @@ class HistoryRow(Value, frozen=True):
     """The messages came from another queue, so these positions are not their ids."""
     error: str = ""
     moved_to: Place | None = None
+    results: tuple[Result, ...] = ()
+    """One for each message, unless none has any."""
+    was_dead: bool = False
+    """They ended as dead letters, so even an ack was no success."""
+
+
+def state_of(ending: Ending, is_dead: bool) -> EndState:
+    """For results and dependants, an ack in a dead queue is a failure."""
+    if ending == Ending.DONE:
+        return "dead" if is_dead else "done"
+    return "expired" if ending == Ending.EXPIRED else "cancelled"
+
+
+def size_of_results(results: tuple[Result, ...]) -> int:
+    """About what they add to a row."""
+    return sum(map(len, results)) + 2 * len(results)
 
 
 class History:
@@ -75,6 +94,8 @@ def _can_join(first: HistoryRow, second: HistoryRow) -> bool:
         and first.attempts == second.attempts
         and first.is_visitor == second.is_visitor
         and first.error == second.error
+        and not (first.results or second.results)
+        and first.was_dead == second.was_dead
         and follows_on == second.moved_to
         and abs(first.enqueued_ms - second.enqueued_ms) <= _SAME_TIME_MS
         and abs(first.ended_ms - second.ended_ms) <= _SAME_TIME_MS

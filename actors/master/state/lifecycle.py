@@ -11,12 +11,15 @@ from blizzard.actors.master.state.catalog import LandingBatch
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.dedup import DedupRow
 from blizzard.actors.master.state.fanout import Fanout, time_after
-from blizzard.actors.master.state.history import Ending, HistoryRow
+from blizzard.actors.master.state.history import Ending, HistoryRow, size_of_results, state_of
+from blizzard.actors.master.state.resolving import Resolving
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import LeaseRow, State
 from blizzard.actors.master.state.topics import Topic
-from blizzard.wire.values import Entry, IdRange, Settlement, Traits, Verdict
-from blizzard.wire.versions import ARCHIVE, LIMITS
+from blizzard.wire.errors import HOLDER_DIED
+from blizzard.wire.results import queue_with_results
+from blizzard.wire.values import Entry, IdRange, Result, Settlement, Traits, Verdict
+from blizzard.wire.versions import ARCHIVE, LIMITS, RESULTS
 
 JITTER_PIECES_MAX = 16
 
@@ -33,6 +36,41 @@ class Lifecycle:
     @property
     def fanout(self) -> Fanout:
         return Fanout(self.state, self.consequences, self._append, self._finish_in_batch)
+
+    @property
+    def resolving(self) -> Resolving:
+        return Resolving(self.state, self.unpin, self._let_go_on, self._give_up)
+
+    def keep_results(self, record: records.Committed) -> records.Committed:
+        """Lists its batches of results. Returns it without them, and with their ids in its acks."""
+        state, entries = self.state, []
+        for entry in record.entries:
+            if (name := queue_with_results(entry.queue)) is None:
+                entries.append(entry)
+                continue
+            row = state.named[name].row
+            # Its results are let go of together, so it counts as one.
+            state.catalog.add(
+                replace(entry, count=1), row.id, row.settings.copies, state.root.index
+            )
+            state.result_batches.put((row.id, state.root.time_ms, entry.batch), True)
+        if len(entries) == len(record.entries):
+            return record
+
+        def by_id(result: Result) -> Result:
+            if isinstance(result, bytes):
+                return result
+            return record.entries[result[0]].batch, result[1]
+
+        acks = [
+            replace(each, results=tuple(map(by_id, each.results))) for each in record.settlements
+        ]
+        return replace(record, entries=tuple(entries), settlements=tuple(acks))
+
+    def drop_results(self, record: records.ResultsDropped) -> None:
+        for time_ms, batch in record.batches:
+            self.state.result_batches.pop((record.queue, time_ms, batch))
+            self.unpin([batch])
 
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
@@ -116,6 +154,8 @@ class Lifecycle:
             position = queue.duplicate_of(traits.dedup_id, now_ms) if traits.dedup_id else None
             if position is not None:
                 self._finish_in_batch(batch, offset, traits.count)
+                for id in traits.after:
+                    self.resolving.unclaim(id)
             else:
                 position = queue_row.next_position
                 run = Run(batch, offset, traits.count, now_ms, key=traits.key)
@@ -125,6 +165,8 @@ class Lifecycle:
                     run = replace(
                         run, due_ms=self._after(traits.delay), expires_ms=self._after(traits.ttl)
                     )
+                if traits.after:
+                    run = self.resolving.link(queue, run, traits.after)
                 self._append(queue, run, batch_row.share(offset, traits.count))
                 if traits.dedup_id:
                     self._note_dedup_id(queue, traits.dedup_id, position)
@@ -194,7 +236,10 @@ class Lifecycle:
                 continue
             settled += run.count
             if verdict == Verdict.ACK:
-                self._end(queue, position, run, Ending.DONE)
+                if results := settlement.results:
+                    skipped = position - settlement.position
+                    results = results[skipped : skipped + run.count]
+                self._end(queue, position, run, Ending.DONE, results)
             elif verdict in (Verdict.RELEASE, Verdict.RETURN):
                 may_wait = verdict == Verdict.RELEASE and self.state.root.version >= LIMITS.since
                 delay = seconds if seconds and may_wait else 0
@@ -218,7 +263,7 @@ class Lifecycle:
                 if record.cause == records.Cause.UNSEEN:
                     self._give_back(queue, position, replace(run, attempts=run.attempts - 1))
                 elif record.cause == records.Cause.DIED:
-                    self._blame(queue, position, run, "its holder died", record.had_company)
+                    self._blame(queue, position, run, HOLDER_DIED, record.had_company)
                 else:
                     error = "its holder closed without settling it"
                     self._fail(queue, position, replace(run, error=error))
@@ -316,10 +361,24 @@ class Lifecycle:
     ) -> None:
         limit = queue.row.settings.max_attempts
         if is_final or (limit is not None and run.attempts >= limit):
-            letter = replace(run, dead_from=queue.row.id)
-            self._move(queue, position, letter, self.state.dead_queue_of(queue.row))
+            self._give_up(queue, position, run)
         else:
             self._give_back(queue, position, run, delay)
+
+    def _give_up(self, queue: Backlog, position: int, run: Run) -> None:
+        letter = replace(run, dead_from=queue.row.id)
+        self._move(queue, position, letter, self.state.dead_queue_of(queue.row))
+
+    def _let_go_on(self, queue: Backlog, position: int, run: Run, due_ms: int) -> None:
+        """Its inputs are done, so only its own delay is left."""
+        now_ms = self.state.root.time_ms
+        if due_ms > now_ms:
+            queue.update(position, replace(run, due_ms=due_ms))
+            self._set_alarm(queue, due_ms, position, 1)
+        else:
+            queue.row.delayed -= 1
+            queue.update(position, replace(run, due_ms=0, ready_ms=now_ms))
+            self.consequences.offers.append((queue.row.id, position, position + 1, ""))
 
     def _fail_with_jitter(self, queue: Backlog, position: int, run: Run, delay: float) -> None:
         """Messages that failed together must not all come back together."""
@@ -374,11 +433,23 @@ class Lifecycle:
             # The topic answers for a queue's messages only at the positions that it gave them.
             home = target.row.source or target.row.id
             self.state.catalog.share_with(run.batch, home, target.row.settings.copies)
-        run = replace(run, origin=queue.id_of(position, run), moved_ms=self.state.root.time_ms)
+        id = queue.id_of(position, run)
+        run = replace(run, origin=id, moved_ms=self.state.root.time_ms)
         run = replace(run, lease=0, last_lease=0, ready_ms=0, alone=False)
-        self._append(target, run if keeps_times else replace(run, due_ms=0, expires_ms=0), size)
+        if not keeps_times:
+            run = replace(run, due_ms=0, expires_ms=0)
+        if self.state.dependencies.is_used:
+            run = self.resolving.on_moved(run, id, bool(run.dead_from or target.row.source))
+        self._append(target, run, size)
 
-    def _end(self, queue: Backlog, position: int, run: Run, ending: Ending) -> None:
+    def _end(
+        self,
+        queue: Backlog,
+        position: int,
+        run: Run,
+        ending: Ending,
+        results: tuple[Result, ...] = (),
+    ) -> None:
         self._remove(queue, position, run, self._finish_in_batch(run.batch, run.offset, run.count))
         if ending == Ending.DONE:
             queue.row.done += run.count
@@ -392,7 +463,17 @@ class Lifecycle:
                 bool(run.origin),
                 run.error,
             )
+            # In version 1 such rows join their neighbours, and its logs rely on that.
+            if run.dead_from and self.state.root.version >= RESULTS.since:
+                history_row = replace(history_row, was_dead=True)
+            elif results and any(results):
+                history_row = replace(history_row, results=results)
+                self.consequences.result_bytes += size_of_results(results)
             queue.history.add(position, history_row)
+        if self.state.dependencies.is_used:
+            state = state_of(ending, bool(run.dead_from or queue.row.source))
+            kept = results if state == "done" else ()
+            self.resolving.on_ended(queue, queue.id_of(position, run), run.count, state, kept)
 
     def _remove(self, queue: Backlog, position: int, run: Run, size: int) -> None:
         queue.remove(position, size)

@@ -33,7 +33,7 @@ def find(state: State, lead: Lead) -> Live | Ended | Lead | None:
     """Follows a message through every move and deleted queue. A live one needs no archive."""
     while True:
         number, position = lead.place
-        if (queue := _queue(state, number)) is not None:
+        if (queue := usable_queue(state, number)) is not None:
             if position >= queue.row.next_position:
                 return None
             for _, run in queue.overlapping(position, position + 1):
@@ -54,7 +54,7 @@ def follow(state: State, lead: Lead, start: int, row: HistoryRow) -> Ended | Lea
         return None
     if row.moved_to is not None:
         return Lead((row.moved_to[0], row.moved_to[1] + lead.place[1] - start), has_moved=True)
-    queue = _queue(state, lead.place[0])
+    queue = usable_queue(state, lead.place[0])
     if queue is None or state.root.time_ms - row.ended_ms > 1000 * queue.row.settings.history:
         return None
     return Ended(queue.row.id, row)
@@ -68,13 +68,19 @@ def find_live(state: State, place: Place) -> Live | None:
     return found if isinstance(found, Live) else None
 
 
+def may_have_existed(state: State, id: Place) -> bool:
+    if (queue_row := state.root.queue_rows.get(id[0])) is None:
+        return id[0] < state.root.next_queue
+    return queue_row.is_queue and id[1] < queue_row.next_position
+
+
 def not_found(state: State, place: Place) -> MessageNotFound:
     if place[0] in state.root.topic_rows:
         return MessageNotFound(
             f"{message_id(*place)} is an id that a topic gave; use the `id` that the message has "
             "in one of its queues"
         )
-    first = _queue(state, place[0])
+    first = usable_queue(state, place[0])
     if first is None or place[1] >= first.row.next_position:
         return MessageNotFound(
             f"message {message_id(*place)} was never sent, or its queue was deleted"
@@ -88,6 +94,6 @@ def not_found(state: State, place: Place) -> MessageNotFound:
     )
 
 
-def _queue(state: State, number: int) -> Backlog | None:
+def usable_queue(state: State, number: int) -> Backlog | None:
     queue = state.queues.get(number)
     return None if queue is None or queue.row.deleted or not queue.row.is_queue else queue

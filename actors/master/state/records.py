@@ -4,8 +4,9 @@ from enum import IntEnum
 from typing import Any
 
 from blizzard.actors.master.state.backlog import Move
+from blizzard.actors.master.state.dependencies import Input
 from blizzard.wire.settings import Settings
-from blizzard.wire.values import Entry, Schedule, Settlement, Traits, Value
+from blizzard.wire.values import Entry, Place, Schedule, Settlement, Traits, Value
 
 Ranges = tuple[tuple[int, int], ...]
 """Each is a position and a count."""
@@ -99,6 +100,10 @@ class Redriven(_Record, frozen=True, tag="Redriven"):
     target: int = 0
     keeps_times: bool = False
     """What remains of their delays and ttls goes with them."""
+
+
+class RedrivenSome(_Record, frozen=True, tag="RedrivenSome"):
+    parts: tuple[Redriven, ...]
 
 
 class Settled(_Record, frozen=True, tag="Settled"):
@@ -198,6 +203,7 @@ Action = (
     | Discarded
     | Revoked
     | Redriven
+    | RedrivenSome
     | Settled
     | MoveChanged
     | Scheduled
@@ -401,6 +407,25 @@ class Indexed(_Record, frozen=True, tag="Indexed"):
     end: int
 
 
+class Awaited(_Record, frozen=True, tag="Awaited"):
+    """How the messages stand that the next commits' `after`s name, and how often each is named."""
+
+    inputs: tuple[tuple[Place, Input], ...]
+
+
+class Resolved(_Record, frozen=True, tag="Resolved"):
+    """Up to this many steps are taken of what is to do for dependants."""
+
+    steps: int
+
+
+class ResultsDropped(_Record, frozen=True, tag="ResultsDropped"):
+    """The queue's history lets go of these batches of results. Each is a time and an id."""
+
+    queue: int
+    batches: tuple[tuple[int, int], ...]
+
+
 Record = (
     Started
     | NodeSeen
@@ -431,6 +456,9 @@ Record = (
     | DedupIdsArchived
     | SheetsChanged
     | Indexed
+    | Awaited
+    | Resolved
+    | ResultsDropped
 )
 
 

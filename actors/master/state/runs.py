@@ -2,7 +2,10 @@
 
 from msgspec.structs import astuple, replace
 
-from blizzard.wire.values import Place, Published, Value
+from blizzard.wire.values import NUMBER_MAX, Place, Published, Value
+
+WAITING_MS = NUMBER_MAX
+"""The `due_ms` of a message that waits for others. It is delayed, and no alarm ends that."""
 
 
 class Run(Value, frozen=True):

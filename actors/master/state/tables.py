@@ -8,12 +8,14 @@ from msgspec import Struct, field
 from blizzard.actors.master.state.archive import Archive
 from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.catalog import Catalog, LandingBatch, PlacementGroup
+from blizzard.actors.master.state.dependencies import Dependencies
 from blizzard.actors.master.state.history import History
 from blizzard.actors.master.state.queue_index import QueueIndex
 from blizzard.actors.master.state.schedules import Schedules
 from blizzard.actors.master.state.topics import Topic, TopicRow, Topics, Unleased
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.errors import QueueNotFound, lease_lost
+from blizzard.wire.results import queue_with_results
 from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Outcome, Stamp, Value
 from blizzard.wire.versions import FIRST_VERSION
@@ -106,6 +108,9 @@ class State:
         self.forwarding = {number: History(pool, number) for number in root.dropped}
         self.archive = Archive(pool, root.archive_sizes)
         self.schedules = Schedules(pool)
+        self.dependencies = Dependencies(pool)
+        self.result_batches = PagedMap(pool, "result_batches", tuple[int, ...], bool)
+        """By queue, time and id: the batches of results that each queue's history keeps."""
         self.metadata = PagedMap(pool, "metadata", int, dict[str, str])
         self.leases = PagedMap(pool, "leases", int, LeaseRow)
         self.leases_of: dict[int, dict[int, None]] = {session: {} for session in root.sessions}
@@ -144,7 +149,9 @@ class State:
         if name in self.named:
             return self.named[name]
         topic = topic_in(name)
-        return self.queue_named(name) if topic is None else self.topics.get(topic)
+        if topic is None:
+            return self.queue_named(queue_with_results(name) or name)
+        return self.topics.get(topic)
 
     def topic(self, number: int) -> Topic:
         topic = self.queues[number]

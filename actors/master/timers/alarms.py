@@ -9,6 +9,7 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Elapsed
+from blizzard.actors.master.state.runs import WAITING_MS
 
 _STALE_ALARMS_MAX = 1000
 # Every queue with alarms is looked at this often, which bounds the stale entries of both heaps.
@@ -32,7 +33,7 @@ class _Schedule:
         return self.alarms[0] >> (_POSITION_BITS + _COUNT_BITS) if self.alarms else inf
 
     def add(self, time_ms: int, position: int, count: int) -> None:
-        if time_ms:
+        if 0 < time_ms < WAITING_MS:
             heappush(self.alarms, (time_ms << _POSITION_BITS | position) << _COUNT_BITS | count)
 
     def pop_due(self, now_ms: int) -> tuple[int, int] | None:

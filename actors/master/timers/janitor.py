@@ -11,6 +11,7 @@ from blizzard.actors.master.state.topics import Topic
 from blizzard.actors.master.timers.moves import Moves
 from blizzard.actors.master.timers.pruning import Pruning
 from blizzard.actors.master.timers.replays import TopicChores
+from blizzard.actors.master.timers.result_batches import ResultBatches
 from blizzard.actors.master.timers.retention import Retention
 from blizzard.actors.master.timers.sheets import Sheets
 
@@ -25,6 +26,7 @@ class Janitor:
         self.pruning = Pruning(journal, budget)
         self._sheets = Sheets(journal, budget, archive_bytes)
         self._retention = Retention(journal, budget)
+        self._results = ResultBatches(journal, budget)
         self._moves = Moves(journal, budget)
         self._topics = TopicChores(journal, budget)
         self._round: deque[int] = deque()
@@ -74,7 +76,11 @@ class Janitor:
             return bool(queue.replays or queue.row.unfinished or not queue.topic_row.former)
         if queue.row.deleted:
             return not queue.row.source
-        return self._retention.is_due(queue) or self._moves.is_running(queue)
+        return (
+            self._retention.is_due(queue)
+            or self._moves.is_running(queue)
+            or self._results.is_due(queue)
+        )
 
     def _step(self, queue: Backlog) -> bool:
         """Returns whether there may be more to do at once."""
@@ -83,7 +89,7 @@ class Janitor:
             return True
         if type(queue) is Topic:
             return self._retention.step(queue) | self._topics.replay(queue)
-        return self._retention.step(queue) | self._moves.step(queue)
+        return self._retention.step(queue) | self._moves.step(queue) | self._results.step(queue)
 
     def _clear(self, queue: Backlog) -> None:
         for each in filter(None, (queue, self._state.queues.get(queue.row.dead))):
@@ -91,6 +97,8 @@ class Janitor:
             if ranges := tuple((position, run.count) for position, run in runs):
                 self._budget.chores -= len(ranges)
                 self._journal.record(records.Discarded(each.row.id, ranges))
+                return
+            if self._results.step(each):
                 return
         # It goes through every placement group.
         self._budget.chores = 0

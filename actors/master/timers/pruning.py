@@ -7,7 +7,7 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state import lookup, records
 from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.dedup import DedupRow
-from blizzard.actors.master.state.history import History, HistoryRow
+from blizzard.actors.master.state.history import History, HistoryRow, size_of_results
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Place
 from blizzard.wire.versions import ARCHIVE
@@ -35,11 +35,19 @@ class Pruning:
             if count == 2 * _SHEET_ROWS:
                 self.overdue[queue] = None
 
+    def on_results(self, removals: list[tuple[int, int, int]], size: int) -> None:
+        """A sheet's worth of bytes counts as its worth of rows."""
+        changes = self._changes
+        for queue in {queue for queue, _, _ in removals}:
+            changes[queue] = changes.get(queue, 0) + size * _SHEET_ROWS // _SHEET_TEXT_BYTES_MAX
+            if changes[queue] >= 2 * _SHEET_ROWS:
+                self.overdue[queue] = None
+
     def catch_up(self) -> None:
         """Outside the budget: this work is in step with what was just done to make it needed."""
         for queue in self.overdue:
             for _ in range(self._changes.pop(queue, 0) // _SHEET_ROWS + 1):
-                if self._step(queue)[0] < _SHEET_ROWS:
+                if self._step(queue)[0] < _SHEET_ROWS and queue not in self._cursors:
                     break
         self.overdue.clear()
 
@@ -100,13 +108,14 @@ class Pruning:
                 spent.append(position)
             elif text_bytes < _SHEET_TEXT_BYTES_MAX:
                 finished.append(position)
-                text_bytes += len(row.error.encode())
+                text_bytes += len(row.error.encode()) + size_of_results(row.results)
             else:
                 is_needed = True
                 self._cursors[number] = position, self._cursors.get(number, (0, ""))[1]
                 break
         if spent:
             self._journal.record(records.Pruned(number, tuple(spent), ()))
+        is_needed |= text_bytes >= _SHEET_TEXT_BYTES_MAX
         if root.version < ARCHIVE.since or not (is_needed or 2 * len(finished) >= _SHEET_ROWS):
             return len(spent)
         self._journal.record(records.RowsArchived(number, tuple(finished), until_ms))

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-K = TypeVar("K", int, str, tuple[int, int], tuple[str, int], tuple[int, str])
+K = TypeVar("K", int, str, tuple[int, int], tuple[str, int], tuple[int, str], tuple[int, ...])
 V = TypeVar("V")
 Shorten = Callable[[Any], object]
 """Gives a row, or something that takes fewer bytes and decodes to the same row."""
