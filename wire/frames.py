@@ -7,7 +7,7 @@ from collections.abc import Callable
 import msgspec
 
 from blizzard.wire import group, messages
-from blizzard.wire.errors import MalformedFrame
+from blizzard.wire.errors import InvalidArgument, MalformedFrame
 from blizzard.wire.messages import Message
 
 PROTOCOL_VERSION = 1
@@ -39,6 +39,16 @@ def decode_message(frame: bytes) -> Message:
         return _decode(frame[1:])
     except (ValueError, TypeError, OverflowError, RecursionError) as error:
         raise MalformedFrame(str(error)[:200]) from None
+
+
+def check_in_bounds(message: Message) -> None:
+    """Its receiver would drop it without an answer, so the sender must be told here."""
+    try:
+        _decode(_encode(message))
+    except (ValueError, TypeError, OverflowError, RecursionError) as error:
+        raise InvalidArgument(
+            f"an argument is outside what the protocol allows ({error!s:.200}), in {message!r:.200}"
+        ) from None
 
 
 def topic_for(node: str) -> bytes:

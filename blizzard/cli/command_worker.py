@@ -102,12 +102,13 @@ class Worker:
             log.warning("failed", id=message.id, attempts=message.attempts, reason=failure)
             self._settle(message, lambda: message.nack(error=failure))
 
-    def _settle(self, message: Message, settle: Callable[[], None]) -> None:
+    def _settle(self, message: Message, settle: Callable[[], object]) -> None:
         """Keeps trying, because an unsettled message would stay held while this worker lives."""
         may_have_worked = False
         while True:
             try:
-                return settle()
+                settle()
+                return
             except LeaseLost as error:
                 event = "settled or lease lost" if may_have_worked else "lease lost"
                 log.warning(event, id=message.id, reason=str(error))

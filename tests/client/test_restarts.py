@@ -1,6 +1,7 @@
 """What a client sees while the cluster's processes come and go."""
 
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import blizzard
 from tests.harness.processes import drain, large, local_cluster, wait_until
@@ -43,3 +44,20 @@ def test_acknowledged_data_leaves_the_disks(cluster, client, tmp_path):
     assert len(drain(queue)) == 40
     wait_until(lambda: all(node["bytes"] == 0 for node in client.status()["nodes"]))
     wait_until(lambda: not any(path.exists() for path in first_segments))
+
+
+def test_waits_results_and_dependencies_outlast_the_master_and_a_node(cluster, client):
+    queue = client.create_queue("q")
+    done, held = queue.enqueue_many([b"", b""])
+    last = queue.enqueue(b"last", after=[done, held])
+    queue.dequeue().ack(result=large(b"result"))
+    message = queue.dequeue()
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.result, held, 60)
+        assert client.track(last).waiting_for == [held]
+        cluster._processes.kill("node-1")
+        cluster._processes.kill("master")
+        cluster._processes.start("master")
+        message.ack(result=b"small")
+        assert waiting.result() == b"small"
+    assert (queue.dequeue().id, client.result(done)) == (last, large(b"result"))

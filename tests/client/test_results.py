@@ -9,6 +9,7 @@ import pytest
 import blizzard
 from blizzard import Item, MessageFailed, MessageNotFound
 from blizzard.actors.client.api.handles import operations_of
+from blizzard.wire import commands
 from blizzard.wire.ids import message_uuid, parse_message_id
 
 LARGE = bytes(range(256)) * 400
@@ -195,3 +196,15 @@ def test_the_clients_are_listed_with_what_they_hold(shared_client, queue):
     operations = operations_of(shared_client)
     listed = operations.result(operations.clients())["clients"]
     assert {queue.name: 2} in [each["held"] for each in listed]
+
+
+def test_a_field_out_of_bounds_is_refused_before_it_is_sent(shared_client, queue):
+    operations = operations_of(shared_client)
+    for call in (
+        lambda: operations.command(commands.StartReplay("t", queue.name, since=1e12)),
+        lambda: operations.command(commands.Retire("\ud800")),
+        lambda: operations.track((2**64, 0)),
+        lambda: operations.peek(queue.name, 0),
+    ):
+        with pytest.raises(blizzard.InvalidArgument, match="outside what the protocol allows"):
+            call()

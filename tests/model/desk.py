@@ -3,6 +3,7 @@
 from random import Random
 
 from blizzard.wire import commands, messages
+from blizzard.wire.ids import id_ranges
 from blizzard.wire.values import Settlement, Traits, Verdict
 from tests.model.driver import Driver
 
@@ -31,6 +32,26 @@ class Desk:
 
     def settle(self, held, verdict=Verdict.ACK):
         self.driver.commit(self.session, settlements=(Settlement(*held, 1, verdict),))
+
+    def ack(self, held, result):
+        self.driver.commit(self.session, settlements=(Settlement(*held, 1, results=(result,)),))
+
+    def await_(self, ids, wait):
+        """Returns the request."""
+        return self.driver.send(self.session, messages.Await, id_ranges(ids), wait)
+
+    def fates(self, request):
+        """By id: its result if it is done, and otherwise its state."""
+        return {
+            (fate.first_id[0], fate.first_id[1] + index): (
+                fate.state if fate.state != "done" else fate.results[index] if fate.results else b""
+            )
+            for fate in self.driver.replies.pop(request).fates
+            for index in range(fate.count)
+        }
+
+    def results(self, *ids):
+        return self.fates(self.await_(ids, 0.0))
 
     def track(self, *what):
         return self.driver.ask(self.session, messages.Track, *what).value["state"]

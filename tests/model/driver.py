@@ -119,6 +119,12 @@ class Driver:
         self._turns([contract.Received(self._peers[session], lease)])
         return lease.request
 
+    def send(self, session: int, kind: type[messages.Request], *fields: Any) -> int:
+        """Like `park`, for any request."""
+        request = kind(next(self._requests), *fields)
+        self._turns([contract.Received(self._peers[session], request)])
+        return request.request
+
     def _exchange(self, peer: bytes, request: messages.Request) -> Any:
         self._turns([contract.Received(peer, decode_message(encode_message(request)))])
         reply = self.replies.pop(request.request)

@@ -286,3 +286,46 @@ def test_a_long_replay_with_as_much_parked_behind_it_and_then_the_topics_end(ste
     desk.driver.run_until(
         lambda: sum(of.row.unfinished for of in desk.state.queues.values()) == MANY // step
     )
+
+
+@pytest.mark.parametrize("shape", ["chain", "fan-out"])
+@pytest.mark.parametrize("verdict", [Verdict.ACK, Verdict.REJECT])
+def test_many_dependants_go_on_or_die(shape, verdict):
+    desk = desk_with([Traits(1)])
+    if shape == "chain":
+        for position in range(MANY // 3):
+            desk.enqueue(after=((1, position),))
+    else:
+        for _ in range(MANY // 150):
+            desk.enqueue_runs([Traits(1, after=((1, 0),))] * 50)
+    metered(desk).settle(desk.take(), verdict)
+    if verdict == Verdict.ACK:
+        assert desk.stats()["ready"] == (1 if shape == "chain" else MANY // 3)
+    else:
+        assert desk.stats()["dead"] == 1 + MANY // 3
+
+
+def test_a_fan_in_lets_go_of_many_inputs():
+    desk = desk_with(keyed())
+    total = desk.enqueue(after=tuple((1, position) for position in range(MANY)))
+    metered(desk).command(commands.Cancel(total))
+    assert not desk.state.dependencies.is_used
+
+
+@pytest.mark.parametrize("ending", ["ack", "time"])
+def test_many_waiters_for_one_message(ending):
+    desk = desk_with([Traits(1)])
+    requests = [desk.await_([(1, 0)], 3.0) for _ in range(MANY)]
+    if ending == "ack":
+        metered(desk).ack(desk.take(), b"r")
+    else:
+        metered(desk).wait(3.5)
+    expected = {(1, 0): b"r"} if ending == "ack" else {}
+    assert [desk.fates(request) for request in requests] == [expected] * MANY
+
+
+def test_one_wait_for_many_runs():
+    desk = metered(desk_with(keyed()))
+    request = desk.await_([(1, position) for position in range(MANY)], 5.0)
+    desk.command(commands.Cancel((1, MANY - 1)))
+    assert desk.fates(request) == {(1, MANY - 1): "cancelled"}

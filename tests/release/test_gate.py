@@ -50,13 +50,22 @@ def test_each_new_call_is_refused_alone_and_the_others_keep_their_order(old):
                 (client.topic("t").subscribe(queue), "topics"),
                 (held.ack(then=[(client.topic("t"), b"refused")]), "topics"),
                 (client.topics(), "topics"),
+                (held.ack(result=b"refused"), "results"),
+                (held.ack(result=b"refused" * 1000), "results"),
+                (held.report("refused"), "results"),
+                (queue.enqueue(b"refused", after=[held.id]), "results"),
+                (client.result(held.id, wait=60), "results"),
+                (client.read(held.id), "by id"),
+                (queue.peek(after=held.id), "by id"),
+                (queue.redrive(ids=[held.id]), "by id"),
                 (queue.enqueue(b"3"), None),
             ]
             results = await asyncio.gather(*(call for call, _ in calls), return_exceptions=True)
             for result, (_, feature) in zip(results, calls, strict=True):
                 assert type(result) is (blizzard.NotDone if feature else str), result
                 assert not feature or (feature in str(result) and "upgrade" in str(result))
-            await held.release()
+            await held.nack(delay=0, error="x" * 5000)
+            assert (await client.track(held.id)).error == "x" * 1000
 
     asyncio.run(run())
     assert drain(old.client.queue("q")) == [b"held", b"1", b"2", b"3"]

@@ -92,6 +92,7 @@ def test_senseless_messages_kill_nobody(seed, monkeypatch):
         Faults(cluster, workload).start()
         workload.start()
         world.run_until(lambda: world.counts["Hello"] > 100, plan.seconds)
+        world.run_until(lambda: all(world.counts[kind.__name__] for kind in MESSAGE_TYPES), 10)
         assert all(world.counts[kind.__name__] for kind in MESSAGE_TYPES)
         # Whatever the nonsense wrote must also replay.
         babbler = None

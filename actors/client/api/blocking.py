@@ -362,7 +362,7 @@ class Queue(BaseQueue):
 class Message(BaseMessage):
     """A held message. As a context manager it acks, or on an exception nacks and re-raises."""
 
-    def ack(self, then: Then = (), *, result: Body | None = None) -> Any:
+    def ack(self, then: Then = (), *, result: Body | None = None) -> list[str] | None:
         """Finish the message, and in the same atomic step enqueue the `(queue, body)` pairs.
 
         `Client.result` gives the `result`. Returns the ids of `then`, or None if it is unconfirmed.

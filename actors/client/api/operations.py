@@ -23,6 +23,7 @@ from blizzard.actors.client.core.calls import (
     Write,
 )
 from blizzard.wire import commands, messages
+from blizzard.wire.frames import check_in_bounds
 from blizzard.wire.values import Place, Settlement
 from blizzard.wire.versions import BROWSING, RESULTS, SCHEDULES, TOPICS, Feature
 
@@ -76,6 +77,7 @@ class Operations:
         return self.connection.submit(Publish(drafts, settlements))
 
     def command(self, command: commands.Command) -> Write:
+        check_in_bounds(messages.Commit(0, 0, 0, 0, command=command))
         return self.connection.submit(Write(command=command))
 
     def sweep(
@@ -97,10 +99,10 @@ class Operations:
     ) -> Look:
         """A page may be short. Only an empty one is the end."""
         needs = BROWSING if after or only else None
-        return Look(lambda request: messages.Peek(request, queue, count, after, only), needs)
+        return _look(lambda request: messages.Peek(request, queue, count, after, only), needs)
 
     def read(self, message: Place) -> Look:
-        return Look(lambda request: messages.Read(request, message), BROWSING)
+        return _look(lambda request: messages.Read(request, message), BROWSING)
 
     def report(self, lease: int, position: int, progress: str) -> Ask:
         return self._ask(lambda id: messages.Report(id, lease, position, progress), RESULTS)
@@ -110,10 +112,10 @@ class Operations:
         return self._ask(lambda request: messages.ListClients(request, after), BROWSING)
 
     def reopen(self, lease: int, position: int) -> Look:
-        return Look(lambda request: messages.Reopen(request, lease, position))
+        return _look(lambda request: messages.Reopen(request, lease, position))
 
     def replay(self, queue: str, token: str) -> Look:
-        return Look(lambda request: messages.Replay(request, queue, token))
+        return _look(lambda request: messages.Replay(request, queue, token))
 
     def status(
         self,
@@ -153,7 +155,13 @@ class Operations:
 
     def read_replay(self, topic: str, queue: str) -> Look:
         """It leases nothing, so it is submitted at once."""
-        return self.connection.submit(Look(lambda id: messages.ReadReplay(id, topic, queue)))
+        return self.connection.submit(_look(lambda id: messages.ReadReplay(id, topic, queue)))
 
     def _ask(self, build: Callable[[int], messages.Request], needs: Feature | None = None) -> Ask:
+        check_in_bounds(build(0))
         return self.connection.submit(Ask(build, needs))
+
+
+def _look(build: Callable[[int], messages.Request], needs: Feature | None = None) -> Look:
+    check_in_bounds(build(0))
+    return Look(build, needs)

@@ -8,6 +8,7 @@ from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.backlog import QueueRow
+from blizzard.actors.master.state.dependencies import first_under
 from blizzard.actors.master.state.lookup import Lead, Live, find, find_live
 from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
@@ -19,6 +20,8 @@ from blizzard.wire.versions import BROWSING
 
 # Work that grows with a backlog is done in steps, and the client asks for the next.
 RUNS_A_SWEEP_STEP = 200
+# Beyond every position. From here `Abandon` goes through batches of results, by time and id.
+_RESULTS_START = 2**61
 
 
 class Admin:
@@ -120,6 +123,10 @@ class Admin:
         )
         home = queue.row.source or queue.row.id
         following: tuple[int, ...] | None = None
+        if takes_topics and first_under(self._state.result_batches, (queue.row.id,)):
+            if command.start >= _RESULTS_START:
+                return self._abandon_results(queue.row.id, command)
+            following = _RESULTS_START, 0
         if isinstance(command, commands.Redrive) and queue.row.dead:
             twin = self._state.queues[queue.row.dead]
             queue = twin if command.twin else self._state.dead_queue_of(queue.row)
@@ -163,9 +170,22 @@ class Admin:
                 parts.append(records.Redriven(live.queue, ((live.position, 1),), home))
         return records.RedrivenSome(tuple(parts)) if parts else None, len(parts)
 
+    def _abandon_results(self, queue: int, command: commands.Sweep) -> tuple[records.Action, Any]:
+        rows = self._state.result_batches.items(
+            (queue, command.start - _RESULTS_START, command.end)
+        )
+        keys = [key for key, _ in islice(rows, RUNS_A_SWEEP_STEP) if key[0] == queue]
+        lost = tuple((time_ms, batch) for _, time_ms, batch in keys if self._is_lost(batch))
+        is_last = len(keys) < RUNS_A_SWEEP_STEP
+        following = None if is_last else (_RESULTS_START + keys[-1][1], keys[-1][2] + 1)
+        return records.ResultsDropped(queue, lost), {"messages": [], "next": following}
+
+    def _is_lost(self, batch: int) -> bool:
+        catalog = self._state.catalog
+        nodes = catalog.nodes(catalog.batches[batch])
+        return batch not in catalog.landing and not self._membership.alive(nodes)
+
     def _is_swept(self, command: commands.Sweep, run: Run) -> bool:
         if isinstance(command, commands.Abandon):
-            catalog = self._state.catalog
-            nodes = catalog.nodes(catalog.batches[run.batch])
-            return run.batch not in catalog.landing and not self._membership.alive(nodes)
+            return self._is_lost(run.batch)
         return isinstance(command, commands.Purge) or not run.lease

@@ -42,8 +42,6 @@ def apply(state: State, record: records.Record) -> Consequences:
             lifecycle.resolving.resolve(record.steps)
         case records.Awaited():
             lifecycle.resolving.claim(record)
-        case records.ResultsDropped():
-            lifecycle.drop_results(record)
         case records.Declined():
             _decide(state, record, Outcome(error=record.error, text=record.text))
         case records.IdsReserved():
@@ -129,6 +127,8 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
         case records.RedrivenSome():
             for part in action.parts:
                 lifecycle.redrive(part)
+        case records.ResultsDropped():
+            lifecycle.drop_results(action)
         case records.Settled():
             for settlement in action.settlements:
                 lifecycle.settle(settlement)

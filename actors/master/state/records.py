@@ -114,6 +114,13 @@ class Settled(_Record, frozen=True, tag="Settled"):
     late: Ranges
 
 
+class ResultsDropped(_Record, frozen=True, tag="ResultsDropped"):
+    """The queue's history lets go of these batches of results. Each is a time and an id."""
+
+    queue: int
+    batches: tuple[tuple[int, int], ...]
+
+
 class MoveChanged(_Record, frozen=True, tag="MoveChanged"):
     queue: int
     move: Move
@@ -204,6 +211,7 @@ Action = (
     | Revoked
     | Redriven
     | RedrivenSome
+    | ResultsDropped
     | Settled
     | MoveChanged
     | Scheduled
@@ -419,13 +427,6 @@ class Resolved(_Record, frozen=True, tag="Resolved"):
     steps: int
 
 
-class ResultsDropped(_Record, frozen=True, tag="ResultsDropped"):
-    """The queue's history lets go of these batches of results. Each is a time and an id."""
-
-    queue: int
-    batches: tuple[tuple[int, int], ...]
-
-
 Record = (
     Started
     | NodeSeen
@@ -458,7 +459,6 @@ Record = (
     | Indexed
     | Awaited
     | Resolved
-    | ResultsDropped
 )
 
 
