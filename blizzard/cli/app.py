@@ -21,6 +21,7 @@ from blizzard.cli import (
     tracking,
     up,
     work,
+    worker,
 )
 
 app = typer.Typer(
@@ -55,6 +56,7 @@ app.add_typer(queues.app, name="queue")
 app.command()(messages.enqueue)
 app.command()(messages.dequeue)
 app.command()(work.work)
+app.command()(worker.worker)
 app.add_typer(topics.app, name="topic")
 app.command()(messages.publish)
 app.add_typer(schedules.app, name="schedule")

@@ -27,6 +27,7 @@ FLAGS = {
     "publish": SENDING,
     "dequeue": f"--count --wait {CLIENT}",
     "work": f"--concurrency --timeout {CLIENT}",
+    "worker": f"--queue --processes --concurrency --until-idle --quiet {CLIENT}",
     "track": f"--queue --dedup-id --json {CLIENT}",
     "cancel": CLIENT,
     "revoke": CLIENT,

@@ -1,0 +1,52 @@
+"""The `worker` command."""
+
+from typing import Annotated
+
+import typer
+
+from blizzard.cli.hangup import drop_unwritable_logs
+from blizzard.cli.options import KeyFileOption, MasterOption
+
+# The worker has five descriptors open for each, and a process often may have only 1024.
+PROCESSES_MAX = 192
+CONCURRENCY_MAX = 4096
+
+
+def worker(
+    app: Annotated[
+        str, typer.Argument(metavar="MODULE:APP", help="Where the App is, as in shop.jobs:app.")
+    ],
+    queues: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--queue", metavar="QUEUE", help="Repeatable. Default: all of the app's queues."
+        ),
+    ] = None,
+    processes: Annotated[
+        int | None,
+        typer.Option(min=1, max=PROCESSES_MAX, metavar="N", help="Default: one for each core."),
+    ] = None,
+    concurrency: Annotated[
+        int,
+        typer.Option(
+            min=1, max=CONCURRENCY_MAX, metavar="N", help="Threads or coroutines in each process."
+        ),
+    ] = 1,
+    until_idle: Annotated[
+        bool, typer.Option("--until-idle", help="End once the queues have no unfinished call.")
+    ] = False,
+    quiet: Annotated[
+        bool, typer.Option("--quiet", help="Log no line for a call that succeeds.")
+    ] = False,
+    master: MasterOption = None,
+    key_file: KeyFileOption = None,
+) -> None:
+    """Run the Python tasks of an app. The current directory is importable.
+
+    SIGTERM or Ctrl-C lets the running tasks finish, and a second one kills them.
+    """
+    from blizzard.tasks.worker.pipes import Launch
+    from blizzard.tasks.worker.serve import serve
+
+    drop_unwritable_logs()
+    serve(Launch(app, concurrency, master, key_file), queues or (), processes, until_idle, quiet)
