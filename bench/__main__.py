@@ -26,6 +26,7 @@ from bench.system import BenchError
 from bench.systems.blizzard_cluster import BLIZZARD
 from bench.systems.redis_streams import REDIS
 from bench.systems.redis_streams import version as redis_version
+from bench.tasks.command import fan_in, tasks
 from bench.topics.command import topics
 from bench.workloads import CYCLE, DEPTH, batched_cycle, distinct_bodies
 from blizzard import BlizzardError
@@ -45,6 +46,8 @@ app.command()(ranking)
 app.command()(scale)
 app.command()(strain)
 app.command()(topics)
+app.command()(tasks)
+app.command()(fan_in)
 app.command()(plots)
 app.command()(redraw)
 # Earlier names, which scripts may still use.

@@ -1,0 +1,1 @@
+"""The task layer against Celery, Dramatiq and Huey, and under kills."""
