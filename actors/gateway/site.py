@@ -20,6 +20,7 @@ from blizzard.actors.gateway.watch import Watch
 from blizzard.wire.errors import (
     BlizzardError,
     InvalidArgument,
+    MessageFailed,
     MessageNotFound,
     NotAllowed,
     QueueNotFound,
@@ -38,6 +39,7 @@ _FILE_TYPES = {
 _ERROR_STATUSES: dict[type, int] = {
     InvalidArgument: 400,
     NotAllowed: 403,
+    MessageFailed: 404,
     MessageNotFound: 404,
     QueueNotFound: 404,
     TopicNotFound: 404,

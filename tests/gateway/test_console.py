@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode
 
 import pytest
@@ -10,6 +11,7 @@ from blizzard.actors.gateway.console.actions import ACTIONS
 from blizzard.actors.gateway.console.bodies import readable
 from blizzard.actors.gateway.console.survey import Survey
 from tests.gateway.calls import KEY, SECRET, basic, fetch
+from tests.harness.processes import PATIENCE_SECONDS, wait_until
 
 
 def act(gateway, action, key, headers=None, **query):
@@ -66,6 +68,35 @@ def test_a_bad_view_is_explained(gateway, query):
 def test_a_page_past_the_end_is_the_last(gateway, queue):
     answer = fetch(gateway.url, f"/api/queues?page=99&q={queue.name}").json
     assert answer["page"] == 1
+
+
+def test_every_dead_letter_is_reached_by_pages_though_earlier_ones_go(gateway, shared_client, queue):
+    ids = queue.enqueue_many(["letter"] * 45)
+    for message in queue.dequeue_many(45):
+        message.reject(message.id)
+    seen, after = [], ""
+    while after is not None:
+        page = fetch(gateway.url, f"/api/peek?queue={queue.name}&only=dead&after={after}").json
+        seen += [each["id"] for each in page["messages"]]
+        after = page["next"]
+        shared_client.cancel(seen[-1])
+    assert seen == ids
+
+
+def test_a_worker_is_a_process_that_holds_or_waits(gateway, shared_client, queue):
+    idle = shared_client.create_queue(f"{queue.name}-idle")
+    queue.enqueue_many(["one", "two"])
+    holder = shared_client.track(queue.dequeue_many(2)[0].id).holder
+
+    def waiting():
+        rows = fetch(gateway.url, f"/api/workers?q={holder}").json["rows"]
+        return [row for row in rows if idle.name in row["awaits"]]
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(idle.dequeue, wait=PATIENCE_SECONDS)
+        (worker,) = wait_until(waiting)
+        idle.enqueue("ends the wait")
+    assert [queue.name, 2] in worker["holds"]
 
 
 def test_a_body_is_only_ever_a_download(gateway, queue):

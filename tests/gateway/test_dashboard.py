@@ -118,16 +118,19 @@ def test_dead_letters_come_by_pages_and_are_redriven_after_a_question(page, gate
     expect(rows.locator(".error")).to_have_text(["no"] * 3)
     confirm(page, rows.first, "Discard message")
     expect(rows.locator(".id")).to_have_text(ids[21:])
+    confirm(page, rows.first, "Retry")
+    expect_report(page, f"Moved {ids[21]} back to {queue.name}.")
+    assert drain(queue) == [b"letter 21"]
 
-    expect(link(page, "Dead letters 22")).to_be_visible()
+    expect(link(page, "Dead letters 21")).to_be_visible()
     press(page, "Redrive all")
-    expect(page.get_by_role("dialog")).to_contain_text("Redrive 22 dead letters?")
+    expect(page.get_by_role("dialog")).to_contain_text("Redrive 21 dead letters?")
     press(page, "Go back")
-    assert queue.stats()["dead"] == 22
+    assert queue.stats()["dead"] == 21
     confirm(page, page, "Redrive all")
-    expect_report(page, f"Moved 22 messages back to {queue.name}.")
+    expect_report(page, f"Moved 21 messages back to {queue.name}.")
     expect(rows).to_have_count(0)
-    assert len(drain(queue)) == 22
+    assert len(drain(queue)) == 21
 
 
 def test_a_shared_dead_queue_shows_all_and_each_source_its_own(page, gateway, shared_client, queue):
@@ -143,6 +146,9 @@ def test_a_shared_dead_queue_shows_all_and_each_source_its_own(page, gateway, sh
     assert (drain(ours), drain(theirs)) == ([b"ours"], [])
     link(page.locator(".note"), queue.name).click()
     expect(bodies).to_have_text(["theirs"] * 20)
+    confirm(page, page.locator(".messages > li").first, "Retry")
+    expect(page.locator("#report")).to_contain_text(f"back to {theirs.name}.")
+    assert drain(theirs) == [b"theirs"]
 
 
 def test_any_body_is_readable_and_users_text_stays_text(page, gateway, queue):
@@ -173,7 +179,7 @@ def test_any_body_is_readable_and_users_text_stays_text(page, gateway, queue):
     assert all(url.startswith(gateway.url) for url in urls)
 
 
-def test_a_message_is_followed_and_what_is_missing_is_said_to_be(page, gateway, queue):
+def test_a_message_is_followed_to_its_worker_and_result(page, gateway, shared_client, queue):
     id = queue.enqueue('{"order":12345678901234567890}')
     page.goto(f"{gateway.url}/#{queue.name}")  # As the first release linked to a queue.
     expect(page.locator("h1")).to_have_text(queue.name)
@@ -184,13 +190,25 @@ def test_a_message_is_followed_and_what_is_missing_is_said_to_be(page, gateway, 
     expect(page.locator("#marks")).to_have_text("ready")
     message = queue.dequeue()
     expect(page.locator("#marks")).to_have_text("held")
-    message.ack()
-    expect(page.locator("#marks")).to_have_text("done")
+    message.report("half way")
+    expect(page.locator("#tracking")).to_contain_text("half way")
 
+    link(page, "Workers").click()
+    worker = page.locator("#workers tr", has_text=queue.name)
+    expect(worker).to_contain_text(shared_client.track(id).holder)
+    page.goto(f"{gateway.url}/#/messages/{queue.enqueue('next', after=[id])}")
+    link(page.locator("#awaited"), id).click()
+    expect(page.locator("#marks")).to_have_text("held")
+    message.ack(result='{"v":1,"task":"shop.add","value":3}')
+    expect(page.locator("#result pre")).to_contain_text('"value": 3')
+    expect(page.locator("#tracking")).to_contain_text("shop.add")
+
+
+def test_what_is_missing_is_said_to_be(page, gateway):
     for path, words in [
         ("queues/absent", "No such queue"),
         ("topics/absent", "No such topic"),
-        (f"messages/{id}000", "No such message"),
+        ("messages/999999-0", "No such message"),
         (f"messages/{quote(MARKUP, safe='')}", "is not a message id"),
         ("queues?sort=colour", "sort is one of"),
         ("%", "No such page"),

@@ -8,8 +8,11 @@ import msgspec
 import structlog
 
 from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.gateway.console.visit import Visit
-from blizzard.wire.errors import BlizzardError, InvalidArgument
+from blizzard.wire.errors import BlizzardError, InvalidArgument, QueueNotFound
+from blizzard.wire.ids import parse_message_id
+from blizzard.wire.settings import DEAD_SUFFIX
 
 Outcome = dict[str, Any]
 
@@ -36,6 +39,21 @@ async def _purge(client: AsyncClient, visit: Visit) -> Outcome:
 
 async def _redrive(client: AsyncClient, visit: Visit) -> Outcome:
     return {"moved": await client.queue(visit.required("queue")).redrive()}
+
+
+async def _retry(client: AsyncClient, visit: Visit) -> Outcome:
+    id, operations = visit.required("id"), operations_of(client)
+    tracking = await client.track(id)
+    if tracking.state != "dead":
+        return {"moved": 0}
+    source = tracking.queue.removesuffix(DEAD_SUFFIX)
+    if source == tracking.queue:
+        # It lies in a `dead_queue`, and only the letter says whose it is.
+        (letter,) = await operations.delivered(operations.read(parse_message_id(id)))
+        source = letter.span.dead_from
+    if not source:
+        raise QueueNotFound(f"the queue that {id} came from has been deleted")
+    return {"moved": await client.queue(source).redrive(ids=[id]), "queue": source}
 
 
 async def _limit(client: AsyncClient, visit: Visit) -> Outcome:
@@ -71,6 +89,7 @@ ACTIONS: dict[str, Callable[[AsyncClient, Visit], Awaitable[Outcome]]] = {
     "resume": _resume,
     "purge": _purge,
     "redrive": _redrive,
+    "retry": _retry,
     "limit": _limit,
     "cancel": _cancel,
     "revoke": _revoke,

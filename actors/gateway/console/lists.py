@@ -1,4 +1,4 @@
-"""Topics, their subscriptions, and schedules."""
+"""Topics, their subscriptions, schedules and workers."""
 
 import time
 from typing import Any
@@ -9,6 +9,7 @@ from blizzard.actors.client.api.listing import pages_of_topics
 from blizzard.actors.gateway.console.bodies import readable
 from blizzard.actors.gateway.console.survey import Survey
 from blizzard.actors.gateway.console.visit import Row, Visit
+from blizzard.actors.gateway.console.workers import read_workers
 from blizzard.actors.gateway.watch import with_timeout
 
 _SCHEDULE_BODY_CHARACTERS = 200
@@ -20,10 +21,12 @@ class Lists:
         self._operations = operations_of(client)
         self._topics = Survey(self._read_topics)
         self._schedules = Survey(client.schedules)
+        self._workers = Survey(lambda: read_workers(self._operations))
 
     def forget(self) -> None:
         self._topics.forget()
         self._schedules.forget()
+        self._workers.forget()
 
     async def topics(self, visit: Visit) -> dict[str, Any]:
         counts = ("subscriptions", "published", "missed", "retained", "bytes")
@@ -42,6 +45,9 @@ class Lists:
             for each in page["rows"]
         ]
         return page | {"rows": rows, "time": time.time()}
+
+    async def workers(self, visit: Visit) -> dict[str, Any]:
+        return visit.page_of(await self._workers.latest(), ("leased",))
 
     async def _read_topics(self) -> list[Row]:
         found: list[Row] = []

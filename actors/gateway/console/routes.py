@@ -28,9 +28,12 @@ class Console:
             "message": messages.tracking,
             "content": messages.content,
             "body": messages.body,
+            "outcome": messages.outcome,
+            "result": messages.result,
             "topics": lists.topics,
             "topic": lists.topic,
             "schedules": lists.schedules,
+            "workers": lists.workers,
         }
         self.routes = {("GET", name): read for name, read in reads.items()}
         for name in ACTIONS:

@@ -43,7 +43,10 @@ async function perform(label, { name, query, report }, form) {
     tell(answer.done === false || answer.moved === 0 ? "warn" : "good", report(answer));
   } catch (failure) {
     const isRefusal = failure.status >= 400 && failure.status < 500;
-    tell("bad", `${label} ${isRefusal ? "was refused" : "may not have finished"}: ${failure.message}.`);
+    tell(
+      "bad",
+      `${label} ${isRefusal ? "was refused" : "may not have finished"}: ${failure.message}.`,
+    );
   }
   underWay.delete(call);
   reload();

@@ -11,8 +11,15 @@ const SECONDS_SHOWN_MIN = 30;
 const GAP_SECONDS = 15;
 const ROUND_AGES = [1, 2, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200];
 // Each is the key of a sample's field, a label and a tone.
-const DEPTH = [["ready", "ready", "blue"], ["leased", "held", "violet"], ["delayed", "delayed", "plain"]];
-const FLOW = [["added", "in", "blue"], ["finished", "done", "good"]];
+const DEPTH = [
+  ["ready", "ready", "blue"],
+  ["leased", "held", "violet"],
+  ["delayed", "delayed", "plain"],
+];
+const FLOW = [
+  ["added", "in", "blue"],
+  ["finished", "done", "good"],
+];
 const AGE = [["oldest", "", "warn"]];
 
 let pointer = null;
@@ -88,7 +95,12 @@ function chart(title, series, samples, words, round) {
   const distance = (sample) => Math.abs(xOf(sample, samples) - (pointer ?? SIDE));
   const read = samples.reduce((best, each) => (distance(each) < distance(best) ? each : best));
   const legend = series.map(([key, label, tone]) =>
-    html("span", { "data-tone": tone }, html("b", {}, read[key] === null ? "–" : words(read[key])), label),
+    html(
+      "span",
+      { "data-tone": tone },
+      html("b", {}, read[key] === null ? "–" : words(read[key])),
+      label,
+    ),
   );
   const picture = canvas(
     svg("path", { class: "grid", d: [0, SIDE / 2, SIDE].map((y) => `M0,${y}H${SIDE}`).join("") }),

@@ -25,9 +25,16 @@ function measure(queue, time, earlier) {
   const before = earlier.findLast((sample) => sample.time <= time - RATE_SECONDS) ?? earlier[0];
   // A count goes down only when its queue is deleted and made again.
   const perSecond = (key) =>
-    before?.[key] === undefined ? null : Math.max(0, queue[key] - before[key]) / (time - before.time);
+    before?.[key] === undefined
+      ? null
+      : Math.max(0, queue[key] - before[key]) / (time - before.time);
   return {
-    time, ready, leased, delayed, enqueued, done,
+    time,
+    ready,
+    leased,
+    delayed,
+    enqueued,
+    done,
     depth: ready + leased + delayed,
     oldest: Math.max(0, queue.oldest_age ?? 0),
     added: queue.added ?? perSecond("enqueued"),

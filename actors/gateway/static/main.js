@@ -13,6 +13,7 @@ import * as queues from "./views/queues.js";
 import * as schedules from "./views/schedules.js";
 import * as topic from "./views/topic.js";
 import * as topics from "./views/topics.js";
+import * as workers from "./views/workers.js";
 
 const POLL_MILLISECONDS = 1000;
 // Each has its title, the view of its list, and the view of one item. A view has `show`, and may
@@ -21,6 +22,7 @@ const SECTIONS = new Map([
   ["queues", ["Queues", queues, queue]],
   ["topics", ["Topics", topics, topic]],
   ["schedules", ["Schedules", schedules]],
+  ["workers", ["Workers", workers]],
   ["cluster", ["Cluster", cluster]],
   ["messages", ["", null, message]],
 ]);

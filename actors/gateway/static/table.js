@@ -7,7 +7,12 @@ import { currentRoute, linkWith } from "./route.js";
 
 // A column has a `title` and a `cell(row)`, and may have a `sort` field and a `style`.
 export function table(id, columns, rows, keyOf = (row) => row.name) {
-  const line = (row) => html("tr", { key: keyOf(row) }, columns.map((each) => cell(each, row)));
+  const line = (row) =>
+    html(
+      "tr",
+      { key: keyOf(row) },
+      columns.map((each) => cell(each, row)),
+    );
   const head = html("thead", {}, html("tr", {}, columns.map(headCell)));
   const body = html("tbody", {}, rows.map(line));
   return rows.length > 0 && html("div", { class: "scroll" }, html("table", { id }, head, body));
@@ -16,7 +21,11 @@ export function table(id, columns, rows, keyOf = (row) => row.name) {
 export function figure(title, field, words = format.count, toneOf = () => null) {
   const cell = (row) => {
     const value = row[field];
-    return html("span", { "data-tone": value ? toneOf(row) : "plain" }, value === null ? "–" : words(value));
+    return html(
+      "span",
+      { "data-tone": value ? toneOf(row) : "plain" },
+      value === null ? "–" : words(value),
+    );
   };
   return { title, sort: field, style: "figure", cell };
 }
@@ -43,7 +52,14 @@ export function filterBox(what) {
   const oninput = ({ target }) => location.replace(linkWith({ q: target.value, page: null }));
   const value = currentRoute().parameters.q ?? "";
   const words = { placeholder: "Filter by name", "aria-label": `Filter the ${what}` };
-  return html("input", { id: "filter", type: "search", autocomplete: "off", value, oninput, ...words });
+  return html("input", {
+    id: "filter",
+    type: "search",
+    autocomplete: "off",
+    value,
+    oninput,
+    ...words,
+  });
 }
 
 export function pager(words, ...steps) {

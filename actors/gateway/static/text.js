@@ -3,7 +3,7 @@
 import { html } from "./dom.js";
 import * as format from "./format.js";
 
-const HIDDEN = /((?:[\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff])+)/;
+const HIDDEN = /([\0-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ufeff]+)/;
 
 function spelled(character) {
   if (character === "\r") return "\\r";

@@ -35,7 +35,8 @@ function judge({ nodes, safe, unavailable, under_replicated, warnings }) {
     return ["bad", "No node is up", `${risk}, and nothing can be enqueued. ${up}`];
   }
   if (down) return ["warn", `${down} of ${all} ${down === 1 ? "is" : "are"} down`, `${risk}.`];
-  if (!safe) return ["warn", "The data is not known to be safe", `Some nodes have yet to report. ${up}`];
+  if (!safe)
+    return ["warn", "The data is not known to be safe", `Some nodes have yet to report. ${up}`];
   const tone = warnings.length ? "warn" : "good";
   return [tone, "The data is safe", `Every message has all its copies. ${up}`];
 }

@@ -29,9 +29,13 @@ export function warningList(warnings) {
     const kind = KINDS.find(([pattern]) => pattern.test(text))?.[1] ?? text;
     groups.set(kind, [...(groups.get(kind) ?? []), text]);
   }
-  const lines = [...groups].slice(0, LINES_MAX).map(([kind, texts]) =>
-    texts.length === 1 ? line(texts[0]) : folded(kind, texts, `${texts.length} warnings about ${kind}`),
-  );
+  const lines = [...groups]
+    .slice(0, LINES_MAX)
+    .map(([kind, texts]) =>
+      texts.length === 1
+        ? line(texts[0])
+        : folded(kind, texts, `${texts.length} warnings about ${kind}`),
+    );
   const rest = [...groups.values()].slice(LINES_MAX).flat();
   const more = rest.length > 0 && folded("rest", rest, format.counted(rest.length, "more warning"));
   return lines.length > 0 && html("ul", { id: "warnings", "aria-label": "Warnings" }, lines, more);

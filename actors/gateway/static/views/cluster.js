@@ -22,7 +22,8 @@ function tile(tone, name, state, lines, bar) {
 
 function masterTile({ id, address, role, in_sync, lag }) {
   const name = id ? `Master ${id}` : "Master";
-  if (role === "leader") return tile("blue", name, role, [address, "Keeps the order of the queues"]);
+  if (role === "leader")
+    return tile("blue", name, role, [address, "Keeps the order of the queues"]);
   const behind = lag ? `, ${format.counted(lag, "record")} behind` : "";
   const state = (in_sync ? "In sync" : "Not in sync") + behind;
   return tile(in_sync ? "good" : "warn", name, role, [address, state]);

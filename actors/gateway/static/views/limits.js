@@ -33,7 +33,11 @@ export function marksOf(queue) {
 }
 
 export function obstacle(queue) {
-  const blocker = queue.blocked_by && [" Others wait for message ", messageLink(queue.blocked_by), "."];
+  const blocker = queue.blocked_by && [
+    " Others wait for message ",
+    messageLink(queue.blocked_by),
+    ".",
+  ];
   const reason = REASONS[reasonOf(queue)];
   if (reason || blocker) return callout("obstacle", "warn", reason, blocker);
   // A busy worker does not count as waiting, but then it holds something.

@@ -10,9 +10,9 @@ import { buttonsFor, statePill } from "./message-actions.js";
 
 export function messageList({ data, failure }, after) {
   const problem = failure && note(`The messages cannot be read: ${failure.message}.`);
-  if (!data) return problem || note("Loading…");
   const first = ["First", after && linkWith({ after: null })];
-  const next = ["Next", data.next && linkWith({ after: data.next })];
+  const next = ["Next", data?.next && linkWith({ after: data.next })];
+  if (!data) return problem ? [problem, after && pager("", first)] : note("Loading…");
   return [
     problem,
     !data.messages.length && note(after ? "There are no more." : "There are none."),
@@ -27,20 +27,31 @@ function item(message) {
     task && ["task ", visible(task)],
     holder && ["by ", visible(holder), ` since ${format.clock(message.leased_at)}`],
     message.state === "delayed" && message.ready_at && `until ${format.moment(message.ready_at)}`,
+    message.waiting_for_count > 0 &&
+      `waits for ${format.counted(message.waiting_for_count, "other")}`,
+    message.progress && ["progress ", visible(message.progress)],
     attempts > 0 && format.counted(attempts, "attempt"),
     key && ["key ", visible(key)],
     tenant && ["tenant ", visible(tenant)],
     priority !== 0 && `priority ${priority}`,
     format.bytes(message.bytes),
   ].filter(Boolean);
-  const header = ([name, value]) => html("li", {}, html("b", {}, visible(name)), " ", inline(value));
+  const header = ([name, value]) =>
+    html("li", {}, html("b", {}, visible(name)), " ", inline(value));
   return html(
     "li",
     { key: id },
-    html("p", { class: "about" }, messageLink(id), statePill(message), about.map((each) => html("span", {}, each))),
+    html(
+      "p",
+      { class: "about" },
+      messageLink(id),
+      statePill(message),
+      about.map((each) => html("span", {}, each)),
+    ),
     html("div", { class: "buttons" }, buttonsFor(message)),
     error && html("p", { class: "error" }, visible(error.split("\n", 1)[0])),
-    headers.length > 0 && html("ul", { class: "headers", "aria-label": "Headers" }, headers.map(header)),
+    headers.length > 0 &&
+      html("ul", { class: "headers", "aria-label": "Headers" }, headers.map(header)),
     message.bytes > 0 && block({ ...message, text: message.body }),
   );
 }

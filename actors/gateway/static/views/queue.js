@@ -55,7 +55,8 @@ function tabsCard(queue, tab, after) {
     name === tab,
   ]);
   const header = (button) => html("header", {}, tabs("Parts of the queue", choices), button);
-  if (tab === "limits") return card("parts", "", header(limitsButton(queue)), limitsAndTenants(queue));
+  if (tab === "limits")
+    return card("parts", "", header(limitsButton(queue)), limitsAndTenants(queue));
   const redrive = tab === "dead" && queue.dead > 0 && redriveButton(queue);
   const shared = tab === "dead" && queue.dead_queue;
   return card(
@@ -84,7 +85,8 @@ function purgeButton(queue) {
     query: { queue: queue.name },
     style: "danger",
     question: [`Purge ${queue.name}?`, `${detail} It cannot be undone.`],
-    report: ({ cancelled }) => `Cancelled ${format.counted(cancelled, "message")} of ${queue.name}.`,
+    report: ({ cancelled }) =>
+      `Cancelled ${format.counted(cancelled, "message")} of ${queue.name}.`,
   });
 }
 

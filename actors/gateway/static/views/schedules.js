@@ -11,18 +11,25 @@ import { inline, visible } from "../text.js";
 const NONE = ["There are none. Make one with ", code("blizzard schedule set")];
 
 function nameCell({ name, error, body }) {
-  const detail = error ? html("p", { class: "error" }, visible(error)) : html("p", { class: "hint" }, inline(body));
+  const detail = error
+    ? html("p", { class: "error" }, visible(error))
+    : html("p", { class: "hint" }, inline(body));
   return [html("b", {}, visible(name)), error && pill("bad", "cannot run"), detail];
 }
 
 function whenCell({ cron, every, timezone }) {
-  return cron ? [code(cron), html("p", { class: "hint" }, timezone)] : `Every ${format.duration(every)}`;
+  return cron
+    ? [code(cron), html("p", { class: "hint" }, timezone)]
+    : `Every ${format.duration(every)}`;
 }
 
 function dueCell({ next_due: due }, now) {
   if (due === null) return "Never";
   const span = format.duration(Math.round(Math.abs(due - now)));
-  return [due < now - 1 ? `${span} ago` : `In ${span}`, html("p", { class: "hint" }, format.moment(due))];
+  return [
+    due < now - 1 ? `${span} ago` : `In ${span}`,
+    html("p", { class: "hint" }, format.moment(due)),
+  ];
 }
 
 function deleteButton({ name }) {
@@ -43,7 +50,11 @@ export function show(data) {
     { title: "Queue", style: "half", cell: ({ queue }) => queueLink(queue) },
     { title: "When", style: "half", cell: whenCell },
     { title: "Next run", style: "half", sort: "next_due", cell: (row) => dueCell(row, data.time) },
-    { title: "Last message", style: "half", cell: ({ last_message: id }) => (id ? messageLink(id) : "–") },
+    {
+      title: "Last message",
+      style: "half",
+      cell: ({ last_message: id }) => (id ? messageLink(id) : "–"),
+    },
     { title: "", style: "end", cell: deleteButton },
   ];
   return listCard("Schedules", pagedTable("schedules", columns, data, NONE));

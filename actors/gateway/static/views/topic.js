@@ -54,5 +54,9 @@ export function show(data) {
   ]);
   const header = html("header", {}, html("h2", {}, "Subscriptions"), filterBox("subscriptions"));
   const list = pagedTable("subscriptions", COLUMNS, data, "No queue is subscribed.");
-  return [heading(allTopics, topic.name), card("topic", "", counts), card("list", "", header, list)];
+  return [
+    heading(allTopics, topic.name),
+    card("topic", "", counts),
+    card("list", "", header, list),
+  ];
 }

@@ -5,7 +5,10 @@ import * as format from "../format.js";
 import { code, pill, topicLink } from "../parts.js";
 import { figure, listCard, pagedTable } from "../table.js";
 
-const nameCell = ({ name, replaying }) => [topicLink(name), replaying > 0 && pill("blue", "replaying")];
+const nameCell = ({ name, replaying }) => [
+  topicLink(name),
+  replaying > 0 && pill("blue", "replaying"),
+];
 const COLUMNS = [
   { title: "Topic", sort: "name", cell: nameCell },
   figure("Subscriptions", "subscriptions"),

@@ -1,0 +1,46 @@
+// The processes that hold messages or wait for them.
+
+import { get } from "../api.js";
+import { html } from "../dom.js";
+import * as format from "../format.js";
+import { queueLink } from "../parts.js";
+import { linkTo } from "../route.js";
+import { figure, listCard, pagedTable } from "../table.js";
+import { visible } from "../text.js";
+
+function some(items, total) {
+  const rest = total > items.length && `and ${format.count(total - items.length)} more`;
+  return total
+    ? html(
+        "ul",
+        { class: "names" },
+        [...items, rest].map((item) => item && html("li", {}, item)),
+      )
+    : "–";
+}
+
+function holding([queue, count]) {
+  return [
+    html("a", { href: linkTo("queues", queue, { tab: "leased" }) }, queue),
+    ` (${format.count(count)})`,
+  ];
+}
+
+const COLUMNS = [
+  { title: "Worker", sort: "name", cell: ({ name }) => html("b", {}, visible(name)) },
+  {
+    title: "Holds messages of",
+    style: "long",
+    cell: (row) => some(row.holds.map(holding), row.queues_held),
+  },
+  {
+    title: "Waits on",
+    style: "long",
+    cell: (row) => some(row.awaits.map(queueLink), row.queues_awaited),
+  },
+  figure("Held", "leased"),
+];
+const NONE = "No process holds a message or waits for one.";
+
+export const load = ({ parameters }) => get("workers", parameters);
+export const show = (data) => listCard("Workers", pagedTable("workers", COLUMNS, data, NONE));
