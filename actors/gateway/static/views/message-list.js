@@ -8,17 +8,23 @@ import { pager } from "../table.js";
 import { block, inline, visible } from "../text.js";
 import { buttonsFor, statePill } from "./message-actions.js";
 
-export function messageList({ data, failure }, after) {
+export function messageList({ data, failure }, after, count) {
   const problem = failure && note(`The messages cannot be read: ${failure.message}.`);
   const first = ["First", after && linkWith({ after: null })];
   const next = ["Next", data?.next && linkWith({ after: data.next })];
   if (!data) return problem ? [problem, after && pager("", first)] : note("Loading…");
   return [
     problem,
-    !data.messages.length && note(after ? "There are no more." : "There are none."),
+    !data.messages.length && note(absence(after, count)),
     html("ol", { class: "messages" }, data.messages.map(item)),
     (after || data.next) && pager(after ? `After ${after}` : "Oldest first", first, next),
   ];
+}
+
+// The master looks only so far for held messages, or for one queue's letters among others'.
+function absence(after, count) {
+  if (after) return "No more were found.";
+  return count ? "None was found near the front of the queue." : "There are none.";
 }
 
 function item(message) {

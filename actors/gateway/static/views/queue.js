@@ -64,7 +64,7 @@ function tabsCard(queue, tab, after) {
     "",
     header(redrive),
     shared && note("They go to ", queueLink(shared), ". Only this queue's are listed here."),
-    messageList(messages, after),
+    messageList(messages, after, tab === "all" ? unfinished(queue) : queue[tab]),
   );
 }
 
