@@ -61,6 +61,11 @@ def _read_grants(where: str, limits: list[str]) -> Grants:
                 f"{where}: a limit is queues=, publish= or subscribe=, and then names with commas "
                 "between them; a name may end in *"
             )
+        # Taken for a name, the slip would leave the key free to make changes.
+        if "read-only" in names[1:]:
+            raise CannotStart(
+                f"{where}: put a space before read-only, or list a name like that first"
+            )
         given[field] = given.get(field, ()) + names
     if not given:
         return READ_EVERYTHING if is_read_only else EVERYTHING

@@ -43,6 +43,9 @@ def test_keys_read_the_same_however_they_were_saved(tmp_path, text):
         (f"{LINE} topics=a".encode(), 0o600, "line 1: a limit is queues="),
         (f"{LINE} queues=".encode(), 0o600, "line 1: a limit is queues="),
         (f"{LINE} queues=a, b".encode(), 0o600, "line 1: expected ID:SECRET"),
+        (f"{LINE} readonly".encode(), 0o600, "or read-only"),
+        (f"{LINE} read-only=no".encode(), 0o600, "line 1: a limit is queues="),
+        (f"{LINE} queues=a,read-only".encode(), 0o600, "put a space before read-only"),
         (b"admin:admin", 0o600, "line 1: the secret is shorter"),
     ],
 )

@@ -25,9 +25,10 @@ function whenCell({ cron, every, timezone }) {
 
 function dueCell({ next_due: due }, now) {
   if (due === null) return "Never";
+  if (Math.abs(due - now) < 1) return "Now";
   const span = format.duration(Math.round(Math.abs(due - now)));
   return [
-    due < now - 1 ? `${span} ago` : `In ${span}`,
+    due < now ? `${span} ago` : `In ${span}`,
     html("p", { class: "hint" }, format.moment(due)),
   ];
 }
