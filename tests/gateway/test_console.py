@@ -70,7 +70,9 @@ def test_a_page_past_the_end_is_the_last(gateway, queue):
     assert answer["page"] == 1
 
 
-def test_every_dead_letter_is_reached_by_pages_though_earlier_ones_go(gateway, shared_client, queue):
+def test_every_dead_letter_is_reached_by_pages_though_earlier_ones_go(
+    gateway, shared_client, queue
+):
     ids = queue.enqueue_many(["letter"] * 45)
     for message in queue.dequeue_many(45):
         message.reject(message.id)

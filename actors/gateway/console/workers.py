@@ -20,7 +20,9 @@ async def read_workers(operations: Operations) -> list[Row]:
             held[client["holder"]].update(client["held"])
             awaited[client["holder"]].update(client["waiting_on"])
         after = page["next"]
-    return [_worker(name, held[name], awaited[name]) for name in held if held[name] or awaited[name]]
+    return [
+        _worker(name, held[name], awaited[name]) for name in held if held[name] or awaited[name]
+    ]
 
 
 def _worker(name: str, held: Counter[str], awaited: set[str]) -> dict[str, Any]:
