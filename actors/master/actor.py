@@ -233,8 +233,10 @@ class Master:
         self.crowd.on_tick(now)
         self._commits.on_tick()
         self._dequeue.on_tick(now)
-        self._endings.on_tick(now)
-        self._progress.forget_some()
+        if self._endings.deadlines:
+            self._endings.on_tick(now)
+        if self._progress.reports:
+            self._progress.forget_some()
         self._scheduler.on_tick(now, wall)
         self._alarms.on_tick()
         self._janitor.on_tick(now)

@@ -34,7 +34,7 @@ from blizzard.actors.master.state.records import (
 from blizzard.actors.master.state.tables import Session
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits
-from blizzard.wire.batch import traits_of
+from blizzard.wire.batch import CheckedOptions, traits_of
 from blizzard.wire.commands import AdvanceReplay, RedriveSome, Sweep
 from blizzard.wire.errors import InvalidArgument, NotDone, QueueFull
 from blizzard.wire.messages import (
@@ -54,7 +54,6 @@ _ROWS_OF_A_LIGHT_COMMIT = 16
 _ROWS_FOR_A_COMMIT = 3
 _results_in, _after_in = attrgetter("results"), attrgetter("after")
 _STEPS = Sweep, AdvanceReplay, RedriveSome
-_ONE_RUN = (None,)
 
 
 class Commits:
@@ -191,8 +190,7 @@ class Commits:
                 rows += rows_for(self._state, entry.queue, len(entry.traits), entry.routing)
         if type(commit) is InlineCommit:
             for inline in commit.inline:
-                for options in inline.options or _ONE_RUN:
-                    rows += 1 + len(options.after) if options else 1
+                rows += _rows_for_options(inline.options) if inline.options else 1
                 if inline.routing:
                     runs = len(traits_of(inline.options))
                     rows += rows_for(self._state, inline.queue, runs, inline.routing)
@@ -339,3 +337,7 @@ class Commits:
             and len(set(entry.nodes)) == len(entry.nodes) >= copies
             and all(self._membership.is_staying(node) for node in entry.nodes)
         )
+
+
+def _rows_for_options(options: list[CheckedOptions | None]) -> int:
+    return len(options) + sum(len(each.after) for each in options if each)

@@ -63,6 +63,8 @@ class Inputs:
         return Awaited(tuple(inputs))
 
     def forget_decided(self) -> None:
+        if not self._recalled:
+            return
         sessions = self._state.root.sessions
         self._recalled = {
             session: recalled

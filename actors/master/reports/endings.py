@@ -67,7 +67,7 @@ class Endings:
         self._budget = budget
         self._quota = Quota(limits.CLIENT_AWAITED_IDS_MAX)
         self._waiters: dict[tuple[bytes, int], _Waiter] = {}
-        self._deadlines: list[tuple[float, int, tuple[bytes, int]]] = []
+        self.deadlines: list[tuple[float, int, tuple[bytes, int]]] = []
         """A heap, which may still list waiters that have left or been given longer."""
         self._serials = count()
         self.watched: dict[tuple[int, int], _Watches] = {}
@@ -94,7 +94,7 @@ class Endings:
         waiter = _Waiter(peer, permit, request, search, client, size, deadline, not request.wait)
         self._waiters[key] = waiter
         if request.wait:
-            heappush(self._deadlines, (deadline, next(self._serials), key))
+            heappush(self.deadlines, (deadline, next(self._serials), key))
         self._search_soon(waiter)
 
     def on_removals(self, removals: list[tuple[int, int, int]]) -> None:
@@ -107,7 +107,7 @@ class Endings:
                     self.busy = True
 
     def on_tick(self, now: float) -> None:
-        deadlines = self._deadlines
+        deadlines = self.deadlines
         if len(deadlines) > 2 * len(self._waiters) + _STALE_DEADLINES_MAX:
             deadlines[:] = [each for each in deadlines if each[2] in self._waiters]
             heapify(deadlines)
