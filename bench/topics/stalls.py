@@ -14,7 +14,7 @@ from blizzard.supervisor import MASTER, Supervisor
 from blizzard.wire.filters import FILTERS_MAX
 
 EVEN = {"parity": ["even"]}
-_BATCH = 100
+_BATCH = 500
 
 
 def replay(directory: Path, messages: int, where: dict[str, Any] | None) -> dict[str, float]:
