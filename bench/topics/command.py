@@ -34,7 +34,7 @@ def topics(
         ),
         "rabbitmq": (
             f"publishing to ten queues and draining them, median of {repeats}",
-            lambda: speed.against_rabbitmq(directory, many // 4, few // 10, repeats),
+            lambda: speed.against_rabbitmq(directory, many, few // 3, repeats),
         ),
         "replay": (f"a replay of {million:,}", lambda: stalls.replay(directory, million, None)),
         "filtered-replay": (

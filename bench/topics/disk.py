@@ -13,7 +13,7 @@ from blizzard import Item, Queue
 def use(directory: Path, messages: int, keyed: bool = False) -> dict[str, float]:
     (one,) = _stages(directory, messages, keyed, 1, drains=False)
     ten, *draining = _stages(directory, messages, keyed, SUBSCRIBERS, drains=not keyed)
-    stages = ("with one queue yet to finish, MB", "when all have finished, MB")
+    stages = ("with one queue yet to finish, MB", "when all have finished, with spare segments, MB")
     figures = {"one subscriber, MB": one, "ten subscribers, MB": ten, "ten to one": ten / one}
     return figures | dict(zip(stages, draining, strict=False))
 

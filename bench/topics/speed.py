@@ -49,7 +49,7 @@ def publishing(directory: Path, messages: int, repeats: int) -> dict[str, float]
 def against_rabbitmq(
     directory: Path, messages: int, rabbit_messages: int, repeats: int
 ) -> dict[str, float]:
-    """Each gets as many messages as take it a second or more."""
+    """Each gets as many messages as take it a few seconds."""
     counts = {BLIZZARD: messages, rabbitmq_quorum.RABBITMQ: rabbit_messages}
     if obstacle := rabbitmq_quorum.obstacle():
         watching.announce("leaving out", f"RabbitMQ: {obstacle}")
@@ -83,11 +83,14 @@ def _fan_out(connect: Connect, name: str, messages: int) -> float:
             queue.subscribe(name)
         started = time.perf_counter()
         queues[0].publish_pipelined(name, _in_batches(bodies), DEPTH)
-        drained = [list(queue.drain(BATCH, DEPTH)) for queue in queues]
         seconds = time.perf_counter() - started
-        for queue, batches in zip(queues, drained, strict=True):
+        for queue in queues:
+            started = time.perf_counter()
+            batches = list(queue.drain(BATCH, DEPTH))
+            seconds += time.perf_counter() - started
             if [body for batch in batches for body in batch] != bodies or queue.unfinished():
                 raise BenchError("a queue did not give exactly what was published")
+        for queue in queues:
             queue.delete()
     return messages / seconds
 

@@ -9,6 +9,9 @@ from blizzard.actors.master.state.topics import Topics
 
 def topic_flaws(state: State) -> Iterator[str]:
     references = Counter(pin for each in state.catalog.landing.values() for pin in each.pins)
+    references.update(key[2] for key, _ in state.result_batches.items(()))
+    inputs = (row.result for _, row in state.dependencies.inputs.items((0, 0)))
+    references.update(result[0] for result in inputs if isinstance(result, tuple))
     for queue in state.queues.values():
         home = state.root.queue_rows[queue.row.source or queue.row.id]
         for _, run in queue.runs.items(0):
