@@ -66,7 +66,7 @@ def decoder(
         Path | None,
         typer.Option(
             help="Where a stream's positions are kept.",
-            show_default="the database, or *.positions",
+            show_default="--sqlite, or *.positions",
         ),
     ] = None,
     until_idle: Annotated[
