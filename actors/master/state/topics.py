@@ -76,6 +76,8 @@ class Topic(Unleased):
         self._saved = PagedMap(pool, f"subscriptions/{queue_row.id}", str, Subscription)
         self.subscriptions = dict(self._saved.items(""))
         """In order of name, so that a master that has restarted delivers in the same order."""
+        self._page_pool = pool
+        self._allow_pages()
         self.filtered = sum(bool(each.where) for each in self.subscriptions.values())
         self.replays = {
             name: each.replay for name, each in self.subscriptions.items() if each.replay
@@ -141,6 +143,7 @@ class Topic(Unleased):
         self.subscriptions[name] = subscription
         if before is None:
             self.subscriptions = dict(sorted(self.subscriptions.items()))
+            self._allow_pages()
         self.filtered += bool(subscription.where) - bool(before and before.where)
         if subscription.replay != self.replays.get(name):
             self._note_replay(name, subscription.replay)
@@ -152,6 +155,10 @@ class Topic(Unleased):
         if subscription.replay:
             self._note_replay(name, None)
         return subscription
+
+    def _allow_pages(self) -> None:
+        """Each publish touches every queue's last page, and its consumers the first."""
+        self._page_pool.allow_open(2 * len(self.subscriptions))
 
     def _note_replay(self, name: str, replay: Replay | None) -> None:
         if replay is None:

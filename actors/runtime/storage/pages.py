@@ -81,6 +81,7 @@ class PagePool:
             self._unclaimed.setdefault(owner, []).append(page)
             self._last_number = max(self._last_number, int(number))
         self._open: dict[_Page, None] = {}
+        self._open_besides = 0
         self.changed: Changes = {}
         """Also takes bytes for the archive, which are saved with the pages but never loaded."""
 
@@ -110,9 +111,13 @@ class PagePool:
         self.opened(page)
         return page
 
+    def allow_open(self, count: int) -> None:
+        """For work that touches that many pages in turn, and would else reopen each every time."""
+        self._open_besides = max(self._open_besides, count)
+
     def opened(self, page: _Page) -> None:
         self._open[page] = None
-        if len(self._open) > _OPEN_PAGES_MAX:
+        if len(self._open) > _OPEN_PAGES_MAX + self._open_besides:
             oldest = next(iter(self._open))
             del self._open[oldest]
             oldest.close()
