@@ -86,7 +86,7 @@ def collect_in_a_turn(request, monkeypatch):
             del cycle
             monkeypatch.setattr(ClientActor, "handle", collect_and_handle)
             if is_caller:
-                wait_until(lambda: client.status() and collected.is_set())
+                wait_until(lambda: client.queues() and collected.is_set())
             assert collected.wait(PATIENCE_SECONDS)
         finally:
             gc.enable()

@@ -73,8 +73,8 @@ def drop_as_done(life, queue, position, row, _target):
     life._end(queue, position, row, Ending.DONE)
 
 
-def call_it_expired(life, queue, position, row, _ending):
-    return life, queue, position, row, Ending.EXPIRED
+def call_it_expired(life, queue, position, row, _ending, *results):
+    return life, queue, position, row, Ending.EXPIRED, *results
 
 
 def ignoring(kind, real=apply._act):
