@@ -9,7 +9,7 @@ from string import Template
 import pytest
 import typer
 
-from blizzard.cli.app import app
+from blizzard.cli.app import make_app
 from tests.harness.processes import ROOT
 
 UNITS = ROOT / "examples" / "systemd"
@@ -28,7 +28,7 @@ def test_the_command_line_parses(name):
     line = Template(settings_in(UNITS / f"blizzard-{name}.service")["ExecStart"])
     program, command, *arguments = shlex.split(line.substitute(settings_in(UNITS / "blizzard.env")))
     assert (program, command) == (PROGRAM, name)
-    typer.main.get_command(app).commands[command].make_context(command, arguments)
+    typer.main.get_command(make_app()).commands[command].make_context(command, arguments)
 
 
 @each_unit

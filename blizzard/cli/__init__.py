@@ -1,5 +1,6 @@
 """The `blizzard` command."""
 
+import gc
 import sys
 
 from blizzard.wire.errors import BlizzardError
@@ -7,8 +8,11 @@ from blizzard.wire.errors import BlizzardError
 
 def main() -> None:
     """Run the command in `sys.argv`. An expected failure is one line and exit code 1."""
-    from blizzard.cli.app import app
+    from blizzard.cli.app import make_app
 
+    # What the imports made stays to the end, so no collection need walk it, not even the last.
+    gc.freeze()
+    app = make_app(sys.argv[1] if len(sys.argv) > 1 else "")
     # Typer itself ends quietly on a broken pipe and on Ctrl-C.
     try:
         app(prog_name="blizzard")

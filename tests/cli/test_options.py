@@ -5,7 +5,7 @@ import typer
 from typer.testing import CliRunner
 
 import blizzard
-from blizzard.cli.app import app
+from blizzard.cli.app import make_app
 from blizzard.cli.options import parse_duration
 
 CLIENT = "--master --key-file"
@@ -79,7 +79,7 @@ def flags_by_command(command, *path):
 
 def test_the_commands_have_exactly_the_flags_listed():
     listed = {command: set(flags.split()) for command, flags in FLAGS.items()}
-    assert dict(flags_by_command(typer.main.get_command(app))) == listed
+    assert dict(flags_by_command(typer.main.get_command(make_app()))) == listed
 
 
 @pytest.mark.parametrize(
@@ -97,5 +97,5 @@ def test_bad_durations(text):
 
 
 def test_version_is_the_package_s():
-    result = CliRunner().invoke(app, ["--version"])
+    result = CliRunner().invoke(make_app(), ["--version"])
     assert (result.exit_code, result.output) == (0, f"blizzard {blizzard.__version__}\n")

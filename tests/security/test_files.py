@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from blizzard import Client, InvalidArgument
 from blizzard.actors.runtime.security.keys import read_allow_list, read_key
-from blizzard.cli.app import app
+from blizzard.cli.app import make_app
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def directory(tmp_path):
 def keys(directory):
     def run(*arguments):
         command = ["keys", *arguments, "--dir", str(directory)]
-        return CliRunner().invoke(app, command, catch_exceptions=False).stdout
+        return CliRunner().invoke(make_app(), command, catch_exceptions=False).stdout
 
     run("init")
     return run
