@@ -2,9 +2,9 @@
 
 import asyncio
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from itertools import islice
 from typing import Any, Generic, TypeVar, cast
 
 import msgspec
@@ -27,7 +27,8 @@ R = TypeVar("R", covariant=True)
 _WAIT_SECONDS = 20.0
 # How long past the caller's timeout an answer is waited for.
 _OVERTIME_SECONDS = 2.0
-_IDS_A_REQUEST = 2000
+_IDS_A_REQUEST_MIN = 100
+_IDS_A_REQUEST_MAX = 2000
 _PAUSE_SECONDS_AN_ID = 10e-6
 
 
@@ -110,17 +111,19 @@ class Results:
         self, ids: Iterable[str], until: float
     ) -> Iterator[tuple[str, bytes | BlizzardError]]:
         """How each call ended, about in order, for as many as have by that time."""
-        unasked, asked = iter(ids), list[str]()
-        while asked := asked + list(islice(unasked, _IDS_A_REQUEST - len(asked))):
+        left, count = deque(ids), _IDS_A_REQUEST_MAX
+        while asked := [left.popleft() for _ in range(min(count, len(left)))]:
             wait = max(0.0, min(_WAIT_SECONDS, until - time.monotonic()))
             ended = self._ask(asked, wait, max(until, time.monotonic()) + _OVERTIME_SECONDS)
             if not ended and wait < _WAIT_SECONDS:
                 return
             yield from ended.items()
-            asked = [id for id in asked if id not in ended]
-            if len(asked) > len(ended):
-                # Or each call that ends would have the master look at all the others again.
-                time.sleep(min(wait, len(asked) * _PAUSE_SECONDS_AN_ID))
+            left.extendleft(id for id in reversed(asked) if id not in ended)
+            # Once it has caught up with the workers, the master is spared looking at them all
+            # for each one that ends.
+            count = max(_IDS_A_REQUEST_MIN, min(2 * len(ended), _IDS_A_REQUEST_MAX))
+            if len(ended) < len(asked):
+                time.sleep(min(wait, min(len(left), _IDS_A_REQUEST_MAX) * _PAUSE_SECONDS_AN_ID))
 
     def _ask(self, ids: list[str], wait: float, give_up_at: float) -> dict[str, Ending]:
         """`Client.results`, but in an outage that would overrun by the client's whole timeout."""

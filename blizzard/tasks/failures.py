@@ -35,7 +35,10 @@ class TaskFailed(BlizzardError):
     def __str__(self) -> str:
         if self.state != "dead":
             return f"call {self.id} {'expired' if self.state == 'expired' else 'was cancelled'}"
-        return f"call {self.id} failed: {self.args[2]}"
+        summary = f"call {self.id} failed: {self.args[2]}"
+        if isinstance(self.__cause__, TaskFailed):
+            return f"{summary}; {str(self.__cause__).partition(_TRACEBACK)[0]}"
+        return summary
 
 
 def failure_of(ending: MessageFailed, client: Client) -> TaskFailed:

@@ -87,6 +87,7 @@ def test_a_fan_in_never_hangs_on_a_part_that_fails_expires_or_is_cancelled(here)
         (expired.id, "expired"),
     ]
     assert (failure(ends[0]).name, failure(ends[0]).text) == ("tests.tasks.jobs.Refusal", "no")
+    assert str(failure(ends[0])).endswith(f"{failing.id} failed: tests.tasks.jobs.Refusal: no")
 
 
 def test_retries_back_off_and_end(tmp_path):

@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -18,6 +18,7 @@ from functools import cached_property
 from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.tasks.worker import logs, pipes
 from blizzard.tasks.worker.execution import Execution
+from blizzard.tasks.worker.inputs import Inputs
 from blizzard.tasks.worker.loading import load
 from blizzard.tasks.worker.pipes import LENGTH, NOTE, READY, TICKET, Job, Launch
 
@@ -35,7 +36,7 @@ class Line:
         self.tickets = tickets
         self._jobs = open(jobs, "rb")  # noqa: SIM115
         self._notes = notes
-        self._unclaimed: Iterator[Job] = iter(())
+        self.unclaimed: deque[Job] = deque()
         self._sending = threading.RLock()
         self._is_fork = False
         os.register_at_fork(after_in_child=self._on_fork)
@@ -51,11 +52,11 @@ class Line:
         [number] = TICKET.unpack(ticket)
         while True:
             # Those that are passed over were taken back.
-            for job in self._unclaimed:
-                if job.number == number:
+            while self.unclaimed:
+                if (job := self.unclaimed.popleft()).number == number:
                     return job
             [length] = LENGTH.unpack(self._jobs.read(LENGTH.size))
-            self._unclaimed = iter(pipes.decode_jobs(self._jobs.read(length)))
+            self.unclaimed.extend(pipes.decode_jobs(self._jobs.read(length)))
 
     def send(self, kind: int, number: int, seconds: float, data: bytes) -> None:
         if self._is_fork:
@@ -162,7 +163,7 @@ def main() -> None:
     configure_logging("worker")
     line, app = Line(*descriptors), load(launch.app, launch.address, launch.key_file)
     logs.name_calls_in_records()
-    execution = Execution(app, line.send)
+    execution = Execution(app, line.send, Inputs(app._link, line.unclaimed.copy))
     line.send(READY, 0, 0.0, b"")
     with suppress(WorkerEnded):
         if launch.concurrency == 1:

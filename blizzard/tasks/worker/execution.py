@@ -11,8 +11,8 @@ from blizzard.tasks.app import App
 from blizzard.tasks.conversion import with_inputs
 from blizzard.tasks.definition import Definition
 from blizzard.tasks.failures import describe
-from blizzard.tasks.link import OUTAGES
 from blizzard.tasks.running import Running, running
+from blizzard.tasks.worker.inputs import Inputs
 from blizzard.tasks.worker.pipes import (
     DONE,
     FAILED,
@@ -26,7 +26,6 @@ from blizzard.wire.limits import ERROR_LENGTH_MAX, MESSAGE_BYTES_MAX
 Send = Callable[[int, int, float, bytes], None]
 Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
-_RETRY_SECONDS = 0.2
 # A coroutine is cancelled at its timeout, and has this long to clean up.
 _GRACE_SECONDS = 1.0
 
@@ -38,7 +37,8 @@ class UnknownTask(Exception):
 class Execution:
     """Each job that it is given ends with exactly one note."""
 
-    def __init__(self, app: App, send: Send) -> None:
+    def __init__(self, app: App, send: Send, inputs: Inputs) -> None:
+        self._inputs = inputs
         self._app = app
         self._send = send
 
@@ -94,32 +94,14 @@ class Execution:
         self, job: Job, definition: Definition, request: formats.Request
     ) -> Arguments | None:
         try:
-            data = with_inputs(request, self._inputs(request)) if request.inputs else request.args
+            data = (
+                with_inputs(request, self._inputs.of(request)) if request.inputs else request.args
+            )
             return definition.conversion.arguments(data)
         except Exception as error:
             kind = FAILED_FOR_GOOD if isinstance(error, MessageFailed) else FAILED
             self._fail(job, kind, error.with_traceback(None))
             return None
-
-    def _inputs(self, request: formats.Request) -> dict[str, bytes]:
-        """An outage is no fault of the call, so it is waited out."""
-        ids = dict.fromkeys(each.call for each in request.inputs)
-        results: dict[str, bytes] = {}
-        while missing := [id for id in ids if id not in results]:
-            try:
-                ended = self._app.client.results(missing)
-            except OUTAGES:
-                time.sleep(_RETRY_SECONDS)
-                continue
-            if not ended:
-                raise formats.FormatError(
-                    f"its input {missing[0]} is unfinished; enqueue a call with after= its inputs"
-                )
-            for id, ending in ended.items():
-                if isinstance(ending, BlizzardError):
-                    raise ending
-                results[id] = ending
-        return results
 
     def _begin(self, job: Job, definition: Definition) -> None:
         running.set(
