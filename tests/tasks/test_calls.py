@@ -219,3 +219,14 @@ def test_cancelling_a_future_withdraws_its_call(app, here, queue):
     orphan = app.executor().submit(unserved, 1)
     app.close()
     assert isinstance(orphan.exception(PATIENCE_SECONDS), NotDone)
+
+
+def test_a_call_that_runs_twice_has_one_result(app, shared_worker, tmp_path):
+    marks = tmp_path / "marks"
+    call = jobs.gated.submit(marks, tmp_path / "gate")
+    wait_until(marks.exists)
+    assert app.client.revoke(call.id)
+    wait_until(lambda: len(marks_in(marks)) == 2)
+    (tmp_path / "gate").touch()
+    assert result(call) == 2
+    assert shared_worker.wait_for("lease lost")[0]["call"] == call.id

@@ -227,3 +227,12 @@ def test_an_app_that_cannot_be_found(target, words, shared_cluster):
     ended = run_blizzard("worker", target, "--master", shared_cluster.address)
     assert ended.returncode == 1
     assert words.encode() in ended.stderr and b"Traceback" not in ended.stderr
+
+
+def test_a_worker_whose_processes_cannot_start_says_so_and_ends(start_worker, tmp_path):
+    (tmp_path / "once.py").write_text(
+        "import os\nfrom tests.tasks.jobs import app\nos.mkdir('only the first import works')"
+    )
+    assert start_worker(app="once").wait() == 1
+    last_line = (tmp_path / "log-0").read_text().splitlines()[-1]
+    assert last_line == "blizzard: a worker's process ended with exit status 1 before it was ready"
