@@ -27,6 +27,7 @@ from blizzard.wire.settings import check_queue_name
 _TIMEOUT_SECONDS = 5.0
 _WAIT_SECONDS = 5.0
 _CHECK_SECONDS = 0.02
+_LINGER_SECONDS = 0.001
 _COUNT_SECONDS = 0.25
 
 log = structlog.get_logger()
@@ -165,6 +166,13 @@ class Pool:
                 # Its queue goes to the back, so that a busy one starves no other.
                 self._queues.rotate(-1 - self._queues.index(messages[0].queue))
                 self._deal(self._admit(messages))
+                if taken < count and self._pace.seconds < _LINGER_SECONDS / 2:
+                    # They are about to end, and their ack can share a turn with the next request.
+                    timer = asyncio.get_running_loop().call_later(
+                        _LINGER_SECONDS, self._changed.set
+                    )
+                    await self._change()
+                    timer.cancel()
             elif until_idle and await self._is_idle():
                 return
 
