@@ -14,7 +14,7 @@ from blizzard.wire.versions import FIRST_VERSION, VERSION
 from tests.model.desk import Desk
 from tests.model.driver import Driver
 
-TUNING = Tuning(page_rows=8, checkpoint_changes=200)
+TUNING = Tuning(segment_bytes=2**16, page_rows=8, checkpoint_changes=200)
 
 
 @pytest.fixture(autouse=True)

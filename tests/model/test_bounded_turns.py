@@ -18,7 +18,7 @@ from tests.model.topic_desk import TopicDesk
 
 MANY = 3000
 TENANTS = 1500
-TUNING = Tuning(page_rows=32, checkpoint_pages=16)
+TUNING = Tuning(segment_bytes=2**18, page_rows=32, checkpoint_pages=16)
 
 
 @pytest.fixture(autouse=True)

@@ -22,7 +22,9 @@ def small_steps(monkeypatch):
 
 
 def new_desk(archive_bytes=2**30, version=VERSION, seed=0, **settings):
-    tuning = Tuning(page_rows=4, checkpoint_changes=50, archive_bytes=archive_bytes)
+    tuning = Tuning(
+        segment_bytes=4096, page_rows=4, checkpoint_changes=50, archive_bytes=archive_bytes
+    )
     return Desk(Driver(Random(seed), version, tuning), **settings)
 
 
