@@ -49,7 +49,7 @@ def run(endpoint, url, directory, *, items, kills, seed, lives, verify):
             assert during, "the snapshot ended before any kill"
             decoder = mirror.start()
             if not any("snapshot finished" in each.log() for each in mirror.started):
-                wait_until(lambda: "snapshot finished" in decoder.log(), _PATIENCE_SECONDS)
+                _await_log(decoder, "snapshot finished")
             decoder.kill()
             _kill(mirror, kills - 1, chance, lives)
             print(f"{name}: {len(mirror.started)} kills, {during} of them during the snapshot")
@@ -96,7 +96,7 @@ def _kill(mirror, count, chance, lives):
     during = 0
     for _ in range(count):
         decoder = mirror.start()
-        wait_until(lambda: "records applied" in decoder.log(), _PATIENCE_SECONDS)  # noqa: B023
+        _await_log(decoder, "records applied")
         time.sleep(chance.uniform(0, lives))
         assert decoder.poll() is None, decoder.log()
         decoder.kill()
@@ -104,6 +104,11 @@ def _kill(mirror, count, chance, lives):
         log = decoder.log()
         during += ("snapshot started" in log or "resumed" in log) and "finished" not in log
     return during
+
+
+def _await_log(decoder, text):
+    wait_until(lambda: text in decoder.log() or decoder.poll() is not None, _PATIENCE_SECONDS)
+    assert text in decoder.log(), decoder.log()
 
 
 def _verify(mirror, mend=False):
