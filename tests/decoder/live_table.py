@@ -1,34 +1,10 @@
 """A DynamoDB table on a moto server of our own, on loopback."""
 
-import logging
-import os
 import uuid
-from contextlib import contextmanager
-from unittest import mock
 
 import boto3
-from moto.server import ThreadedMotoServer
 
 _REGION = "us-east-1"
-
-
-@contextmanager
-def moto_endpoint():
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    environment |= {
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "no_proxy": "127.0.0.1",
-    }
-    logging.getLogger("werkzeug").setLevel(logging.CRITICAL)
-    with mock.patch.dict(os.environ, environment, clear=True):
-        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-        server.start()
-        try:
-            yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        finally:
-            server.stop()
 
 
 class LiveTable:

@@ -13,10 +13,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Event
 
+from tests.harness.moto_server import moto_endpoint
 from tests.harness.postgres import PostgresServer
 from tests.harness.processes import BLIZZARD, ENVIRONMENT, wait_until
 
-from .live_table import LiveTable, item, moto_endpoint
+from .live_table import LiveTable, item
 from .running import Decoders, terminate
 
 _ROUNDS = 8

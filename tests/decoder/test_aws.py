@@ -2,14 +2,14 @@
 
 import base64
 import json
-import os
 import random
 from decimal import Decimal
 from functools import partial
 
 import boto3
 import pytest
-from moto.server import ThreadedMotoServer
+
+from tests.harness.moto_server import moto_endpoint
 
 from .running import RESET, body, tied_history
 
@@ -18,18 +18,8 @@ REGION = "us-east-1"
 
 @pytest.fixture(scope="module")
 def endpoint():
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith("AWS_"):
-                patch.delenv(name)
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        patch.setenv("AWS_CONFIG_FILE", os.devnull)
-        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
-        patch.setenv("no_proxy", "127.0.0.1")
-        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-        server.start()
-        yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        server.stop()
+    with moto_endpoint() as url:
+        yield url
 
 
 @pytest.fixture

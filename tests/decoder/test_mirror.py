@@ -18,9 +18,10 @@ from blizzard.actors.decoder.sources.aws import DynamoDbStream
 from blizzard.actors.decoder.sources.table import Table
 from blizzard.actors.decoder.verify import verifier
 from blizzard.wire.dynamodb.records import decode_changes
+from tests.harness.moto_server import moto_endpoint
 
 from . import mirror_run
-from .live_table import LiveTable, item, moto_endpoint
+from .live_table import LiveTable, item
 from .running import RESET
 from .samples import record
 

@@ -1,14 +1,13 @@
 """Mock streams on loopback, and a decoder for each of the two places that positions are kept."""
 
 import json
-import os
 import sqlite3
-from contextlib import closing, contextmanager
-from unittest import mock
+from contextlib import closing
 
 import boto3
 from confluent_kafka import Producer
-from moto.server import ThreadedMotoServer
+
+from tests.harness.moto_server import moto_endpoint
 
 from .processes import CURRENT, PATIENCE_SECONDS
 
@@ -36,7 +35,7 @@ def kafka_to_table(directory, messages):
 def kinesis_to_lines(directory, messages):
     """The same from one shard to JSON Lines, whose positions are in a file of their own."""
     lines = directory / "rows.jsonl"
-    with _moto() as endpoint:
+    with moto_endpoint() as endpoint:
         session = boto3.Session("dummy", "dummy", region_name=_REGION)
         kinesis = session.client("kinesis", endpoint_url=endpoint)
         kinesis.create_stream(StreamName=_NAME, ShardCount=1)
@@ -54,24 +53,6 @@ def kinesis_to_lines(directory, messages):
 
 DECODERS = {"decoder-table": kafka_to_table, "decoder-lines": kinesis_to_lines}
 """By the name of the fixture that each one writes."""
-
-
-@contextmanager
-def _moto():
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("AWS_")}
-    environment |= {
-        "AWS_EC2_METADATA_DISABLED": "true",
-        "AWS_CONFIG_FILE": os.devnull,
-        "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-        "no_proxy": "127.0.0.1",
-    }
-    with mock.patch.dict(os.environ, environment, clear=True):
-        server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-        server.start()
-        try:
-            yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-        finally:
-            server.stop()
 
 
 def _decode(directory, stream_type, settings, *sink):
