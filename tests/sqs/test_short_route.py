@@ -15,8 +15,6 @@ from blizzard.wire.limits import INLINE_BYTES_MAX, RECEIPTS_MAX
 from tests.sqs.queues import bodies, text
 
 OUTAGES = [errors.Unreachable, errors.NotEnoughNodes, errors.OutcomeUnknown]
-# Not those that never leave the master.
-REFUSALS = [each for each in errors.NotDone.__subclasses__() if each.__module__ == errors.__name__]
 
 
 def call_of(operation, **request):
@@ -38,7 +36,7 @@ def test_headers_that_sqs_does_not_count_may_cross_the_limit_of_the_short_route(
     assert bodies(standard.receive()) == [body]
 
 
-@pytest.mark.parametrize("error", [*REFUSALS, errors.OutcomeUnknown])
+@pytest.mark.parametrize("error", [*errors.NotDone.__subclasses__(), errors.OutcomeUnknown])
 def test_only_an_outage_gets_a_status_that_sdks_retry(error):
     class Failing:
         async def describe_cached(self, _name):

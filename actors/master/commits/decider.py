@@ -221,7 +221,7 @@ class Commits:
                 settlements, answer = split_held(self._state, settlements)
             elif commit.command is not None:
                 action, answer = self._admin.resolve(commit.command)
-        except NotDone as error:
+        except (NotDone, NeedsArchive, StaleRouting) as error:
             self._decline(session, commit, error)
             return type(error) is not NeedsArchive
         if commit.entries and not all(self._is_well_kept(session, each) for each in commit.entries):
@@ -252,7 +252,7 @@ class Commits:
             try:
                 entries = entries_for(commit.inline)
                 awaited = self._check(session, commit, entries, gathering.added_bytes)
-            except NotDone as error:
+            except (NotDone, NeedsArchive, StaleRouting) as error:
                 refusal = error
             else:
                 if gathering.add(commit, entries):
@@ -285,7 +285,7 @@ class Commits:
             for commit in commits:
                 self._take_up_following(commit.session)
 
-    def _decline(self, session: Session, commit: Commit, error: NotDone) -> None:
+    def _decline(self, session: Session, commit: Commit, error: Exception) -> None:
         if type(error) is NeedsArchive:
             return
         if type(error) is StaleRouting:

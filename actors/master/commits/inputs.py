@@ -12,7 +12,7 @@ from blizzard.actors.master.state.dependencies import Input
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Awaited
 from blizzard.actors.master.state.search import Finding, Search
-from blizzard.wire.errors import InvalidArgument, MessageNotFound, MessageTooLarge, NotDone
+from blizzard.wire.errors import InvalidArgument, MessageNotFound, MessageTooLarge
 from blizzard.wire.ids import id_ranges, message_id
 from blizzard.wire.limits import COMMIT_AFTER_IDS_MAX
 from blizzard.wire.messages import Commit
@@ -20,7 +20,7 @@ from blizzard.wire.permits import Permit
 from blizzard.wire.values import Entry, Place
 
 
-class NeedsArchive(NotDone):
+class NeedsArchive(Exception):
     """No refusal: the commit is taken up again when the archive has been read."""
 
 
@@ -38,7 +38,7 @@ class Inputs:
         """By session: a sequence, and the ends that the archive had for it."""
 
     def look_up(self, commit: Commit, permit: Permit | None, entries: tuple[Entry, ...]) -> Awaited:
-        """The record to log before the commit's. Raises a `NotDone`."""
+        """The record to log before the commit's. Raises a `NotDone`, or `NeedsArchive`."""
         state = self._state
         if commit.session in self._reading:
             raise NeedsArchive

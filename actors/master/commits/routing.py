@@ -5,12 +5,12 @@ from blizzard.actors.master.state.fanout import target_of
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.state.topics import Topic
 from blizzard.wire import limits
-from blizzard.wire.errors import InvalidArgument, MessageTooLarge, NotDone, QueueFull
+from blizzard.wire.errors import InvalidArgument, MessageTooLarge, QueueFull
 from blizzard.wire.topics import bits_of
 from blizzard.wire.values import Entry, Routing
 
 
-class StaleRouting(NotDone):
+class StaleRouting(Exception):
     """Not an outcome: the client applies the new filters, and sends the same commit again."""
 
 
