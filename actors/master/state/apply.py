@@ -1,6 +1,6 @@
 """The one way that durable state changes. It reads no clock or disk, so replay gives the same."""
 
-from blizzard.actors.master.state import forgetting, records, subscribing
+from blizzard.actors.master.state import forgetting, large_results, records, subscribing
 from blizzard.actors.master.state.backlog import QueueRow
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.history import Ending
@@ -128,7 +128,7 @@ def _act(lifecycle: Lifecycle, action: records.Action) -> None:
             for part in action.parts:
                 lifecycle.redrive(part)
         case records.ResultsDropped():
-            lifecycle.drop_results(action)
+            large_results.drop_results(lifecycle, action)
         case records.Settled():
             for settlement in action.settlements:
                 lifecycle.settle(settlement)
@@ -169,7 +169,7 @@ def _decide(state: State, record: _Decision, outcome: Outcome) -> None:
 
 def _commit(lifecycle: Lifecycle, record: records.Committed) -> None:
     if record.entries and record.settlements:
-        record = lifecycle.keep_results(record)
+        record = large_results.keep_results(lifecycle.state, record)
     # Through a repeated dedup id, even a stored batch's successor can be one that is landing.
     may_wait = record.entries and lifecycle.state.catalog.landing
     sources = lifecycle.pin_sources(record.settlements) if may_wait else []

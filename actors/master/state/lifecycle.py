@@ -17,7 +17,6 @@ from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import LeaseRow, State
 from blizzard.actors.master.state.topics import Topic
 from blizzard.wire.errors import HOLDER_DIED
-from blizzard.wire.results import queue_with_results
 from blizzard.wire.values import Entry, IdRange, Result, Settlement, Traits, Verdict
 from blizzard.wire.versions import ARCHIVE, LIMITS, RESULTS
 
@@ -40,37 +39,6 @@ class Lifecycle:
     @property
     def resolving(self) -> Resolving:
         return Resolving(self.state, self.unpin, self._let_go_on, self._give_up)
-
-    def keep_results(self, record: records.Committed) -> records.Committed:
-        """Lists its batches of results. Returns it without them, and with their ids in its acks."""
-        state, entries = self.state, []
-        for entry in record.entries:
-            if (name := queue_with_results(entry.queue)) is None:
-                entries.append(entry)
-                continue
-            row = state.named[name].row
-            # Its results are let go of together, so it counts as one.
-            state.catalog.add(
-                replace(entry, count=1), row.id, row.settings.copies, state.root.index
-            )
-            state.result_batches.put((row.id, state.root.time_ms, entry.batch), True)
-        if len(entries) == len(record.entries):
-            return record
-
-        def by_id(result: Result) -> Result:
-            if isinstance(result, bytes):
-                return result
-            return record.entries[result[0]].batch, result[1]
-
-        acks = [
-            replace(each, results=tuple(map(by_id, each.results))) for each in record.settlements
-        ]
-        return replace(record, entries=tuple(entries), settlements=tuple(acks))
-
-    def drop_results(self, record: records.ResultsDropped) -> None:
-        for time_ms, batch in record.batches:
-            self.state.result_batches.pop((record.queue, time_ms, batch))
-            self.unpin([batch])
 
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
