@@ -217,7 +217,7 @@ def test_a_missing_queue_is_an_error(shared_cluster, queue_name):
 def test_it_outlasts_a_master_that_is_away_for_longer_than_a_call_waits(tmp_path, monkeypatch):
     # In this process, so that the client can give up sooner than its default half minute.
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("blizzard.actors.client.api.pacing._POLL_SECONDS", 0.1)
+    monkeypatch.setattr("blizzard.actors.client.api.consuming.pacing._POLL_SECONDS", 0.1)
     with (
         local_cluster(tmp_path / "cluster", nodes=1) as cluster,
         Client(cluster.address) as client,

@@ -1,6 +1,6 @@
 """A client keeps a fetched batch only while it is being given more of it."""
 
-from blizzard.actors.client.core.cache import BatchCache
+from blizzard.actors.client.core.reading.cache import BatchCache
 from blizzard.wire.batch import Batch
 
 

@@ -10,7 +10,7 @@ from structlog.testing import capture_logs
 
 from blizzard.actors.master import budget
 from blizzard.actors.master.leasing import key_lines, picker, ranked_picker, turns
-from blizzard.actors.master.state import deliveries, lanes
+from blizzard.actors.master.state.queues import deliveries, lanes
 from blizzard.actors.master.timers import alarms
 from blizzard.wire import commands, messages
 from blizzard.wire.errors import InvalidArgument, LeaseLost

@@ -3,8 +3,8 @@
 import msgspec
 from msgspec.structs import fields, replace
 
-from blizzard.actors.master.state.backlog import Backlog, QueueRow
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.runtime.storage.pages import PagePool, pack_changes
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Published

@@ -5,7 +5,8 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from blizzard.actors.master.state import fanout, subscribing, topics
+from blizzard.actors.master.state import topics
+from blizzard.actors.master.state.steps import fanout, subscribing
 from blizzard.wire import commands, errors, limits, messages
 from blizzard.wire.values import Schedule, Traits, Verdict
 from tests.harness.simulator.plan import STEP_SIZES

@@ -9,12 +9,12 @@ from blizzard.actors.master.commits import decider
 from blizzard.actors.master.leasing import dequeue, ranked_picker
 from blizzard.actors.master.leasing.window import Window
 from blizzard.actors.master.state import apply, records
-from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.deliveries import Deliveries
-from blizzard.actors.master.state.history import Ending
-from blizzard.actors.master.state.lanes import Lanes
-from blizzard.actors.master.state.lifecycle import Lifecycle
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.deliveries import Deliveries
+from blizzard.actors.master.state.queues.history import Ending
+from blizzard.actors.master.state.queues.lanes import Lanes
+from blizzard.actors.master.state.queues.runs import Run
+from blizzard.actors.master.state.steps.lifecycle import Lifecycle
 from blizzard.actors.master.timers.timetable import Timetable
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import NUMBER_MAX, Verdict

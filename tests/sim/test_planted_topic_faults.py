@@ -5,9 +5,10 @@ from msgspec import structs
 
 from blizzard.actors.client.api import replay
 from blizzard.actors.master.commits import topic_admin, validation
-from blizzard.actors.master.state import fanout, records, subscribing
+from blizzard.actors.master.state import records
 from blizzard.actors.master.state.catalog import Catalog
-from blizzard.actors.master.state.fanout import Fanout
+from blizzard.actors.master.state.steps import fanout, subscribing
+from blizzard.actors.master.state.steps.fanout import Fanout
 from blizzard.actors.master.state.topics import Topic
 from tests.harness.history.calls import NEVER
 from tests.harness.simulator import ending, run

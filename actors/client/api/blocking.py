@@ -8,6 +8,13 @@ from types import TracebackType
 from typing import Any, Self, Unpack
 
 from blizzard.actors.client.api.arguments import Body, as_seconds
+from blizzard.actors.client.api.consuming.pacing import (
+    Flag,
+    Pacing,
+    is_drained,
+    join_pauses,
+)
+from blizzard.actors.client.api.consuming.prefetch import Prefetched
 from blizzard.actors.client.api.handles import (
     BaseClient,
     BaseQueue,
@@ -25,13 +32,6 @@ from blizzard.actors.client.api.item import Headers, Sendable, with_options
 from blizzard.actors.client.api.listing import Listing, pages_of_topics
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
-from blizzard.actors.client.api.pacing import (
-    Flag,
-    Pacing,
-    is_drained,
-    join_pauses,
-)
-from blizzard.actors.client.api.prefetch import Prefetched
 from blizzard.actors.client.api.results import Results, Waiting
 from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
 from blizzard.actors.client.api.shapes import (

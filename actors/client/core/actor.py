@@ -15,10 +15,10 @@ from blizzard.actors.client.core.calls import (
     Write,
 )
 from blizzard.actors.client.core.consumer import Consumer
-from blizzard.actors.client.core.fetching import Fetching
 from blizzard.actors.client.core.gate import Gate
-from blizzard.actors.client.core.part_fetching import PartFetching
 from blizzard.actors.client.core.producer import Producer
+from blizzard.actors.client.core.reading.fetching import Fetching
+from blizzard.actors.client.core.reading.part_fetching import PartFetching
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.reservations import Reservations
 from blizzard.actors.client.core.storing import Storing

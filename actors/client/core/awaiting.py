@@ -6,7 +6,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from blizzard.actors.client.core.calls import Wait
-from blizzard.actors.client.core.fetching import Fetching, Reader
+from blizzard.actors.client.core.reading.fetching import Fetching, Reader
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.batch import Batch

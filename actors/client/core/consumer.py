@@ -12,8 +12,8 @@ from itertools import repeat
 from msgspec.structs import replace
 
 from blizzard.actors.client.core.calls import Delivery, HandBack, Look, Take
-from blizzard.actors.client.core.fetching import Fetching, Reader
-from blizzard.actors.client.core.part_fetching import PartFetching, Parts, Ranges
+from blizzard.actors.client.core.reading.fetching import Fetching, Reader
+from blizzard.actors.client.core.reading.part_fetching import PartFetching, Parts, Ranges
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits

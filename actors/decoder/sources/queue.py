@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeVar
 import structlog
 
 from blizzard.actors.client.api.blocking import Client, Message
+from blizzard.actors.client.api.consuming.pacing import is_drained
 from blizzard.actors.client.api.item import Item
-from blizzard.actors.client.api.pacing import is_drained
 from blizzard.actors.client.api.shapes import QueueStats
 from blizzard.actors.client.api.topics import Topic
 from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped, keep_trying

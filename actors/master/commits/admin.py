@@ -7,10 +7,10 @@ from blizzard.actors.master.commits import configuration, receipts, topic_admin
 from blizzard.actors.master.commits.scheduler import Scheduler
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import QueueRow
 from blizzard.actors.master.state.dependencies import first_under
 from blizzard.actors.master.state.lookup import Lead, Live, find, find_live
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import QueueRow
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.timers import moves
 from blizzard.wire import commands

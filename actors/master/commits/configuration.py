@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import QueueRow
+from blizzard.actors.master.state.queues.backlog import QueueRow
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import commands, limits
 from blizzard.wire.errors import InvalidArgument, QueueConflict

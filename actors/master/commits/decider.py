@@ -23,7 +23,6 @@ from blizzard.actors.master.sessions.access import check_commit
 from blizzard.actors.master.sessions.allowances import Allowances
 from blizzard.actors.master.state.archive_reads import ArchiveReads
 from blizzard.actors.master.state.journal import Journal
-from blizzard.actors.master.state.lifecycle import JITTER_PIECES_MAX
 from blizzard.actors.master.state.records import (
     Awaited,
     Committed,
@@ -31,6 +30,7 @@ from blizzard.actors.master.state.records import (
     IdsReserved,
     InlineRefused,
 )
+from blizzard.actors.master.state.steps.lifecycle import JITTER_PIECES_MAX
 from blizzard.actors.master.state.tables import Session
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire import limits

@@ -1,7 +1,7 @@
 """Whether a publish may be made as its client routed it, and what it costs."""
 
-from blizzard.actors.master.state.backlog import QueueRow
-from blizzard.actors.master.state.fanout import target_of
+from blizzard.actors.master.state.queues.backlog import QueueRow
+from blizzard.actors.master.state.steps.fanout import target_of
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.state.topics import Topic
 from blizzard.wire import limits

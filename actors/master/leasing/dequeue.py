@@ -10,8 +10,8 @@ from blizzard.actors.master.leasing.pickers import Pickers
 from blizzard.actors.master.leasing.ranked_picker import RankedPicker
 from blizzard.actors.master.leasing.selection import Selection
 from blizzard.actors.master.leasing.waiters import Waiter, Waiters
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.actors.master.state.records import Cause, Leased, LeaseEnded
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.errors import InvalidArgument, NotDone, NotEnoughNodes, QueueNotFound

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from blizzard.actors.master.leasing.peeking import runs_to_peek
 from blizzard.actors.master.leasing.recent import RecentBatches
 from blizzard.actors.master.replicas.membership import Membership
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import LANDING, BatchRow
 from blizzard.actors.master.state.lookup import find_live
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import limits
 from blizzard.wire.batch import Batch

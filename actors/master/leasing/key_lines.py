@@ -3,7 +3,7 @@
 from collections import deque
 from itertools import chain
 
-from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.queues.backlog import Backlog
 
 
 class KeyLines:

@@ -2,7 +2,7 @@
 
 from heapq import heappop, heappush
 
-from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.wire.values import NUMBER_MAX
 
 # A queue is looked at again within this time, so a changed rate leaves no entry behind for long.

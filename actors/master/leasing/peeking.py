@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from blizzard.actors.master.state import lookup
-from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.errors import MessageNotFound
 from blizzard.wire.ids import message_id

@@ -7,8 +7,8 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.key_lines import KeyLines
 from blizzard.actors.master.leasing.selection import Selection
 from blizzard.actors.master.leasing.window import Window
-from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.wire.values import NUMBER_MAX
 
 _RUNS_PASSED_A_STEP = 8

@@ -8,9 +8,9 @@ from typing import TypeVar
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.picker import Picker
 from blizzard.actors.master.leasing.ranked_picker import RankedPicker
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.actors.master.state.records import Indexed
 
 T = TypeVar("T")

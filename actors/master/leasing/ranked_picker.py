@@ -6,9 +6,9 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.selection import Selection
 from blizzard.actors.master.leasing.turns import Turns
 from blizzard.actors.master.leasing.window import Window
-from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.lanes import Lane, Lanes
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.lanes import Lane, Lanes
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.wire.values import NUMBER_MAX
 
 # Up to this many messages are indexed before any goes out, which takes a few turns.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from blizzard.actors.master.state.catalog import BatchRow
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import limits
 

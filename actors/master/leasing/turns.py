@@ -5,7 +5,7 @@ from heapq import heapify, heappop, heappush
 from typing import Literal
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.state.lanes import Lane
+from blizzard.actors.master.state.queues.lanes import Lane
 
 Obstacle = Literal["tenant_concurrency", "tenant_rate", "window", "indexing"]
 

@@ -1,7 +1,7 @@
 """Where a queue's window ends. Kept only in memory, and moved on as messages finish."""
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.wire.values import NUMBER_MAX
 
 _RUNS_A_STEP = 8

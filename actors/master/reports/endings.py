@@ -13,8 +13,8 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.grants import Grants
 from blizzard.actors.master.sessions.access import check_finding
 from blizzard.actors.master.state.archive_reads import ArchiveReads
-from blizzard.actors.master.state.history import size_of_results
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.history import size_of_results
 from blizzard.actors.master.state.search import Finding, Search, Stretch
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.actors.runtime.quota import ClientId, Quota

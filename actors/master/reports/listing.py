@@ -7,7 +7,7 @@ import msgspec
 
 from blizzard.actors.master.reports.stats import Stats
 from blizzard.actors.master.reports.status import Status
-from blizzard.actors.master.state.queue_index import next_name
+from blizzard.actors.master.state.queues.queue_index import next_name
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.limits import PAGE_QUEUES_MAX

@@ -10,8 +10,8 @@ from blizzard.actors.master.leasing.limits import allowance
 from blizzard.actors.master.leasing.picker import Picker
 from blizzard.actors.master.leasing.pickers import Pickers
 from blizzard.actors.master.leasing.waiters import Waiters
-from blizzard.actors.master.state.backlog import Backlog, QueueRow
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.ids import message_id
 

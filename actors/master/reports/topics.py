@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.state.queue_index import next_name
+from blizzard.actors.master.state.queues.queue_index import next_name
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.state.topics import Subscription, Topic
 from blizzard.wire import messages

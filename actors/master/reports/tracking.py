@@ -10,7 +10,7 @@ from blizzard.actors.master.state import lookup
 from blizzard.actors.master.state.archive_reads import ArchiveReads
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.lookup import Ended, Lead, Live
-from blizzard.actors.master.state.runs import WAITING_MS
+from blizzard.actors.master.state.queues.runs import WAITING_MS
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.contract import Finished, Outbox
 from blizzard.wire.errors import MessageNotFound, NotDone

@@ -1,10 +1,11 @@
 """The one way that durable state changes. It reads no clock or disk, so replay gives the same."""
 
-from blizzard.actors.master.state import forgetting, large_results, records, subscribing
-from blizzard.actors.master.state.backlog import QueueRow
+from blizzard.actors.master.state import records
 from blizzard.actors.master.state.consequences import Consequences
-from blizzard.actors.master.state.history import Ending
-from blizzard.actors.master.state.lifecycle import Lifecycle
+from blizzard.actors.master.state.queues.backlog import QueueRow
+from blizzard.actors.master.state.queues.history import Ending
+from blizzard.actors.master.state.steps import forgetting, large_results, subscribing
+from blizzard.actors.master.state.steps.lifecycle import Lifecycle
 from blizzard.actors.master.state.tables import NodeRow, Session, State
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import IdRange, Outcome, Stamp

@@ -11,7 +11,7 @@ from itertools import takewhile
 
 import msgspec
 
-from blizzard.actors.master.state.history import HistoryRow
+from blizzard.actors.master.state.queues.history import HistoryRow
 from blizzard.actors.runtime.storage.checkpoints import ARCHIVE_PREFIX
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.actors.runtime.storage.volume import ArchiveReader

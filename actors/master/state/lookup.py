@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.history import HistoryRow
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.history import HistoryRow
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.errors import MessageNotFound
 from blizzard.wire.ids import message_id

@@ -3,8 +3,8 @@
 from enum import IntEnum
 from typing import Any
 
-from blizzard.actors.master.state.backlog import Move
 from blizzard.actors.master.state.dependencies import Input
+from blizzard.actors.master.state.queues.backlog import Move
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Entry, Place, Schedule, Settlement, Traits, Value
 

@@ -6,8 +6,8 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from blizzard.actors.master.state import lookup
-from blizzard.actors.master.state.history import HistoryRow, state_of
 from blizzard.actors.master.state.lookup import Ended, Lead
+from blizzard.actors.master.state.queues.history import HistoryRow, state_of
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.storage.volume import ArchiveReader
 from blizzard.wire.values import Fate, Place

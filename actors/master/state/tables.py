@@ -6,11 +6,11 @@ import msgspec
 from msgspec import Struct, field
 
 from blizzard.actors.master.state.archive import Archive
-from blizzard.actors.master.state.backlog import Backlog, QueueRow
 from blizzard.actors.master.state.catalog import Catalog, LandingBatch, PlacementGroup
 from blizzard.actors.master.state.dependencies import Dependencies
-from blizzard.actors.master.state.history import History
-from blizzard.actors.master.state.queue_index import QueueIndex
+from blizzard.actors.master.state.queues.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.queues.history import History
+from blizzard.actors.master.state.queues.queue_index import QueueIndex
 from blizzard.actors.master.state.schedules import Schedules
 from blizzard.actors.master.state.topics import Topic, TopicRow, Topics, Unleased
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool

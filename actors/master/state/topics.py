@@ -6,9 +6,9 @@ from collections.abc import Container, Iterable
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from blizzard.actors.master.state.backlog import Backlog, QueueRow
-from blizzard.actors.master.state.queue_index import QueueIndex
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog, QueueRow
+from blizzard.actors.master.state.queues.queue_index import QueueIndex
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.errors import NotSubscribed, TopicNotFound
 from blizzard.wire.settings import Settings

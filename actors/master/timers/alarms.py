@@ -6,10 +6,10 @@ from itertools import islice
 from math import inf
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.runs import WAITING_MS
 from blizzard.actors.master.state.records import Elapsed
-from blizzard.actors.master.state.runs import WAITING_MS
 
 _STALE_ALARMS_MAX = 1000
 # Every queue with alarms is looked at this often, which bounds the stale entries of both heaps.

@@ -5,8 +5,8 @@ from itertools import islice
 
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.actors.master.state.topics import Topic
 from blizzard.actors.master.timers.moves import Moves
 from blizzard.actors.master.timers.pruning import Pruning

@@ -6,10 +6,10 @@ from math import ceil
 from msgspec.structs import replace
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.state.backlog import Backlog, Move
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog, Move
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.records import MoveChanged, Redriven
-from blizzard.actors.master.state.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.wire import commands
 from blizzard.wire.errors import InvalidArgument, QueueConflict

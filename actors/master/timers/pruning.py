@@ -5,10 +5,10 @@ from itertools import islice
 
 from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.state import lookup, records
-from blizzard.actors.master.state.backlog import Backlog
-from blizzard.actors.master.state.dedup import DedupRow
-from blizzard.actors.master.state.history import History, HistoryRow, size_of_results
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.dedup import DedupRow
+from blizzard.actors.master.state.queues.history import History, HistoryRow, size_of_results
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX, Place
 from blizzard.wire.versions import ARCHIVE
 

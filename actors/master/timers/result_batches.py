@@ -3,9 +3,9 @@
 from itertools import islice, takewhile
 
 from blizzard.actors.master.budget import Budget
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.dependencies import first_under, under
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.actors.master.state.records import ResultsDropped
 
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 import structlog
 
 from blizzard import AsyncClient, AsyncMessage, InvalidArgument, QueueNotFound, QueueStats
-from blizzard.actors.client.api.pacing import is_drained
+from blizzard.actors.client.api.consuming.pacing import is_drained
 from blizzard.tasks import formats, periodic, policy
 from blizzard.tasks.app import App
 from blizzard.tasks.link import OUTAGES

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from blizzard.actors.master.state.catalog import Catalog
-from blizzard.actors.master.state.queue_index import QueueIndex
+from blizzard.actors.master.state.queues.queue_index import QueueIndex
 from blizzard.actors.node.batch_store import Put
 from blizzard.actors.runtime.storage.log import Location
 from blizzard.actors.runtime.storage.pages import PagePool

@@ -15,8 +15,8 @@ from blizzard.actors.master.replicas.inventory import Inventory
 from blizzard.actors.master.replicas.landing import Landing
 from blizzard.actors.master.replicas.upgrade import Upgrade
 from blizzard.actors.master.state.catalog import Catalog
-from blizzard.actors.master.state.lifecycle import Lifecycle
 from blizzard.actors.master.state.records import InlineRefused, Landed
+from blizzard.actors.master.state.steps.lifecycle import Lifecycle
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.batch import decode_batch, encode_batch
 from blizzard.wire.commands import Abandon

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.queues.backlog import Backlog
 
 
 def lane_flaws(queue: Backlog) -> Iterator[str]:

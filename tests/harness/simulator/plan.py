@@ -7,7 +7,8 @@ from random import Random
 from typing import Any
 from unittest.mock import patch
 
-from blizzard.actors.client.core import batching, cache, reservations, thrift
+from blizzard.actors.client.core import batching, reservations
+from blizzard.actors.client.core.reading import cache, thrift
 from blizzard.actors.master import budget
 from blizzard.actors.master.commits import admin
 from blizzard.actors.master.failover import shipping, snapshot, tail

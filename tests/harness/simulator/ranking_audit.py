@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
 
-from blizzard.actors.master.state.backlog import Backlog
+from blizzard.actors.master.state.queues.backlog import Backlog
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.messages import Granted
 from tests.harness.simulator.breach import Breach

@@ -6,14 +6,19 @@ from msgspec.structs import replace
 from xxhash import xxh32_intdigest
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.catalog import LandingBatch
 from blizzard.actors.master.state.consequences import Consequences
-from blizzard.actors.master.state.dedup import DedupRow
-from blizzard.actors.master.state.fanout import Fanout, time_after
-from blizzard.actors.master.state.history import Ending, HistoryRow, size_of_results, state_of
-from blizzard.actors.master.state.resolving import Resolving
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.dedup import DedupRow
+from blizzard.actors.master.state.queues.history import (
+    Ending,
+    HistoryRow,
+    size_of_results,
+    state_of,
+)
+from blizzard.actors.master.state.queues.runs import Run
+from blizzard.actors.master.state.steps.fanout import Fanout, time_after
+from blizzard.actors.master.state.steps.resolving import Resolving
 from blizzard.actors.master.state.tables import LeaseRow, State
 from blizzard.actors.master.state.topics import Topic
 from blizzard.wire.errors import HOLDER_DIED

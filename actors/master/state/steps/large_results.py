@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.lifecycle import Lifecycle
+from blizzard.actors.master.state.steps.lifecycle import Lifecycle
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.results import queue_with_results
 from blizzard.wire.values import Result

@@ -10,9 +10,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from blizzard.actors.master.state import lookup, records
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.dependencies import Chore, Dependant, Input, first_under
-from blizzard.actors.master.state.runs import WAITING_MS, Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.runs import WAITING_MS, Run
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.storage.pages import PagedMap
 from blizzard.wire.errors import FAILURE_WORDS

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable
 
-from blizzard.actors.master.state.backlog import QueueRow
+from blizzard.actors.master.state.queues.backlog import QueueRow
 
 
 class QueueIndex:

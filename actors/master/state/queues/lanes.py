@@ -7,7 +7,7 @@ next message is found at once however many others wait before it, and after a re
 from collections import Counter
 from itertools import islice
 
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.values import NUMBER_MAX, Value
 

@@ -7,10 +7,10 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from blizzard.actors.master.state.deliveries import Deliveries
-from blizzard.actors.master.state.history import History
-from blizzard.actors.master.state.lanes import Lanes
-from blizzard.actors.master.state.runs import Run, shortened
+from blizzard.actors.master.state.queues.deliveries import Deliveries
+from blizzard.actors.master.state.queues.history import History
+from blizzard.actors.master.state.queues.lanes import Lanes
+from blizzard.actors.master.state.queues.runs import Run, shortened
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.settings import Settings
 from blizzard.wire.values import Place, Traits, Value

@@ -10,9 +10,9 @@ from itertools import islice
 from msgspec.structs import replace
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import Backlog
 from blizzard.actors.master.state.consequences import Consequences
-from blizzard.actors.master.state.runs import Run
+from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.state.topics import Replay, Subscription, Topic
 from blizzard.wire.topics import stretches

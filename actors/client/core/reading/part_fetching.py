@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from blizzard.actors.client.core.fetching import TIMEOUT_SECONDS, Fetching
+from blizzard.actors.client.core.reading.fetching import TIMEOUT_SECONDS, Fetching
 from blizzard.actors.client.core.suspects import Suspects
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.wire.batch import Batch, decode_batch, decode_part

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.backlog import QueueRow
+from blizzard.actors.master.state.queues.backlog import QueueRow
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.master.state.topics import Replay, Subscription, Topic, TopicRow
 from blizzard.wire.topics import DEFAULT_SETTINGS, destination_of

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from blizzard.actors.master.state.dedup import DedupIds
+from blizzard.actors.master.state.queues.dedup import DedupIds
 from blizzard.actors.runtime.storage.pages import PagedMap, PagePool
 from blizzard.wire.values import Place, Result, Value
 

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from blizzard.actors.master.state import records
-from blizzard.actors.master.state.history import History
+from blizzard.actors.master.state.queues.history import History
 from blizzard.actors.master.state.tables import State
 from blizzard.wire.values import BRIEF_DEDUP_PREFIX
 

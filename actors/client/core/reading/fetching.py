@@ -3,10 +3,10 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from blizzard.actors.client.core.cache import BatchCache
+from blizzard.actors.client.core.reading.cache import BatchCache
+from blizzard.actors.client.core.reading.thrift import Thrift
 from blizzard.actors.client.core.requests import Requests
 from blizzard.actors.client.core.suspects import Suspects
-from blizzard.actors.client.core.thrift import Thrift
 from blizzard.actors.runtime.contract import Outbox, Peer
 from blizzard.wire.batch import Batch, decode_batch
 from blizzard.wire.errors import MalformedFrame

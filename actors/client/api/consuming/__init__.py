@@ -1,0 +1,1 @@
+"""What `consume` needs between the calls that it makes."""

@@ -1,0 +1,1 @@
+"""Getting bodies from the nodes: whole batches or parts, and the cache."""

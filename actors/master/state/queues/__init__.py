@@ -1,0 +1,1 @@
+"""What is kept for each queue: its messages, its indexes and its history."""

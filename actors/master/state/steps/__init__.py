@@ -1,0 +1,1 @@
+"""What applying a record does. Only `apply` takes these steps."""
