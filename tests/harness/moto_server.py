@@ -5,6 +5,7 @@ import os
 from contextlib import contextmanager
 from unittest import mock
 
+from moto.moto_api._internal import moto_api_backend
 from moto.server import ThreadedMotoServer
 
 
@@ -25,3 +26,5 @@ def moto_endpoint():
             yield f"http://127.0.0.1:{server.get_host_and_port()[1]}"
         finally:
             server.stop()
+            # All of a process's servers share one account, which the next test expects empty.
+            moto_api_backend.reset()
