@@ -2,7 +2,7 @@
 
 from blizzard.wire.messages import Message
 from blizzard.wire.values import Label, Number, Stamp, Value
-from blizzard.wire.versions import FIRST_VERSION
+from blizzard.wire.versions import FIRST_RELEASE, FIRST_VERSION
 
 
 class MasterInstance(Value, frozen=True):
@@ -32,6 +32,7 @@ class Follow(Message, frozen=True, tag="Follow"):
     """The newest that the standby supports."""
     hears_nodes: bool = False
     """Nodes are calling on it, as they do when no leader answers them."""
+    release: Label = FIRST_RELEASE
 
 
 class Shipment(Message, frozen=True, tag="Shipment"):

@@ -26,7 +26,7 @@ from blizzard.wire.values import (
     Value,
     Voucher,
 )
-from blizzard.wire.versions import FIRST_VERSION
+from blizzard.wire.versions import FIRST_RELEASE, FIRST_VERSION
 
 Slot = Annotated[int, Meta(ge=0, lt=limits.LEASE_SLOTS_MAX)]
 
@@ -67,6 +67,7 @@ class Ping(SessionRequest, frozen=True, tag="Ping"):
         tuple[tuple[Slot, Number, Number], ...], Meta(max_length=limits.LEASE_SLOTS_MAX)
     ] = ()
     """In place of `slots`: only those that the master may not know of, each after its number."""
+    release: Label = FIRST_RELEASE
 
 
 class Reserve(SessionRequest, frozen=True, tag="Reserve"):
@@ -480,6 +481,7 @@ class Heartbeat(Message, frozen=True, tag="Heartbeat"):
     free_bytes: Number
     losses: Number = 0
     version: Number = FIRST_VERSION
+    release: Label = FIRST_RELEASE
 
 
 class Welcome(Message, frozen=True, tag="Welcome"):

@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 from blizzard.wire.errors import NotDone
 
+FIRST_RELEASE = "0.1.0"
+RELEASE = "0.2.0"
+"""The package's. Processes report it for operators, and nothing is decided by it."""
+
 FIRST_VERSION = 1
 VERSION = 2
 """The newest that this code supports."""
@@ -32,8 +36,12 @@ SCHEDULES = Feature("schedules", 2)
 TOPICS = Feature("topics", 2)
 RESULTS = Feature("results and dependencies", 2)
 BROWSING = Feature("calls that read, page or redrive by id, or list clients", 2)
-FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS, RESULTS)
+FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS, RESULTS, BROWSING)
 """Those that `status` names while a server holds them back."""
+
+
+def features_after(version: int) -> list[str]:
+    return [feature.name for feature in FEATURES if feature.since > version]
 
 
 def too_old(role: str, supported: int, current: int) -> str:

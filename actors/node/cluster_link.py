@@ -14,7 +14,7 @@ from blizzard.wire.errors import CannotStart
 from blizzard.wire.frames import topic_for
 from blizzard.wire.messages import Contact, Heartbeat, Message, Order, Welcome
 from blizzard.wire.values import Stamp
-from blizzard.wire.versions import VERSION
+from blizzard.wire.versions import RELEASE, VERSION
 
 _BEATS_BEFORE_SEARCH = 2
 _BEATS_BEFORE_REDIAL = 8
@@ -75,6 +75,7 @@ class ClusterLink:
             free_bytes=batch_store.room(),
             losses=batch_store.losses,
             version=VERSION,
+            release=RELEASE,
         )
         # When nobody leads, the standbys need heartbeats too, to see whether they are behind.
         is_lost = self._unanswered > _BEATS_BEFORE_SEARCH or not self._ever_welcomed

@@ -62,6 +62,7 @@ class Leader:
         """The masters listed by a swap that may have happened, or may happen yet."""
         self._lost_at: int | None = None
         """The log index at which etcd was found to have lost the group record."""
+        self._releases: dict[MasterInstance, str] = {}
         self._replies: list[Send] = []
         self._held: deque[tuple[int, float, list[Send]]] = deque()
         # Earlier leaders may have confirmed all that comes before this one's first record.
@@ -84,6 +85,8 @@ class Leader:
         match event:
             case Received(message=Follow() as follow):
                 self._shipping.on_follow(event.peer, follow, now)
+                if follow.instance not in self._releases:
+                    self._note_release(follow)
                 self._release(now)
             case Received(message=Shipment() | SnapshotPart()):
                 pass
@@ -237,6 +240,10 @@ class Leader:
             self._group_record, serial=self._group_record.serial + 1, in_sync=in_sync
         )
 
+    def _note_release(self, follow: Follow) -> None:
+        known = self._releases | {follow.instance: follow.release}
+        self._releases = {each: known[each] for each in self._shipping.followers if each in known}
+
     def _standby_versions(self) -> dict[str, int]:
         """Of those that count, or are catching up. Any other is refused later if it is too old."""
         now, versions = self._last_turn, dict[str, int]()
@@ -256,6 +263,8 @@ class Leader:
                 "role": "standby",
                 "in_sync": instance in self._group_record.in_sync and follower.synced > 0,
                 "lag": self._root.index - follower.synced,
+                "release": self._releases.get(instance),
+                "version": follower.version or None,
             }
             for instance, follower in sorted(
                 self._shipping.followers.items(), key=lambda each: each[1].heard

@@ -12,7 +12,7 @@ from blizzard.actors.runtime.storage.volume import Volume
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.group import Follow, MasterInstance, Shipment, SnapshotPart
 from blizzard.wire.values import Stamp
-from blizzard.wire.versions import VERSION
+from blizzard.wire.versions import RELEASE, VERSION
 
 _REPORT_SECONDS = 0.1
 _SILENT_SECONDS = 0.25
@@ -123,7 +123,9 @@ class Standby:
             position = Stamp(history[-1].incarnation, self._journal.end) if history else None
             progress = (download.position.index, download.parts) if download else (0, 0)
             hears_nodes = now - self.node_heard < _NODES_HEARD_SECONDS
-            follow = Follow(self._instance, self._epoch, position, *progress, VERSION, hears_nodes)
+            follow = Follow(
+                self._instance, self._epoch, position, *progress, VERSION, hears_nodes, RELEASE
+            )
             self._outbox.send(self._leader, follow)
 
     def _hear(self, now: float) -> None:

@@ -1,13 +1,14 @@
 """Moving the cluster to a newer version, once no master or node would fail to understand it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import structlog
 
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Upgraded
-from blizzard.wire.versions import FEATURES, VERSION
+from blizzard.wire.versions import VERSION, features_after
 
 logger = structlog.get_logger()
 
@@ -29,12 +30,22 @@ class Upgrade:
                 self._journal.record(Upgraded(VERSION))
                 logger.info("every master and node supports a newer version", version=VERSION)
 
+    def describe(self) -> dict[str, Any]:
+        current = self._state.root.version
+        versions = self._versions() if current < VERSION else {}
+        return {
+            "version": current,
+            "features": features_after(current),
+            # With those that have yet to say, such as a dead node after the master's restart.
+            "waits_for": [name for name, version in versions.items() if version < VERSION],
+        }
+
     def warnings(self) -> list[str]:
         current = self._state.root.version
         if current >= VERSION:
             return []
         behind = [name for name, version in self._versions().items() if 0 < version < VERSION]
-        waiting = "; ".join(feature.name for feature in FEATURES if feature.since > current)
+        waiting = "; ".join(features_after(current))
         return [f"upgrade Blizzard on {', '.join(behind)} to get {waiting}"] if behind else []
 
     def _versions(self) -> dict[str, int]:

@@ -14,6 +14,7 @@ from blizzard.actors.master.state.catalog import Tally
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.limits import BATCH_BYTES_TARGET
 from blizzard.wire.topics import topic_in
+from blizzard.wire.versions import RELEASE, VERSION
 
 _LOST_GROUPS_NAMED = 100
 
@@ -35,6 +36,7 @@ class Status:
         self._inventory = inventory
         self._upgrade = upgrade
         self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
+        self._leader |= {"release": RELEASE, "version": VERSION}
         self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
         """Gives the standbys, and the warnings about them."""
         self.more_warnings: list[Callable[[], list[str]]] = []
@@ -66,6 +68,7 @@ class Status:
             "warnings": self._warnings(unavailable, under_replicated) + group_warnings,
             "masters": [self._leader, *standbys],
             "nodes": [self._node(node) for node in self._state.root.nodes],
+            "upgrade": self._upgrade.describe(),
         }
 
     def _node(self, node: str) -> dict[str, Any]:
@@ -78,6 +81,8 @@ class Status:
             "state": "retiring" if leaving else node_state.health.value,
             "bytes": node_state.beat.used_bytes if node_state.beat else 0,
             "free_bytes": self._membership.room(node),
+            "release": node_state.beat.release if node_state.beat else None,
+            "version": node_state.beat.version if node_state.beat else None,
         }
 
     def _losses(self, unavailable: list[Tally]) -> list[str]:
