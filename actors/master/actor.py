@@ -352,6 +352,7 @@ class Master:
 
     def _on_ping(self, ping: messages.Ping) -> messages.Pong:
         session = ping.session
+        self._sessions.note_release(session, ping.release)
         self._commits.void_below(session, ping.keep_from)
         slots = [(slot, *each) for slot, each in enumerate(ping.slots)] + list(ping.changed_slots)
         allowed = self._allowances.claim_slots(session, max(slots)[0] + 1) if slots else 0

@@ -10,6 +10,7 @@ import pytest
 from blizzard.actors.gateway.console.actions import ACTIONS
 from blizzard.actors.gateway.console.bodies import readable
 from blizzard.actors.gateway.console.survey import Survey
+from blizzard.wire.versions import RELEASE
 from tests.gateway.calls import KEY, SECRET, basic, fetch
 from tests.harness.processes import PATIENCE_SECONDS, wait_until
 
@@ -92,13 +93,14 @@ def test_a_worker_is_a_process_that_holds_or_waits(gateway, shared_client, queue
 
     def waiting():
         rows = fetch(gateway.url, f"/api/workers?q={holder}").json["rows"]
-        return [row for row in rows if idle.name in row["awaits"]]
+        return [row for row in rows if idle.name in row["awaits"] and row["release"]]
 
     with ThreadPoolExecutor() as pool:
         pool.submit(idle.dequeue, wait=PATIENCE_SECONDS)
         (worker,) = wait_until(waiting)
         idle.enqueue("ends the wait")
     assert [queue.name, 2] in worker["holds"]
+    assert worker["release"] == RELEASE
 
 
 def test_a_body_is_only_ever_a_download(gateway, queue):

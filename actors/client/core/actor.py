@@ -48,7 +48,7 @@ from blizzard.wire.messages import (
     Stored,
 )
 from blizzard.wire.values import Settlement, Verdict
-from blizzard.wire.versions import QUIET_WAITING, Feature
+from blizzard.wire.versions import QUIET_WAITING, RELEASE, Feature
 
 _PING_SECONDS = 1.0
 _GOODBYE_SECONDS = 1.0
@@ -314,8 +314,8 @@ class ClientActor:
     def _ping(self, request: int, last: bool = False) -> Ping:
         head = request, self._requests.session, self._reservations.keep_from
         if self._requests.supports(QUIET_WAITING):
-            return Ping(*head, (), last, self._consumer.changed_slots())
-        return Ping(*head, self._consumer.slots(), last)
+            return Ping(*head, (), last, self._consumer.changed_slots(), RELEASE)
+        return Ping(*head, self._consumer.slots(), last, (), RELEASE)
 
     def _say_goodbye(self, call: Close, now: float) -> None:
         def on_reply(_reply: Reply, now: float) -> None:

@@ -31,6 +31,8 @@ def page_of_clients(
         looked_at += len(state.leases_of[session]) + waiters.count_of_session(session)
         if held or awaited or sessions.was_just_heard(session, now):
             names = sorted(rows[queue].name for queue in awaited if queue in rows)
-            holder = state.root.sessions[session].name
-            clients.append({"holder": holder, "held": dict(held), "waiting_on": names})
+            holder, release = state.root.sessions[session].name, sessions.release_of(session)
+            clients.append(
+                {"holder": holder, "release": release, "held": dict(held), "waiting_on": names}
+            )
     return {"clients": clients, "next": None}

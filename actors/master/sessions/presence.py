@@ -38,6 +38,7 @@ class _Presence:
     probed: float = float("-inf")
     bounced: float = float("-inf")
     gone_since: float | None = None
+    release: str | None = None
 
 
 class Sessions:
@@ -120,6 +121,13 @@ class Sessions:
                 self.close(session, Cause.DIED)
             elif now - presence.heard > _QUIET_SECONDS:
                 self._check_on(session, presence, now)
+
+    def note_release(self, session: int, release: str) -> None:
+        self._presence[session].release = release
+
+    def release_of(self, session: int) -> str | None:
+        presence = self._presence.get(session)
+        return None if presence is None else presence.release
 
     def was_just_heard(self, session: int, now: float) -> bool:
         presence = self._presence.get(session)

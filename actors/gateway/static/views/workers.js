@@ -38,6 +38,7 @@ const COLUMNS = [
     style: "long",
     cell: (row) => some(row.awaits.map(queueLink), row.queues_awaited),
   },
+  { title: "Release", cell: ({ release }) => (release ? visible(release) : "–") },
   figure("Held", "leased"),
 ];
 const NONE = "No process holds a message or waits for one.";
