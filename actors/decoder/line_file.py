@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from blizzard.actors.decoder.errors import SinkFailed
+from blizzard.actors.runtime.syncing import sync_directory, sync_file
 
 STANDARD_OUTPUT = Path("-")
 
@@ -35,10 +36,10 @@ def _append_durably(path: Path, data: bytes) -> None:
         if file.seek(0, os.SEEK_END):
             _mend_last_line(file)
         else:
-            _sync_directory(path.parent)
+            sync_directory(path.parent)
         file.write(data)
         file.flush()
-        os.fsync(file.fileno())
+        sync_file(file.fileno())
 
 
 def _mend_last_line(file: BinaryIO) -> None:
@@ -58,11 +59,3 @@ def _is_json(text: bytes) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -8,6 +8,7 @@ from pathlib import Path
 from bench.churn.cluster import MB, fresh_cluster, has_dead_node, is_repaired, watch
 from bench.system import BenchError
 from blizzard import Client
+from blizzard.actors.runtime.syncing import sync_file
 from blizzard.wire.limits import BATCH_BYTES_TARGET, MIB
 from tests.harness.group import NODES
 
@@ -50,5 +51,5 @@ def _disk_rate(path: Path, total_bytes: int, sync_bytes: int) -> float:
         while file.tell() < total_bytes:
             for _ in range(sync_bytes // len(block)):
                 file.write(block)
-            os.fsync(file.fileno())
+            sync_file(file.fileno())
         return file.tell() / (time.perf_counter() - started)

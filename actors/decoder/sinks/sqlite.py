@@ -16,6 +16,7 @@ from blizzard.actors.decoder.errors import SinkFailed
 from blizzard.actors.decoder.rows.layout import RowLayout, encode_json, time_ms
 from blizzard.actors.decoder.sinks.sqlite_schema import TableSchema, quote
 from blizzard.actors.decoder.sinks.table import Standing, StoredTable, TableSink, decode_state
+from blizzard.actors.runtime.syncing import sync_fully
 from blizzard.wire.dynamodb.attributes import Item, Value
 from blizzard.wire.dynamodb.changes import Change, KeyState
 
@@ -53,11 +54,11 @@ class SqliteSink(TableSink):
             )
         with self._errors_named():
             self._database = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+            sync_fully(self._database)
             columns = "select 1 from pragma_table_info(?)"
             if must_exist and not self._database.execute(columns, [table]).fetchall():
                 raise SinkFailed(f"{path} has no table {table!r}; check --table")
             self._switch_to_wal()
-            self._database.execute("pragma synchronous = full")
         with self._transaction(writes=True) as stored:
             self._adopt(stored)
             stored.check_stored_keys()

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from blizzard.actors.decoder.errors import SourceFailed
 from blizzard.actors.decoder.retry import Unavailable, keep_trying
+from blizzard.actors.runtime.syncing import sync_fully
 
 _VERSION = 1
 _LOCK_WAIT_SECONDS = 30.0
@@ -47,7 +48,7 @@ def forget_dropped_tables(path: Path) -> None:
     # Most often there are no positions yet. The sink reports a file that cannot be used.
     with (
         suppress(sqlite3.Error),
-        closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database,
+        _connect(path) as database,
     ):
         database.execute(
             "delete from _blizzard_positions "
@@ -61,7 +62,7 @@ def forget_if_dropped(path: Path, destination: str, output: Path, table: str) ->
         return
     with (
         suppress(sqlite3.Error),
-        closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database,
+        _connect(path) as database,
         database,
     ):
         # The lock comes first, so that no decoder saves a position between the look and the delete.
@@ -74,10 +75,17 @@ def forget_if_dropped(path: Path, destination: str, output: Path, table: str) ->
             )
 
 
+@contextmanager
+def _connect(path: Path) -> Iterator[sqlite3.Connection]:
+    with closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
+        sync_fully(database)
+        yield database
+
+
 def _has_table(path: Path, table: str) -> bool:
     if not path.is_file():
         return False
-    with closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS)) as database:
+    with _connect(path) as database:
         return bool(database.execute("select 1 from pragma_table_info(?)", [table]).fetchall())
 
 
@@ -149,9 +157,7 @@ class Positions:
 
     def _open(self) -> sqlite3.Connection:
         self._claim()
-        database = sqlite3.connect(self._path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
-        self._resources.enter_context(closing(database))
-        database.execute("pragma synchronous = full")
+        database = self._resources.enter_context(_connect(self._path))
         database.execute(_CREATE)
         return database
 

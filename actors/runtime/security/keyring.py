@@ -20,6 +20,7 @@ from blizzard.actors.runtime.security.keys import (
     read_key,
     write_private,
 )
+from blizzard.actors.runtime.syncing import sync_file
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.permits import Role
 from blizzard.wire.settings import DEAD_SUFFIX, check_queue_name
@@ -126,7 +127,7 @@ class Keyring:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
-            os.fsync(descriptor)
+            sync_file(descriptor)
         finally:
             os.close(descriptor)
 

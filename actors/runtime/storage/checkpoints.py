@@ -13,6 +13,7 @@ import structlog
 import xxhash
 from sqlitedict import SqliteDict
 
+from blizzard.actors.runtime.syncing import SQLITE_FULL_SYNCS, sync_fully
 from blizzard.wire.errors import BlizzardError
 
 # It logs a stack for each error that it also raises.
@@ -87,6 +88,8 @@ class SqliteStore:
         # Not through sqlitedict, whose one thread may be saving, and dies of a damaged row.
         try:
             with closing(sqlite3.connect(self._path)) as connection:
+                # The last connection to close moves the write-ahead log into the database.
+                sync_fully(connection)
                 for key in keys:
                     query = "SELECT CAST(value AS BLOB) FROM archive WHERE key = ?"
                     for (value,) in connection.execute(query, (key,)).fetchall():
@@ -122,7 +125,8 @@ class SqliteStore:
                 outer_stack=False,
             )
             # sqlitedict turns syncing off.
-            self._rows.conn.select_one("PRAGMA synchronous=FULL")
+            for pragma in SQLITE_FULL_SYNCS:
+                self._rows.conn.select_one(pragma)
             self._rows.conn.select_one("PRAGMA journal_size_limit=4194304")
         return self._rows
 
@@ -131,6 +135,7 @@ class SqliteStore:
         # damage is looked for first. Vacuuming, too, can only be chosen before it makes its table.
         connection = sqlite3.connect(self._path)
         try:
+            sync_fully(connection)
             connection.execute("PRAGMA auto_vacuum=FULL")
             connection.execute("PRAGMA journal_mode=WAL")
             for table in ("pages", "archive"):

@@ -11,6 +11,7 @@ import msgspec
 import xxhash
 
 from blizzard.actors.runtime.storage.disk import Disk
+from blizzard.actors.runtime.syncing import sync_directory
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.versions import FIRST_VERSION, VERSION
 
@@ -67,9 +68,7 @@ def _make_durably(path: Path) -> None:
     if not path.exists():
         _make_durably(path.parent)
         path.mkdir(exist_ok=True)
-        parent = os.open(path.parent, os.O_RDONLY)
-        os.fsync(parent)
-        os.close(parent)
+        sync_directory(path.parent)
 
 
 def open_identity(disk: Disk, where: str, role: str, random: Random) -> Identity:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-# macOS has no fdatasync.
-_sync_data = getattr(os, "fdatasync", os.fsync)
+from blizzard.actors.runtime.syncing import sync_contents, sync_directory
 
 
 class Disk(Protocol):
@@ -78,7 +77,7 @@ class FileDisk:
         self._close(name)
 
     def sync(self, name: str) -> None:
-        _sync_data(self._open(name))
+        sync_contents(self._open(name))
         # The file that was synced last is nearly always the next one written.
         if name != self._last_synced:
             self._close(name)
@@ -93,11 +92,7 @@ class FileDisk:
         os.unlink(self._prefix + name)
 
     def sync_names(self) -> None:
-        descriptor = os.open(self._prefix, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        sync_directory(self._prefix)
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(self._prefix).free
