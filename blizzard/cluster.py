@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from blizzard.actors.runtime.system import require_unix
 from blizzard.supervisor import Supervisor
 
 
@@ -25,6 +26,7 @@ class LocalCluster:
     _key_file = ""
 
     def __init__(self, dir: str | os.PathLike[str] | None = None, nodes: int = 3) -> None:
+        require_unix("LocalCluster")
         directory = Path(tempfile.mkdtemp(prefix="blizzard-") if dir is None else dir)
         master_flags = [*self._master_flags, *(["--one-node"] if nodes == 1 else [])]
         self._processes = Supervisor(

@@ -11,10 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-import structlog
-
 from blizzard.actors.client.api.blocking import Client
-from blizzard.actors.runtime.storage.directory import RETIRED_FILE
 from blizzard.children import START_POLL_SECONDS, START_SECONDS_MAX, Child, ChildWithData
 from blizzard.wire.errors import CannotStart, InvalidArgument, Unreachable
 
@@ -108,10 +105,14 @@ class Supervisor:
         return self._children[name].process.poll()
 
     def is_retired(self, name: str) -> bool:
+        from blizzard.actors.runtime.storage.directory import RETIRED_FILE  # Not on Windows.
+
         return (self.directory / name / RETIRED_FILE).exists()
 
     def restart_forever(self) -> NoReturn:
         """Start again whatever dies, until interrupted."""
+        import structlog  # Slow to import, and every client imports this file.
+
         log = structlog.get_logger()
         while True:
             time.sleep(WATCH_POLL_SECONDS)

@@ -6,6 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from time import monotonic, sleep
 
+import structlog
 from tornado.ioloop import IOLoop
 from tornado.platform.asyncio import AsyncIOLoop
 
@@ -29,7 +30,7 @@ class Shell:
         self._ioloop = AsyncIOLoop(make_current=False)
         # Timers go straight to asyncio, since tornado's own follow the wall clock.
         self.loop: asyncio.AbstractEventLoop = self._ioloop.asyncio_loop
-        self.network = Network()
+        self.network = Network(structlog.get_logger().warning)
         self._workers = ThreadPoolExecutor(_WORKERS, thread_name_prefix="blizzard-offload")
         self._is_stopping = self._turn_scheduled = False
         self._timer_due = float("inf")

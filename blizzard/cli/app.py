@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from blizzard import __version__
+from blizzard.cli.startup import is_available
 
 # Where each is in this package, in the order that --help lists them.
 _COMMANDS = {
@@ -46,7 +47,7 @@ def make_app(wanted: str = "") -> typer.Typer:
         context_settings={"max_content_width": 100},
         pretty_exceptions_enable=False,
     )
-    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+    for name in [wanted] if wanted in _COMMANDS else filter(is_available, _COMMANDS):
         module, attribute = _COMMANDS[name].split(".")
         command = getattr(import_module(f"blizzard.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):

@@ -16,6 +16,7 @@ from blizzard.actors.client.bridge.event_loop import LoopDriver
 from blizzard.actors.client.core.actor import CLOSED, ClientActor
 from blizzard.actors.client.core.calls import Abandoned, Call, Close, Insisted, Take, Wait, Write
 from blizzard.actors.runtime.security.keys import Key
+from blizzard.actors.runtime.system import call_in_forked_children
 from blizzard.wire.errors import NotDone
 from blizzard.wire.versions import SMALL_MESSAGES
 
@@ -179,4 +180,4 @@ def _close_at_exit() -> None:
             connection.wait(call, until - time.monotonic())
 
 
-os.register_at_fork(after_in_child=_after_fork)
+call_in_forked_children(_after_fork)

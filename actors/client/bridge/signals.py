@@ -7,15 +7,17 @@ half way through a step, or it may call the client. So it is put off until the t
 # The functions in `signal` wrap these in enums, which costs more than a whole call to the client.
 import _signal  # type: ignore[import-not-found,unused-ignore]
 import ctypes
-import os
 import threading
 from collections.abc import Callable
 from types import FrameType
 
+from blizzard.actors.runtime.system import IS_UNIX, call_in_forked_children
+
 Handler = Callable[[int, FrameType | None], object]
 
 _NUMBERS = sorted(_signal.valid_signals())
-_sigaction = ctypes.PyDLL(None).sigaction
+# On Windows a signal has a handler and nothing more, so there is nothing to preserve.
+_sigaction: Callable[..., object] = ctypes.PyDLL(None).sigaction if IS_UNIX else lambda *_: None
 # Room for any system's `struct sigaction`. Only the main thread uses it.
 _action = ctypes.create_string_buffer(256)
 
@@ -108,4 +110,4 @@ class _HeldSignals:
 
 
 held_signals = _HeldSignals()
-os.register_at_fork(after_in_child=held_signals.reset_in_child)
+call_in_forked_children(held_signals.reset_in_child)

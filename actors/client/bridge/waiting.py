@@ -8,6 +8,10 @@ from collections import deque
 from collections.abc import Callable
 
 from blizzard.actors.client.core.calls import Call
+from blizzard.actors.runtime.system import IS_UNIX
+
+# On Windows, Ctrl-C does not interrupt the wait for a lock.
+_WAIT_SECONDS_MAX = threading.TIMEOUT_MAX if IS_UNIX else 0.25
 
 
 def block_until_done(
@@ -21,7 +25,7 @@ def block_until_done(
     ended.acquire()
     call.add_done_callback(lambda _: ended.release())
     while not call.done() and (left := until - time.monotonic()) > 0:
-        ended.acquire(timeout=min(left, threading.TIMEOUT_MAX if stop is None else check_seconds))
+        ended.acquire(timeout=min(left, _WAIT_SECONDS_MAX if stop is None else check_seconds))
         if stop is not None and stop():
             break
     return call.done()

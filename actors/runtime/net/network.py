@@ -1,12 +1,13 @@
 """An actor's sockets: frames in become events, and effects become frames out."""
 
+import logging
 import socket as sockets
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
-import structlog
 import zmq
 
 from blizzard.actors.runtime.contract import (
@@ -22,26 +23,32 @@ from blizzard.actors.runtime.net.handshake import Handshakes
 from blizzard.actors.runtime.net.poller import READABLE, new_poller
 from blizzard.actors.runtime.net.replies import Replies
 from blizzard.actors.runtime.net.sockets import Socket, SocketFactory
-from blizzard.actors.runtime.security.guard import REVIEW_SECONDS, Guard
-from blizzard.actors.runtime.security.keys import Key
+from blizzard.actors.runtime.security.keys import REVIEW_SECONDS, Key
 from blizzard.wire.address import split_address
 from blizzard.wire.errors import MalformedFrame, NotAllowed
 from blizzard.wire.frames import encode_message
 from blizzard.wire.limits import MIB
 from blizzard.wire.messages import Denied
 
+if TYPE_CHECKING:
+    from blizzard.actors.runtime.security.guard import Guard
+
 _TURN_MESSAGES_MAX = 256
 _TURN_BYTES_MAX = 4 * MIB
 _RESUBSCRIBE_SECONDS = 0.5
 _READY_MAX = 32
 
-logger = structlog.get_logger()
+
+def _warn_the_program(event: str, **details: object) -> None:
+    """Not with structlog, which is slow to import, and would write to a program's output."""
+    logging.getLogger("blizzard").warning("%s: %s", event, details)
 
 
 class Network:
     """Any thread may call `wake`. The rest is for one thread at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, warn: Callable[..., object] = _warn_the_program) -> None:
+        self._warn = warn
         self._poller = new_poller()
         self._signalling: dict[int, Channel] = {}
         self._callbacks: dict[int, Callable[[], object]] = {}
@@ -98,7 +105,7 @@ class Network:
     def dial_with(self, key: Key | None) -> None:
         self._factory.key = key
 
-    def guard_with(self, guard: Guard) -> None:
+    def guard_with(self, guard: "Guard") -> None:
         """From here on, every socket uses the guard's key, and listeners admit whom it says."""
         self._guard, self._factory.key = guard, guard.key
         self._zap = self._factory.zap_handler()
@@ -151,7 +158,7 @@ class Network:
             if error.errno == zmq.EHOSTUNREACH:
                 self._bounced.append(Undeliverable(peer, effect.message))
             elif error.errno != zmq.EAGAIN:
-                logger.warning("cannot send", peer=peer, error=str(error))
+                self._warn("cannot send", peer=peer, error=str(error))
 
     def publish(self, effect: Publish) -> None:
         assert self._publisher is not None
@@ -178,7 +185,7 @@ class Network:
                     if self._guard is None or self._admit(self._guard, event, channel):
                         events.append(event)
                 except MalformedFrame as error:
-                    logger.warning("malformed frame dropped", reason=str(error))
+                    self._warn("malformed frame dropped", reason=str(error))
                 if not (left := left - 1) or channel.bytes_read >= _TURN_BYTES_MAX:
                     break
             else:
@@ -202,7 +209,7 @@ class Network:
         self._woken.close()
         self._waker.close()
 
-    def _admit(self, guard: Guard, event: Received, channel: Channel) -> bool:
+    def _admit(self, guard: "Guard", event: Received, channel: Channel) -> bool:
         if isinstance(peer := event.peer, str):
             return True
         assert channel.last_frame is not None

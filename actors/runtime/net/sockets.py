@@ -6,8 +6,7 @@ from contextlib import suppress
 
 import zmq
 
-from blizzard.actors.runtime.security.guard import PUBLISHER_DOMAIN, ROUTER_DOMAIN
-from blizzard.actors.runtime.security.keys import Key, public_of
+from blizzard.actors.runtime.security.keys import PUBLISHER_DOMAIN, ROUTER_DOMAIN, Key, public_of
 from blizzard.wire.address import split_address
 from blizzard.wire.errors import CannotStart
 from blizzard.wire.limits import FRAME_BYTES_MAX

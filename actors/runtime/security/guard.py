@@ -7,15 +7,17 @@ import structlog
 import zmq
 
 from blizzard.actors.runtime.security.connections import Connection, Connections
-from blizzard.actors.runtime.security.keys import Key, read_allow_list
+from blizzard.actors.runtime.security.keys import (
+    PUBLISHER_DOMAIN,
+    Key,
+    read_allow_list,
+)
 from blizzard.actors.runtime.security.tcp import cut_connections, far_end
 from blizzard.wire.errors import InvalidArgument, NotAllowed
 from blizzard.wire.limits import CLIENT_CONNECTIONS_MAX
 from blizzard.wire.messages import Message
 from blizzard.wire.permits import Permit, Role
 
-ROUTER_DOMAIN, PUBLISHER_DOMAIN = b"router", b"publisher"
-REVIEW_SECONDS = 0.25
 _HANDSHAKES_A_CALL = 256
 
 logger = structlog.get_logger()

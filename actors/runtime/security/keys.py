@@ -13,6 +13,8 @@ import zmq
 from msgspec import Meta, Struct
 from zmq.utils import z85
 
+from blizzard.actors.runtime.syncing import sync_file
+from blizzard.actors.runtime.system import IS_UNIX
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.limits import MIB
 from blizzard.wire.permits import TAG_BITS, Permit, Role
@@ -21,6 +23,10 @@ FORMAT_VERSION = 1
 TOPICS_FORMAT_VERSION = 2
 """Of a list that names topics, so that a server which knows none says to upgrade."""
 ALLOW_LIST_FILE = "allowed.json"
+REVIEW_SECONDS = 0.25
+"""How often a server looks whether that file has changed."""
+ROUTER_DOMAIN, PUBLISHER_DOMAIN = b"router", b"publisher"
+"""Which of a server's sockets a key is asking to enter."""
 KEY_BYTES = 32
 _FILE_BYTES_MAX = 16 * MIB
 
@@ -102,7 +108,7 @@ def write_private(path: Path, content: Key | AllowList) -> None:
             os.fchown(file.fileno(), path.stat().st_uid, path.stat().st_gid)
         file.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")
         file.flush()
-        os.fsync(file.fileno())
+        sync_file(file.fileno())
     unfinished.replace(path)
 
 
@@ -114,7 +120,8 @@ def _read(path: Path, kind: type[F], what: str, newest: int) -> F:
         raise InvalidArgument(
             f"cannot read the {what} {path}: {error.strerror}; `blizzard keys` makes it"
         ) from None
-    if mode & 0o077:
+    # Windows keeps who may read a file elsewhere, and reports every file as open to all.
+    if IS_UNIX and mode & 0o077:
         raise InvalidArgument(
             f"the {what} {path} is open to other users; run `chmod 600 {shlex.quote(str(path))}`"
         )
