@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from random import SystemRandom
+from random import Random, SystemRandom
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.numbering import draw_skip
 from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.runtime.process import CHECKPOINT_FILE, open_volume
 from blizzard.actors.runtime.storage.checkpoints import SqliteStore
@@ -36,7 +37,7 @@ from blizzard.wire.topics import DEFAULT_SETTINGS, topic_in
 from blizzard.wire.values import Entry, Traits
 from blizzard.wire.versions import FIRST_VERSION, SMALL_MESSAGES
 
-# Beyond any id or log index that the lost master can have used without a node hearing of it.
+# Beyond any batch id that the lost master can have used without a node hearing of it.
 _FRESH_START = 2**36
 _ENTRIES_A_RECORD = 1000
 # The nodes know of no subscription, so a topic keeps its messages until queues subscribe again.
@@ -180,9 +181,9 @@ def recover(
 def rebuild(volume: Volume, salvage: Salvage, wall: float) -> list[tuple[str, int, int]]:
     journal = Journal(volume, wall, now=0.0)
     first_batch = max(salvage.batches, default=0) + _FRESH_START
-    journal.record(
-        records.Recovered(salvage.index + _FRESH_START, first_batch, tuple(salvage.nodes))
-    )
+    # Queues are numbered from this index. The directory's id is random, so two recoveries differ.
+    index = salvage.index + draw_skip(Random(volume.identity.id))
+    journal.record(records.Recovered(index, first_batch, tuple(salvage.nodes)))
     for node in salvage.nodes:
         journal.record(records.NodeSeen(node, "", ""))
     parts = salvage.parts(wall)

@@ -35,7 +35,7 @@ from blizzard.actors.master.sessions.presence import Sessions
 from blizzard.actors.master.state.archive_reads import ARCHIVE_READ
 from blizzard.actors.master.state.consequences import Consequences
 from blizzard.actors.master.state.journal import Journal
-from blizzard.actors.master.state.records import Cause, Resolved, Started
+from blizzard.actors.master.state.records import Cause, Resolved
 from blizzard.actors.master.timers.alarms import Alarms
 from blizzard.actors.master.timers.janitor import Janitor
 from blizzard.actors.runtime.contract import (
@@ -77,7 +77,7 @@ class Master:
         self._address = address
         self.journal = journal
         self.state = journal.state
-        journal.record(Started(random.getrandbits(62)))
+        journal.begin_incarnation(random.getrandbits(62))
         self._budget = budget = Budget()
         self._waiters = waiters = Waiters()
         self._membership = membership = Membership(volume, journal, outbox, dead_after, now)

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from itertools import count
 from random import Random
 from typing import Any
+from unittest import mock
 
 from blizzard.actors.master.actor import Master
 from blizzard.actors.master.state.journal import Journal
@@ -58,7 +59,9 @@ class Driver:
         identity = open_identity(self._disk, "master", "master", self._random)
         volume = Volume("master", identity, self._disk, self._store, self._tuning)
         journal = Journal(volume, self.wall, self.now)
-        self.master = Master(volume, journal, self.now, "tcp://master:1", 5.0, self._random)
+        # Queues are numbered from 1, so that tests can spell out ids.
+        with mock.patch("blizzard.actors.master.state.journal.draw_skip", lambda _: 0):
+            self.master = Master(volume, journal, self.now, "tcp://master:1", 5.0, self._random)
         self._keep_alive()
 
     def step(self) -> None:

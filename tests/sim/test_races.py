@@ -141,7 +141,7 @@ def test_retry_across_a_restart_gives_one_message_and_the_same_id(stage):
     master.cut_power()
     stage.lose_nothing()
     master.start()
-    assert stage.finish(call, within=5) == ["1-1"]
+    assert stage.finish(call, within=5) == [f"{stage.first_place[0]}-1"]
     assert stage.drain() == [b"first", b"second"]
 
 

@@ -13,7 +13,6 @@ from blizzard.wire.values import Settlement
 from tests.harness.simulator.group.stage import staged_group
 from tests.harness.simulator.stage import QUEUE
 
-FIRST = 1, 0
 LARGE = b"large" * 300
 
 
@@ -24,8 +23,8 @@ def begin_ack(stage, result):
     return stage.begin(stage.admin, Write(drafts, (ack,)))
 
 
-def begin_wait(stage, id=FIRST, seconds=25.0, client=None):
-    return stage.begin(client or stage.client(), Wait(((*id, 1),), seconds, True))
+def begin_wait(stage, id=None, seconds=25.0, client=None):
+    return stage.begin(client or stage.client(), Wait(((*(id or stage.first_place), 1),), seconds, True))
 
 
 def result_of(stage, wait):
@@ -56,7 +55,7 @@ def test_a_long_wait_is_woken_at_once_and_one_that_is_given_up_lapses(stage):
 
 @pytest.mark.parametrize("step", range(8))
 def test_a_power_cut_during_the_ack_tells_no_waiter_what_is_then_lost(stage, step):
-    last = stage.send(b"last", after=(FIRST,))
+    last = stage.send(b"last", after=(stage.first_place,))
     wait = begin_wait(stage)
     stage.world.run_for(0.1)
     ack = begin_ack(stage, b"small")
@@ -71,7 +70,7 @@ def test_a_power_cut_during_the_ack_tells_no_waiter_what_is_then_lost(stage, ste
 def test_a_wait_a_result_and_a_dependant_outlast_a_failover():
     with staged_group() as stage:
         second = parse_message_id(stage.send(b"second"))
-        stage.send(b"last", after=(FIRST, second))
+        stage.send(b"last", after=(stage.first_place, second))
         stage.finish(begin_ack(stage, LARGE))
         wait = begin_wait(stage, second)
         stage.world.run_for(0.1)
@@ -121,7 +120,8 @@ def test_writes_keep_their_order_while_one_waits_for_the_archive(stage, monkeypa
     monkeypatch.setattr(pruning, "_SHEET_ROWS", 2)
     stage.finish(begin_ack(stage, b"small"))
     stage.until(lambda: stage.cluster.master.actor.state.archive.size)
-    afters = {b"a": (), b"b": (FIRST,), b"refused": (FIRST, (1, 999)), b"c": (FIRST,), b"d": ()}
+    first, unsent = stage.first_place, (stage.first_place[0], 999)
+    afters = {b"a": (), b"b": (first,), b"refused": (first, unsent), b"c": (first,), b"d": ()}
     calls = [
         stage.begin(stage.admin, Write((Draft(QUEUE, [body], 1, [Options(after=after)]),)))
         for body, after in afters.items()

@@ -62,7 +62,7 @@ def test_holder_can_still_settle_a_lease_that_ran_out_while_the_master_was_away(
         master.start()
     stage.world.run_for(1)
     settle(stage, delivery, Verdict.ACK)
-    assert stage.state_of("1-0") == "done"
+    assert stage.state_of(stage.first_id) == "done"
 
 
 def test_a_write_to_a_silent_master_ends_on_time_and_says_whether_it_may_have_happened(stage):
@@ -97,7 +97,7 @@ def test_delayed_message_keeps_its_window_slot_and_its_key_across_a_restart(stag
 
 def test_leased_delayed_and_dead_messages_pin_no_disk():
     with staged(nodes=2) as stage:
-        ids = ["1-0"]
+        ids = [stage.first_id]
         stage.finish(stage.take(stage.client()))
         for body, options in [(b"delayed", {"delay": 60}), (b"dead", {})]:
             stage.fill(4, size=SEGMENT // 4)

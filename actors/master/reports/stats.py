@@ -46,7 +46,7 @@ class Stats:
             "tenants": self._largest_tenants(queue),
             "waiting_consumers": self._waiters.count(queue_row.id),
             "paused": queue_row.paused,
-            "enqueued": queue_row.next_position,
+            "enqueued": queue_row.appended,
             "done": queue_row.done,
             "history_cut_to": uncut if uncut < queue_row.settings.history else None,
             **msgspec.structs.asdict(queue_row.settings),

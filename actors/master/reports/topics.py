@@ -126,7 +126,7 @@ class TopicReports:
             "name": topic.name,
             "subscriptions": len(topic.subscriptions),
             "replaying": len(topic.replays),
-            "published": row.next_position,
+            "published": row.appended,
             "missed": topic.topic_row.missed,
             "retained": row.unfinished,
             "bytes": row.size,

@@ -2,6 +2,7 @@
 
 from blizzard.actors.master.state import records
 from blizzard.actors.master.state.consequences import Consequences
+from blizzard.actors.master.state.numbering import skip_queues
 from blizzard.actors.master.state.queues.backlog import QueueRow
 from blizzard.actors.master.state.queues.history import Ending
 from blizzard.actors.master.state.steps import forgetting, large_results, subscribing
@@ -94,6 +95,8 @@ def apply(state: State, record: records.Record) -> Consequences:
             if not root.history:
                 # So that a lease from another cluster is never mistaken for one of ours.
                 root.next_lease = 1 + record.incarnation % 2**48
+            if record.skipped_queues:
+                skip_queues(root, record.skipped_queues)
             root.history.append(Stamp(record.incarnation, root.index))
         case _:
             _act(lifecycle, record)

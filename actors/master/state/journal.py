@@ -1,12 +1,14 @@
 """The master's state on disk: records into the log, checkpoints out, and replay at start."""
 
 from collections.abc import Callable
+from random import Random
 
 import msgspec
 
 from blizzard.actors.master.state.apply import apply
 from blizzard.actors.master.state.consequences import Consequences
-from blizzard.actors.master.state.records import Decisions, Record
+from blizzard.actors.master.state.numbering import draw_skip
+from blizzard.actors.master.state.records import Decisions, Record, Started
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.runtime.contract import Outbox
 from blizzard.actors.runtime.storage.checkpoints import StoreDamaged
@@ -75,6 +77,14 @@ class Journal:
     def end(self) -> int:
         """The index of the last record."""
         return self.state.root.index + self._unapplied_records
+
+    def begin_incarnation(self, incarnation: int) -> None:
+        if not self.state.is_empty:
+            self.record(Started(incarnation))
+            return
+        self.record(Started(incarnation, draw_skip(Random(incarnation))))
+        # The first release would replay that record without the skip, so save a checkpoint at once.
+        self.storage.changes += self._volume.tuning.checkpoint_changes
 
     def start_clock(self, wall: float, now: float) -> None:
         # The wall clock is read once, so a jump in it cannot move the queue clock of a running

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from blizzard.actors.master.state.queues.backlog import Backlog
+from blizzard.actors.master.state.queues.backlog import Backlog, is_given
 from blizzard.actors.master.state.queues.history import HistoryRow
 from blizzard.actors.master.state.queues.runs import Run
 from blizzard.actors.master.state.tables import State
@@ -34,7 +34,7 @@ def find(state: State, lead: Lead) -> Live | Ended | Lead | None:
     while True:
         number, position = lead.place
         if (queue := usable_queue(state, number)) is not None:
-            if position >= queue.row.next_position:
+            if not queue.row.has_given(position):
                 return None
             for _, run in queue.overlapping(position, position + 1):
                 return Live(number, position, run) if lead.has_moved or not run.origin else None
@@ -70,8 +70,8 @@ def find_live(state: State, place: Place) -> Live | None:
 
 def may_have_existed(state: State, id: Place) -> bool:
     if (queue_row := state.root.queue_rows.get(id[0])) is None:
-        return id[0] < state.root.next_queue
-    return queue_row.is_queue and id[1] < queue_row.next_position
+        return is_given(id[0], state.root.next_queue, state.root.skipped_queues)
+    return queue_row.is_queue and queue_row.has_given(id[1])
 
 
 def not_found(state: State, place: Place) -> MessageNotFound:
@@ -81,7 +81,7 @@ def not_found(state: State, place: Place) -> MessageNotFound:
             "in one of its queues"
         )
     first = usable_queue(state, place[0])
-    if first is None or place[1] >= first.row.next_position:
+    if first is None or not first.row.has_given(place[1]):
         return MessageNotFound(
             f"message {message_id(*place)} was never sent, or its queue was deleted"
         )

@@ -18,6 +18,8 @@ class _Record(Value, frozen=True):
 
 class Started(_Record, frozen=True, tag="Started"):
     incarnation: int
+    skipped_queues: int = 0
+    """Only in a log's first record, which no standby is sent: it begins with a snapshot."""
 
 
 class NodeSeen(_Record, frozen=True, tag="NodeSeen"):

@@ -89,6 +89,8 @@ class Root(Struct):
     forwards_until_ms: int = 0
     """The latest time until which a sheet is kept for the sake of another queue's history."""
     topic_rows: dict[int, TopicRow] = field(default_factory=dict)
+    skipped_queues: tuple[tuple[int, int], ...] = ()
+    """The start and end of each stretch of numbers that no queue was given."""
 
 
 class State:

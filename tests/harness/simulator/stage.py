@@ -48,7 +48,8 @@ class Stage:
         self.admin = self.client()
         self.command(CreateQueue(QUEUE, {"tolerate": cluster.plan.tolerances[QUEUE]}))
         self.world.run_for(0.3)
-        self.finish(self.enqueue(self.admin, b"first"))
+        (self.first_id,) = self.finish(self.enqueue(self.admin, b"first"))
+        self.first_place = parse_message_id(self.first_id)
         self.sent = [b"first"]
         """The bodies that `fill` has had confirmed, and the first."""
 

@@ -65,6 +65,16 @@ class QueueRow(Struct):
     """The messages from here up to `ranked_from` are not yet in its lanes."""
     may_have_keys: bool = True
     """Whether any message before `ranked_from` may."""
+    skipped: tuple[tuple[int, int], ...] = ()
+    """The start and end of each stretch of positions that a restore left out."""
+
+    @property
+    def appended(self) -> int:
+        """How many messages have ever joined it."""
+        return self.next_position - sum(end - start for start, end in self.skipped)
+
+    def has_given(self, position: int) -> bool:
+        return is_given(position, self.next_position, self.skipped)
 
     @property
     def is_queue(self) -> bool:
@@ -78,6 +88,10 @@ class QueueRow(Struct):
     @property
     def ready(self) -> int:
         return self.unfinished - self.leased - self.delayed
+
+
+def is_given(number: int, following: int, skipped: tuple[tuple[int, int], ...]) -> bool:
+    return number < following and not any(start <= number < end for start, end in skipped)
 
 
 class Backlog:
