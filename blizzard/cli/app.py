@@ -14,16 +14,17 @@ _COMMANDS = {
     "master": "servers.master",
     "node": "servers.node",
     "queue": "queues.app",
-    "enqueue": "messages.enqueue",
-    "dequeue": "messages.dequeue",
+    "enqueue": "messages.sending.enqueue",
+    "dequeue": "messages.taking.dequeue",
     "work": "work.work",
     "worker": "worker.worker",
     "topic": "topics.app",
-    "publish": "messages.publish",
+    "publish": "messages.sending.publish",
     "schedule": "schedules.app",
-    "track": "tracking.track",
-    "cancel": "tracking.cancel",
-    "revoke": "tracking.revoke",
+    "result": "messages.results.result",
+    "track": "messages.tracking.track",
+    "cancel": "messages.tracking.cancel",
+    "revoke": "messages.tracking.revoke",
     "status": "status.status",
     "retire": "repair.retire",
     "abandon": "repair.abandon",
@@ -48,7 +49,7 @@ def make_app(wanted: str = "") -> typer.Typer:
         pretty_exceptions_enable=False,
     )
     for name in [wanted] if wanted in _COMMANDS else filter(is_available, _COMMANDS):
-        module, attribute = _COMMANDS[name].split(".")
+        module, attribute = _COMMANDS[name].rsplit(".", 1)
         command = getattr(import_module(f"blizzard.cli.{module}"), attribute)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)

@@ -1,15 +1,18 @@
 """The `queue` commands."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from blizzard import Client, QueueConflict, QueueSettings, QueueStats
+from blizzard import Client, NotDone, QueueConflict, QueueSettings, QueueStats
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
 from blizzard.actors.client.api.shapes import IfExists
 from blizzard.cli.confirming import YesOption, confirm, should_ask
 from blizzard.cli.messages import count_of_messages
+from blizzard.cli.messages.ids import read_ids
+from blizzard.cli.messages.jsonl import line_of
+from blizzard.cli.messages.output import binary_output
 from blizzard.cli.options import (
     KeyFileOption,
     MasterOption,
@@ -17,6 +20,7 @@ from blizzard.cli.options import (
 )
 from blizzard.cli.settings import with_settings
 from blizzard.cli.tables import print_messages, print_queues
+from blizzard.wire.ids import parse_message_id
 from blizzard.wire.messages import StatusPart
 from blizzard.wire.settings import DEAD_SUFFIX
 
@@ -83,12 +87,26 @@ def list_queues(
 def peek(
     name: QueueArgument,
     count: Annotated[int, typer.Option(min=1, metavar="N", help="The most to show.")] = 10,
+    after: Annotated[
+        str | None, typer.Option(metavar="ID", help="Continue after this message.")
+    ] = None,
+    output_format: Annotated[
+        Literal["table", "jsonl"],
+        typer.Option("--format", help="For people, or whole messages that `enqueue` can read."),
+    ] = "table",
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
     """Show the oldest unfinished messages, without taking them. QUEUE.dead has the dead letters."""
     with Client(master, key_file=key_file) as client:
-        print_messages(client.queue(name).peek(count))
+        queue = client.queue(name)
+        if output_format == "table":
+            print_messages(queue.peek(count, after=after))
+            return
+        with binary_output() as output:
+            while count and (page := queue.peek(count, after=after)):
+                output.writelines(map(line_of, page))
+                count, after = count - len(page), page[-1].id
 
 
 @app.command()
@@ -109,11 +127,24 @@ def resume(
 
 @app.command()
 def redrive(
-    name: QueueArgument, master: MasterOption = None, key_file: KeyFileOption = None
+    name: QueueArgument,
+    arguments: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="Only these, or with - those on standard input."),
+    ] = None,
+    master: MasterOption = None,
+    key_file: KeyFileOption = None,
 ) -> None:
     """Move a queue's dead letters back to its tail, with their attempts reset."""
+    ids = read_ids(arguments) if arguments else None
     with Client(master, key_file=key_file) as client:
-        print(f"redrove {count_of_messages(client.queue(name).redrive())}", flush=True)
+        moved = client.queue(name).redrive(ids=ids)
+    print(f"redrove {count_of_messages(moved)}", flush=True)
+    if ids and (left := len(set(map(parse_message_id, ids))) - moved):
+        raise NotDone(
+            f"{count_of_messages(left)} stayed: only dead letters of {name} that nobody holds can "
+            "be redriven; `blizzard track ID` shows where one is"
+        )
 
 
 @app.command()

@@ -16,18 +16,18 @@ class Result(NamedTuple):
 
 
 @pytest.fixture
-def attempt(shared_cluster, monkeypatch, capsys):
-    """Runs a command. The code of a failure is its one line."""
+def attempt(shared_cluster, monkeypatch, capfdbinary):
+    """Runs a command. The code of a failure is its one line. `input` is bytes or a file."""
     monkeypatch.setenv("BLIZZARD_MASTER", shared_cluster.address)
 
     def run(*arguments, input=b"", terminal=False):
-        stdin = io.TextIOWrapper(io.BytesIO(input))
+        stdin = io.TextIOWrapper(io.BytesIO(input) if isinstance(input, bytes) else input)
         stdin.isatty = lambda: terminal
         monkeypatch.setattr("sys.stdin", stdin)
-        monkeypatch.setattr("sys.argv", ["blizzard", *arguments])
+        monkeypatch.setattr("sys.argv", ["blizzard", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:
             main()
-        output, errors = capsys.readouterr()
+        output, errors = (each.decode(errors="surrogateescape") for each in capfdbinary.readouterr())
         # Usage errors come in a box, wrapped to the terminal's width.
         errors = " ".join(re.sub(r"\x1b\[[\d;]*m|[│|]", "", errors).split())
         return Result(ending.value.code, output, errors)

@@ -17,15 +17,16 @@ SETTINGS = (
     "--tenant-rate --jitter"
 )
 TOPIC_SETTINGS = "--tolerate --retention --dedup-window"
-SENDING = f"--format --as-of --key --delay --ttl --header --priority --tenant {CLIENT}"
+SENDING = f"--format --as-of --key --delay --ttl --header --priority --tenant --ids {CLIENT}"
 FLAGS = {
     "up": "--dir --nodes --listen --gateway --no-gateway --access-keys --allow-host "
     "--key-file --insecure --uuid-ids --encrypted-disks",
     "master": f"--dir --listen --dead-after --max-history {ETCD} {SERVER}",
     "node": f"--dir --master --listen --zone --max-bytes {SERVER}",
-    "enqueue": SENDING,
+    "enqueue": f"{SENDING} --after",
     "publish": SENDING,
-    "dequeue": f"--count --wait {CLIENT}",
+    "dequeue": f"--count --wait --format {CLIENT}",
+    "result": f"--wait --format {CLIENT}",
     "work": f"--concurrency --timeout {CLIENT}",
     "worker": f"--queue --processes --concurrency --until-idle --quiet {CLIENT}",
     "track": f"--queue --dedup-id --json {CLIENT}",
@@ -45,7 +46,7 @@ FLAGS = {
     "queue create": f"{SETTINGS} --if-exists {CLIENT}",
     "queue set": f"{SETTINGS} {CLIENT}",
     "queue list": f"--prefix --names {CLIENT}",
-    "queue peek": f"--count {CLIENT}",
+    "queue peek": f"--count --after --format {CLIENT}",
     "queue pause": CLIENT,
     "queue resume": CLIENT,
     "queue redrive": CLIENT,

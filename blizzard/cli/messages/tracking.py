@@ -15,6 +15,8 @@ from blizzard.cli.options import (
 )
 from blizzard.cli.tables import printable
 
+IDS_SHOWN = 10
+
 IdArgument = Annotated[str, typer.Argument(metavar="ID", help="The message's id, or its UUID.")]
 
 
@@ -74,4 +76,6 @@ def revoke(
 def _describe(name: str, value: Any) -> str:
     if name.endswith(("_at", "_until")):
         return datetime.fromtimestamp(value).astimezone().isoformat(" ", "seconds")
-    return printable(", ".join(value) if name == "nodes" else str(value))
+    if name == "waiting_for" and len(value) > IDS_SHOWN:
+        return f"{', '.join(value[:IDS_SHOWN])} and {len(value) - IDS_SHOWN} more"
+    return printable(", ".join(value) if name in ("nodes", "waiting_for") else str(value))
