@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import BinaryIO
 
 from blizzard.wire.limits import ERROR_LENGTH_MAX
 
@@ -21,11 +22,17 @@ _CHECK_SECONDS = 0.05
 class CommandRun:
     """Starts the command, or raises `OSError`."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[bytes, bytes]) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        environment: Mapping[bytes, bytes],
+        output: BinaryIO | None = None,
+    ) -> None:
         # In a session of its own, it misses the terminal's Ctrl-C and can be killed as a group.
         self._process = subprocess.Popen(
             command,
             stdin=subprocess.PIPE,
+            stdout=output,
             stderr=subprocess.PIPE,
             bufsize=0,
             env=environment,

@@ -5,6 +5,9 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from tempfile import TemporaryFile
+from typing import BinaryIO
 
 import structlog
 
@@ -18,6 +21,7 @@ from blizzard import (
     Unreachable,
 )
 from blizzard.cli.command_run import CommandRun
+from blizzard.wire.limits import MESSAGE_BYTES_MAX
 
 _OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
 _RETRY_SECONDS = 0.2
@@ -43,10 +47,17 @@ class Switch:
 
 
 class Worker:
-    def __init__(self, queue: Queue, command: Sequence[str], timeout: float | None) -> None:
+    def __init__(
+        self,
+        queue: Queue,
+        command: Sequence[str],
+        timeout: float | None,
+        keeps_results: bool = False,
+    ) -> None:
         self._queue = queue
         self._command = command
         self._timeout = timeout
+        self._keeps_results = keeps_results
         self._stopping = Switch()
         self._aborting = Switch()
         self._was_interrupted = False
@@ -75,16 +86,17 @@ class Worker:
             while not self._stopping.is_set():
                 try:
                     for message in self._queue.consume(self._stopping):
-                        self._handle(message)
+                        with TemporaryFile() if self._keeps_results else nullcontext() as output:
+                            self._handle(message, output)
                 except _OUTAGES as error:
                     log.warning("waiting for the cluster", reason=str(error))
                     time.sleep(_RETRY_SECONDS)
         finally:
             self._stopping.set()
 
-    def _handle(self, message: Message) -> None:
+    def _handle(self, message: Message, output: BinaryIO | None) -> None:
         try:
-            run = CommandRun(self._command, _environment(message))
+            run = CommandRun(self._command, _environment(message), output)
         except OSError as error:
             # The fault is this worker's, so it must not cost the message an attempt.
             self._stopping.set()
@@ -94,8 +106,13 @@ class Worker:
                 "if it is a script, check its #! line"
             ) from None
         failure = run.finish(message.body, self._timeout, self._aborting.is_set)
+        result = None
+        if output and failure is None:
+            output.seek(0)
+            if len(result := output.read(MESSAGE_BYTES_MAX + 1)) > MESSAGE_BYTES_MAX:
+                failure = f"the output is over {MESSAGE_BYTES_MAX >> 20} MiB; print a path to it"
         if failure is None:
-            self._settle(message, message.ack)
+            self._settle(message, lambda: message.ack(result=result))
         elif self._aborting.is_set():
             self._settle(message, message.release)
         else:

@@ -30,6 +30,9 @@ def work(
     timeout: Annotated[
         float | None, duration_option("Kill and nack a run that takes longer.")
     ] = None,
+    result: Annotated[
+        bool, typer.Option("--result", help="Ack with the command's output as the result.")
+    ] = False,
     master: MasterOption = None,
     key_file: KeyFileOption = None,
 ) -> None:
@@ -51,7 +54,7 @@ def work(
     drop_unwritable_logs()
     configure_logging("work")
     with Client(master, key_file=key_file) as client:
-        worker = Worker(client.queue(name), command, timeout)
+        worker = Worker(client.queue(name), command, timeout, result)
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: worker.interrupt())
         stop_on_hangup(worker.interrupt)

@@ -27,7 +27,9 @@ def attempt(shared_cluster, monkeypatch, capfdbinary):
         monkeypatch.setattr("sys.argv", ["blizzard", *map(str, arguments)])
         with pytest.raises(SystemExit) as ending:
             main()
-        output, errors = (each.decode(errors="surrogateescape") for each in capfdbinary.readouterr())
+        output, errors = (
+            each.decode(errors="surrogateescape") for each in capfdbinary.readouterr()
+        )
         # Usage errors come in a box, wrapped to the terminal's width.
         errors = " ".join(re.sub(r"\x1b\[[\d;]*m|[│|]", "", errors).split())
         return Result(ending.value.code, output, errors)

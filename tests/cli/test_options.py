@@ -27,7 +27,7 @@ FLAGS = {
     "publish": SENDING,
     "dequeue": f"--count --wait --format {CLIENT}",
     "result": f"--wait --format {CLIENT}",
-    "work": f"--concurrency --timeout {CLIENT}",
+    "work": f"--concurrency --timeout --result {CLIENT}",
     "worker": f"--queue --processes --concurrency --until-idle --quiet {CLIENT}",
     "track": f"--queue --dedup-id --json {CLIENT}",
     "cancel": CLIENT,

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from structlog.testing import capture_logs
 
-from blizzard import Client
+from blizzard import Client, MessageFailed
 from blizzard.cli.command_run import CommandRun
 from blizzard.cli.command_worker import Worker
 from blizzard.cli.hangup import stop_on_hangup
@@ -59,6 +59,15 @@ def wait_for_log(directory, text):
 
 def run(script, body=b"", timeout=PATIENCE_SECONDS):
     return CommandRun(["sh", "-c", script], os.environb).finish(body, timeout, abort=lambda: False)
+
+
+def test_the_output_can_be_the_result(start_worker, shared_client, queue):
+    queue.configure(max_attempts=1)
+    good, huge = queue.enqueue_many([r"printf 'a\n\377'", "head -c 16777217 /dev/zero"])
+    start_worker("sh", "--result")
+    assert shared_client.result(good, wait=PATIENCE_SECONDS) == b"a\n\xff"
+    with pytest.raises(MessageFailed, match="over 16 MiB"):
+        shared_client.result(huge, wait=PATIENCE_SECONDS)
 
 
 def test_the_command_gets_the_message_and_its_status_settles_it(
