@@ -146,6 +146,28 @@ def _cluster_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
         for cause in _causes_possible(queue):
             held_back.add_metric([*labels, cause], queue.get("held_back_by") == cause)
     yield from (warnings, states, messages, targets, held_back)
+    yield from _upgrade_metrics(status)
+
+
+def _upgrade_metrics(status: Mapping[str, Any]) -> Iterator[Metric]:
+    for role, name in (("master", "address"), ("node", "id")):
+        releases = _family(f"{role}_release", "1 for the release that it runs.", role, "release")
+        for server in status[f"{role}s"]:
+            if server["release"]:
+                releases.add_metric([server[name], server["release"]], 1)
+        yield releases
+    clients = _family("clients", "Connected clients.", "release")
+    for group in status["clients"]:
+        clients.add_metric([group["release"]], group["count"])
+    upgrade = status["upgrade"]
+    version = _family("cluster_version", "The version of the formats that the cluster uses.")
+    version.add_metric([], upgrade["version"])
+    behind = _family("upgrade_waiting_servers", "Servers whose upgrade the next version waits for.")
+    behind.add_metric([], len(upgrade["waits_for"]))
+    features = _family("feature_waiting", "1 for a feature that waits for that.", "feature")
+    for feature in upgrade["features"]:
+        features.add_metric([feature], 1)
+    yield from (clients, version, behind, features)
 
 
 def _causes_possible(queue: Mapping[str, Any]) -> list[str]:

@@ -121,7 +121,9 @@ class Master:
         self._dependencies = self.state.dependencies
         self._stats = Stats(self.state, pickers, grants, waiters)
         me = {"id": volume.identity.id, "address": address}
-        self.status = Status(journal, membership, copying, self._inventory, self.upgrade, me)
+        self.status = Status(
+            journal, membership, copying, self._inventory, self.upgrade, self._sessions.releases, me
+        )
         self._listings = Listings(self.state, self._stats, self.status, outbox)
         self._topics = TopicReports(self.state, budget)
         self.status.more_warnings += scheduler.warnings, self._topics.warnings
@@ -352,7 +354,7 @@ class Master:
 
     def _on_ping(self, ping: messages.Ping) -> messages.Pong:
         session = ping.session
-        self._sessions.note_release(session, ping.release)
+        self._sessions.releases.note(session, ping.release)
         self._commits.void_below(session, ping.keep_from)
         slots = [(slot, *each) for slot, each in enumerate(ping.slots)] + list(ping.changed_slots)
         allowed = self._allowances.claim_slots(session, max(slots)[0] + 1) if slots else 0

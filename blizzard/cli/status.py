@@ -9,7 +9,7 @@ from blizzard.cli.options import (
     KeyFileOption,
     MasterOption,
 )
-from blizzard.cli.tables import print_nodes, print_queues, print_topics
+from blizzard.cli.tables import print_nodes, print_queues, print_topics, printable
 
 
 def status(
@@ -24,8 +24,9 @@ def status(
         print(json.dumps(report, indent=2), flush=True)
         return
     for entry in report["masters"]:
-        print(f"master {entry['address']} ({describe_role(entry)})")
-    print(*describe_safety(report), sep="\n", end="\n\n")
+        release = f", release {printable(entry['release'])}" if entry["release"] else ""
+        print(f"master {entry['address']} ({describe_role(entry)}){release}")
+    print(*describe_safety(report), *describe_upgrade(report), sep="\n", end="\n\n")
     print_nodes(report["nodes"])
     print()
     print_queues(report["queues"])
@@ -39,6 +40,21 @@ def describe_role(master: dict[str, Any]) -> str:
         return "leader"
     standing = "in sync" if master["in_sync"] else "NOT in sync"
     return f"standby, {standing}, {master['lag']:,} records behind"
+
+
+def describe_upgrade(report: dict[str, Any]) -> list[str]:
+    lines, upgrade = [], report["upgrade"]
+    if upgrade["waits_for"]:
+        lines.append(f"waiting for the upgrade of: {', '.join(upgrade['waits_for'])}")
+        # The master's own warning lists them, once it knows of a server that is behind.
+        if not any(each.startswith("upgrade Blizzard") for each in report["warnings"]):
+            lines.append(f"not available until then: {'; '.join(upgrade['features'])}")
+    for group in report["clients"]:
+        line = f"clients on release {group['release']}: {group['count']:,}"
+        if group["release"] != report["masters"][0]["release"]:
+            line += f", such as {', '.join(group['names'])}"
+        lines.append(printable(line))
+    return lines
 
 
 def describe_safety(report: dict[str, Any]) -> list[str]:

@@ -29,10 +29,11 @@ def print_nodes(nodes: Sequence[Mapping[str, Any]]) -> None:
             f"[{STATE_COLORS.get(node['state'], 'default')}]{node['state']}[/]",
             decimal(node["bytes"]),
             decimal(node["free_bytes"]),
+            escape(printable(node["release"] or "-")),
         ]
         for node in nodes
     ]
-    print_table(["NODE", "ADDRESS", "ZONE", "STATE"], ["STORED", "FREE"], rows)
+    print_table(["NODE", "ADDRESS", "ZONE", "STATE"], ["STORED", "FREE", "RELEASE"], rows)
 
 
 def print_queues(queues: Sequence[Mapping[str, Any]]) -> None:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from blizzard import Client, Item
+from blizzard import Client, Item, __version__
 from tests.failover.conftest import etcd, etcd_server  # noqa: F401
 from tests.gateway.calls import KEY, SECRET, fetch
 from tests.gateway.running import Gateway
@@ -398,6 +398,9 @@ def test_a_failover_is_seen_and_the_page_goes_on_working(page, tmp_path, etcd): 
             client.create_queue("orders").enqueue("order 17")
             page.goto(f"{gateway.url}/#/cluster")
             expect(page.locator("#masters .pill")).to_have_text(["leader", "standby"])
+            for card, count in (("masters", 2), ("nodes", 3), ("clients", 1)):
+                tiles = page.locator(f"#{card} li", has_text=f"Release {__version__}")
+                expect(tiles).to_have_count(count)
             group.kill(leader := group.settle())
             (heir,) = (address for name, address in group.masters.items() if name != leader)
             expect(page.locator("#takeover")).to_contain_text(f"The master at {heir} took over")

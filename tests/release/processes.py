@@ -50,9 +50,11 @@ class Checkout:
 
     def start(self, log, *arguments):
         """The `blizzard` command as a process, which the caller must end. It prints to `log`."""
+        return self.start_python(log, "-m", "blizzard", *arguments)
+
+    def start_python(self, log, *arguments):
         with log.open("w") as output:
-            call = self._call(["-m", "blizzard", *arguments])
-            return subprocess.Popen(**call, stdout=output, stderr=output)
+            return subprocess.Popen(**self._call(arguments), stdout=output, stderr=output)
 
     @contextmanager
     def up(self, directory, *flags):

@@ -24,7 +24,9 @@ def begin_ack(stage, result):
 
 
 def begin_wait(stage, id=None, seconds=25.0, client=None):
-    return stage.begin(client or stage.client(), Wait(((*(id or stage.first_place), 1),), seconds, True))
+    return stage.begin(
+        client or stage.client(), Wait(((*(id or stage.first_place), 1),), seconds, True)
+    )
 
 
 def result_of(stage, wait):

@@ -9,6 +9,7 @@ from blizzard.actors.client.core.calls import Ask
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.limits import LABEL_LENGTH_MAX, PAGE_QUEUES_MAX
 from blizzard.wire.messages import StatusPart
+from blizzard.wire.versions import FIRST_RELEASE, FIRST_VERSION, features_after
 
 
 class Listing:
@@ -55,6 +56,7 @@ class Listing:
             part = StatusPart.NAMES if part is StatusPart.NAMES else StatusPart.COUNTS
         self._report["queues"] = queues[:limit]
         if self._part is StatusPart.CLUSTER:
+            add_releases(self._report)
             topics = self._report["topics"] = []
             if self._report.pop("has_topics", False):
                 yield from pages_of_topics(self._operations, topics, limit=limit)
@@ -66,6 +68,22 @@ class Listing:
             for queue in status["queues"]
             if queue["name"] > after and queue["name"].startswith(self._prefix)
         ]
+
+
+def add_releases(status: dict[str, Any]) -> None:
+    """A leader of the first release tells nobody's, which gives away only its own."""
+    if "upgrade" in status:
+        return
+    for server in status["masters"] + status["nodes"]:
+        server |= {"release": None, "version": None}
+    leader = status["masters"][0]
+    leader |= {"release": FIRST_RELEASE, "version": FIRST_VERSION}
+    status["clients"] = []
+    status["upgrade"] = {
+        "version": FIRST_VERSION,
+        "features": features_after(FIRST_VERSION),
+        "waits_for": [f"the master at {leader['address']}"],
+    }
 
 
 def pages_of_topics(

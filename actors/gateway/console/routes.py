@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from blizzard.actors.client.api.aio import AsyncClient
+from blizzard.actors.client.api.listing import add_releases
 from blizzard.actors.gateway.console.actions import ACTIONS, Actions
 from blizzard.actors.gateway.console.lists import Lists
 from blizzard.actors.gateway.console.messages import Messages
@@ -48,5 +49,6 @@ async def _status(watch: Watch, visit: Visit) -> dict[str, Any]:
     status = await watch.status()
     if status is None:
         raise Unreachable("the master cannot be reached")
+    add_releases(status)
     visitor = {"key": visit.visitor.access_key, "read_only": visit.visitor.grants.is_read_only}
     return {**status, "time": time.time(), "visitor": visitor}

@@ -31,7 +31,7 @@ def page_of_clients(
         looked_at += len(state.leases_of[session]) + waiters.count_of_session(session)
         if held or awaited or sessions.was_just_heard(session, now):
             names = sorted(rows[queue].name for queue in awaited if queue in rows)
-            holder, release = state.root.sessions[session].name, sessions.release_of(session)
+            holder, release = state.root.sessions[session].name, sessions.releases.of(session)
             clients.append(
                 {"holder": holder, "release": release, "held": dict(held), "waiting_on": names}
             )

@@ -10,6 +10,7 @@ from blizzard.actors.master.replicas.copying import Copying
 from blizzard.actors.master.replicas.inventory import Inventory
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.replicas.upgrade import Upgrade
+from blizzard.actors.master.sessions.releases import Releases
 from blizzard.actors.master.state.catalog import Tally
 from blizzard.actors.master.state.journal import Journal
 from blizzard.wire.limits import BATCH_BYTES_TARGET
@@ -27,6 +28,7 @@ class Status:
         copying: Copying,
         inventory: Inventory,
         upgrade: Upgrade,
+        releases: Releases,
         master: dict[str, str],
     ) -> None:
         self._journal = journal
@@ -35,6 +37,7 @@ class Status:
         self._copying = copying
         self._inventory = inventory
         self._upgrade = upgrade
+        self._releases = releases
         self._leader = {**master, "role": "leader", "in_sync": True, "lag": 0}
         self._leader |= {"release": RELEASE, "version": VERSION}
         self.group: Callable[[], tuple[list[dict[str, Any]], list[str]]] = lambda: ([], [])
@@ -68,6 +71,7 @@ class Status:
             "warnings": self._warnings(unavailable, under_replicated) + group_warnings,
             "masters": [self._leader, *standbys],
             "nodes": [self._node(node) for node in self._state.root.nodes],
+            "clients": self._releases.describe(),
             "upgrade": self._upgrade.describe(),
         }
 

@@ -12,6 +12,7 @@ from blizzard.actors.master.budget import Budget
 from blizzard.actors.master.leasing.waiters import Waiters
 from blizzard.actors.master.sessions.allowances import Allowances
 from blizzard.actors.master.sessions.departures import Departures
+from blizzard.actors.master.sessions.releases import Releases
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import (
     Cause,
@@ -38,7 +39,6 @@ class _Presence:
     probed: float = float("-inf")
     bounced: float = float("-inf")
     gone_since: float | None = None
-    release: str | None = None
 
 
 class Sessions:
@@ -53,6 +53,7 @@ class Sessions:
     ) -> None:
         self._budget = budget
         self.departures = Departures(journal, allowances, budget)
+        self.releases = Releases(journal.state)
         self._journal = journal
         self._state = journal.state
         self._sessions = journal.state.root.sessions
@@ -98,6 +99,7 @@ class Sessions:
         now -= self._paused
         for session in self._by_peer.get(peer, ()):
             self._waiters.remove_session(session)
+            self.releases.forget(session)
             presence = self._presence[session]
             presence.bounced = now
             if presence.gone_since is None:
@@ -108,6 +110,7 @@ class Sessions:
         self._waiters.forget_session(session)
         self._unlink(session)
         del self._presence[session]
+        self.releases.forget(session)
         self.departures.begin(session, cause, closes_session=True)
 
     def on_tick(self, now: float) -> None:
@@ -121,13 +124,6 @@ class Sessions:
                 self.close(session, Cause.DIED)
             elif now - presence.heard > _QUIET_SECONDS:
                 self._check_on(session, presence, now)
-
-    def note_release(self, session: int, release: str) -> None:
-        self._presence[session].release = release
-
-    def release_of(self, session: int) -> str | None:
-        presence = self._presence.get(session)
-        return None if presence is None else presence.release
 
     def was_just_heard(self, session: int, now: float) -> bool:
         presence = self._presence.get(session)
