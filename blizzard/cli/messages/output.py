@@ -7,6 +7,8 @@ import sys
 from errno import EPIPE
 from typing import BinaryIO
 
+from blizzard.actors.runtime.syncing import sync_file
+
 _PAUSE_MS_MAX = 100
 
 
@@ -19,7 +21,7 @@ def wait_until_safe(output: BinaryIO) -> None:
     """Returns once a file has synced what was flushed to it, or a pipe's reader has read it."""
     mode = os.fstat(output.fileno()).st_mode
     if stat.S_ISREG(mode):
-        os.fsync(output.fileno())
+        sync_file(output.fileno())
     # Other systems do not tell a pipe's writer how much is unread.
     elif stat.S_ISFIFO(mode) and sys.platform == "linux":
         closing, pause_ms = select.poll(), 1

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from blizzard.actors.runtime.syncing import sync_file
 from blizzard.cli.messages.jsonl import LINE_BYTES_MAX, is_blank
 from blizzard.cli.messages.lines import raw_lines
 
@@ -53,5 +54,5 @@ class Unsent:
             file.flush()
             shutil.copyfileobj(self._pipe, file)
             file.flush()
-            os.fsync(descriptor)
+            sync_file(descriptor)
         error.add_note("to send the rest, give that file to this command")
