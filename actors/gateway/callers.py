@@ -4,6 +4,7 @@ import time
 from typing import NamedTuple
 
 from blizzard.actors.gateway.access import HttpAccess, check_origin
+from blizzard.actors.gateway.action_log import Author
 from blizzard.actors.gateway.exchange import HttpRequest
 from blizzard.actors.gateway.grants import EVERYTHING, Grants
 from blizzard.actors.gateway.signature import check_credential, check_signature, read_credential
@@ -21,6 +22,7 @@ class Caller(NamedTuple):
     grants: Grants
     service: str
     """The one that the call was signed for, or empty."""
+    author: Author
 
 
 class Callers:
@@ -36,10 +38,12 @@ class Callers:
 
     def identify(self, request: HttpRequest, body: bytes) -> Caller:
         credential, headers, grants = read_credential(request), request.headers, EVERYTHING
+        checked_key = None
         if self._access.keys is not None:
             assert credential is not None, "admit has checked it"
             secret, grants = self._access.keys[credential.access_key]
             check_signature(request, body, credential, secret)
+            checked_key = credential.access_key
         # Behind a proxy that ends TLS, queue URLs must still lead to the proxy.
         scheme = "https" if headers.get("X-Forwarded-Proto") == "https" else self._scheme
         return Caller(
@@ -49,4 +53,5 @@ class Callers:
             headers.get("Amz-Sdk-Invocation-Id", ""),
             grants,
             credential.service if credential else "",
+            Author(checked_key, request.address),
         )

@@ -45,7 +45,9 @@ class QueryService:
             service = _service_of(form, caller)
             if service == "sns":
                 retry = retry_id(caller.access_key, caller.invocation_id, body)
-                call = SnsCall(action, form, caller.region, caller.grants, retry, self._flags)
+                call = SnsCall(
+                    action, form, caller.region, caller.grants, retry, self._flags, caller.author
+                )
                 result = await perform(self._topics, call)
             elif service == "sts":
                 result = _identity(action, caller)

@@ -31,7 +31,7 @@ class Gateway:
     @property
     def log(self):
         # Seeking would move the gateway's own place in the file.
-        return os.pread(self._log.fileno(), 1 << 20, 0).decode()
+        return os.pread(self._log.fileno(), os.fstat(self._log.fileno()).st_size, 0).decode()
 
     def stop(self):
         """Send SIGTERM, and return the exit status."""

@@ -1,16 +1,15 @@
 """What an operator can change from the dashboard. Each is checked and logged in one place."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 import msgspec
-import structlog
 
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
+from blizzard.actors.gateway.action_log import Author, logged, note_outcome
 from blizzard.actors.gateway.console.visit import Visit
-from blizzard.wire.errors import BlizzardError, InvalidArgument, QueueNotFound
+from blizzard.wire.errors import InvalidArgument, QueueNotFound
 from blizzard.wire.ids import parse_message_id
 from blizzard.wire.settings import DEAD_SUFFIX
 
@@ -18,9 +17,6 @@ Outcome = dict[str, Any]
 
 _LIMITS = {"concurrency", "tenant_concurrency", "rate", "tenant_rate"}
 _LOGGED = ("queue", "id", "topic", "schedule", "limits")
-_LOGGED_LENGTH_MAX = 300
-
-logger = structlog.get_logger()
 
 
 async def _pause(client: AsyncClient, visit: Visit) -> Outcome:
@@ -102,30 +98,18 @@ class Actions:
     def __init__(self, client: AsyncClient, after_change: Callable[[], None]) -> None:
         self._client = client
         self._after_change = after_change
-        self._under_way: set[asyncio.Task[Outcome]] = set()
 
     async def perform(self, action: str, visit: Visit) -> Outcome:
-        # Closing the page must neither stop a purge halfway nor keep its outcome from the log.
-        task = asyncio.create_task(self._logged(action, visit))
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
-        task.add_done_callback(lambda task: task.cancelled() or task.exception())
-        return await asyncio.shield(task)
-
-    async def _logged(self, action: str, visit: Visit) -> Outcome:
         visitor, query = visit
-        about = {name: query[name][:_LOGGED_LENGTH_MAX] for name in _LOGGED if name in query}
-        log = logger.bind(action=action, key=visitor.access_key, address=visitor.address, **about)
-        # Before it is done, since the gateway may not live to see the end.
-        log.info("action asked for")
+        author = Author(visitor.access_key, visitor.address)
+        about = {name: query[name] for name in _LOGGED if name in query}
+        return await logged(action, author, about, lambda: self._checked(action, visit))
+
+    async def _checked(self, action: str, visit: Visit) -> Outcome:
+        visit.visitor.grants.check_may_change(action)
         try:
-            visitor.grants.check_may_change(action)
-            try:
-                outcome = await ACTIONS[action](self._client, visit)
-            finally:
-                self._after_change()
-        except BlizzardError as error:
-            log.warning("action failed", error=f"{type(error).__name__}: {error}")
-            raise
-        log.info("action ended", **outcome)
+            outcome = await ACTIONS[action](self._client, visit)
+        finally:
+            self._after_change()
+        note_outcome(**outcome)
         return outcome

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from blizzard.actors.gateway.action_log import Author
 from blizzard.actors.gateway.flags import Flags
 from blizzard.actors.gateway.grants import Grants
 from blizzard.wire.sns import names
@@ -16,6 +17,7 @@ class SnsCall(NamedTuple):
     retry_id: str
     """The same in each of an SDK's retries of one call, or empty."""
     flags: Flags
+    author: Author
 
     def topic(self, parameter: str = "TopicArn") -> str:
         """The name of the topic that the call is about, which its key must have."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.replay import replay_steps
+from blizzard.actors.gateway.sns.pages import each_subscription, each_topic
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.sns.subscription_attributes import Report
 from blizzard.wire.sns.values import stored_in
@@ -37,23 +38,11 @@ class Replays:
                 task.cancel()
 
     async def _adopt(self) -> None:
-        operations, after = self._operations, ""
-        while after is not None:
-            page = await operations.awaited(operations.topics(after=after))
-            for topic in page["topics"]:
-                if topic["replaying"]:
-                    await self._adopt_in(topic["name"])
-            after = page["next"]
-
-    async def _adopt_in(self, topic: str) -> None:
-        operations, after = self._operations, ["", ""]
-        while after is not None:
-            call = operations.subscriptions(topic, (after[0], after[1]), in_full=True)
-            page = await operations.awaited(call)
-            for each in page["subscriptions"]:
-                if "ReplayPolicy" in stored_in(each["metadata"]):
-                    self.attend_to(each)
-            after = page["next"]
+        async for topic in each_topic(self._operations):
+            if topic["replaying"]:
+                async for each in each_subscription(self._operations, topic["name"], in_full=True):
+                    if "ReplayPolicy" in stored_in(each["metadata"]):
+                        self.attend_to(each)
 
     async def _drive(self, topic: str, queue: str) -> None:
         try:

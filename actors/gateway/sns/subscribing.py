@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from blizzard.actors.gateway.action_log import note_outcome
 from blizzard.actors.gateway.sns.calls import SnsCall
 from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.wire import commands
@@ -101,6 +102,7 @@ async def _find(topics: Topics, call: SnsCall) -> Report:
     call.grants.check_subscribe(topic)
     async for each in topics.subscriptions(topic):
         if names.subscription_id(topic, each["queue"]) == id:
+            note_outcome(queue=each["queue"])
             call.grants.check_queue(each["queue"])
             return await topics.subscription(topic, each["queue"])
     raise NotSubscribed("Subscription does not exist; ListSubscriptionsByTopic has those that do.")

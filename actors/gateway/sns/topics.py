@@ -7,6 +7,7 @@ from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.core.calls import DraftWithOptionalTenants
 from blizzard.actors.gateway.recent import Recent
+from blizzard.actors.gateway.sns.pages import each_subscription, each_topic
 from blizzard.actors.gateway.sns.replays import Replays
 from blizzard.wire import commands
 from blizzard.wire.sns.subscription_attributes import Report
@@ -46,28 +47,12 @@ class Topics:
         ids: list[str] = await self._operations.awaited(self._operations.publish((draft,)))
         return ids
 
-    async def names(self, after: str) -> AsyncIterator[str]:
-        while True:
-            page = await self._operations.awaited(
-                self._operations.topics(after=after, names_only=True)
-            )
-            for name in page["topics"]:
-                yield name
-            if (after := page["next"]) is None:
-                return
+    def names(self, after: str) -> AsyncIterator[str]:
+        return each_topic(self._operations, after, names_only=True)
 
     async def subscription(self, topic: str, queue: str) -> Report:
         report: Report = await self._operations.awaited(self._operations.subscription(topic, queue))
         return report
 
-    async def subscriptions(
-        self, topic: str, after: tuple[str, str] = ("", "")
-    ) -> AsyncIterator[Report]:
-        """In order of topic and queue. With no topic, those of all."""
-        while True:
-            page = await self._operations.awaited(self._operations.subscriptions(topic, after))
-            for report in page["subscriptions"]:
-                yield report
-            if page["next"] is None:
-                return
-            after = tuple(page["next"])
+    def subscriptions(self, topic: str, after: tuple[str, str] = ("", "")) -> AsyncIterator[Report]:
+        return each_subscription(self._operations, topic, after)

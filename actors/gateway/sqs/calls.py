@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from blizzard.actors.gateway.action_log import Author
 from blizzard.actors.gateway.exchange import HttpReply
 from blizzard.actors.gateway.flags import Flags
 from blizzard.actors.gateway.grants import EVERYTHING, Grants
@@ -26,6 +27,7 @@ class SqsCall(NamedTuple):
     """The same in each of an SDK's retries of one call, or empty."""
     grants: Grants = EVERYTHING
     flags: Flags = Flags()
+    author: Author = Author()
 
     @property
     def operation(self) -> str:

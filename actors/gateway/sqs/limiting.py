@@ -4,7 +4,7 @@ from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.wire.sqs import names, shapes
 
 # ReceiveMessage is not among them: it hides a message from others, and uses up an attempt.
-_READS = frozenset(
+READS = frozenset(
     {
         "GetQueueUrl",
         "GetQueueAttributes",
@@ -18,7 +18,7 @@ _READS = frozenset(
 
 def check_allowed(call: SqsCall, request: shapes.Shape) -> None:
     """An operation that is not known to keep to one queue is refused."""
-    if call.operation not in _READS:
+    if call.operation not in READS:
         call.grants.check_may_change(call.operation)
     if isinstance(request, shapes.CreateQueue | shapes.GetQueueUrl):
         call.grants.check_queue(request.queue_name[:200])

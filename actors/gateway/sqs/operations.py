@@ -1,8 +1,12 @@
 """Routes each SQS request to its operation, and turns whatever goes wrong into SQS's error."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
+import msgspec
+
+from blizzard.actors.gateway.action_log import logged
 from blizzard.actors.gateway.exchange import HttpReply
 from blizzard.actors.gateway.grants import EVERYTHING
 from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
@@ -13,7 +17,7 @@ from blizzard.actors.gateway.sqs.calls import (
     result_reply,
 )
 from blizzard.actors.gateway.sqs.cluster import Cluster
-from blizzard.actors.gateway.sqs.limiting import check_allowed
+from blizzard.actors.gateway.sqs.limiting import READS, check_allowed
 from blizzard.wire import errors
 from blizzard.wire.sqs import shapes
 from blizzard.wire.sqs.batches import Result
@@ -47,6 +51,17 @@ OPERATIONS: dict[str, tuple[type[shapes.Shape], Operation]] = {
     "CancelMessageMoveTask": (shapes.CancelMessageMoveTask, moving.cancel),
 }
 
+# The traffic of messages is too much to log.
+_CHANGES = {name for name in OPERATIONS if name not in READS} - {
+    "SendMessage",
+    "SendMessageBatch",
+    "ReceiveMessage",
+    "DeleteMessage",
+    "DeleteMessageBatch",
+    "ChangeMessageVisibility",
+    "ChangeMessageVisibilityBatch",
+}
+
 # SQS's code for each error. Any other error is reported as an outage, which SDKs retry.
 _CODES: dict[type[errors.BlizzardError], str] = {
     errors.QueueNotFound: "QueueDoesNotExist",
@@ -66,14 +81,32 @@ async def perform(cluster: Cluster, call: SqsCall) -> HttpReply:
     try:
         shape, operation = _find(call)
         request = shapes.decode(call.body, shape)
-        if call.grants is not EVERYTHING:
-            check_allowed(call, request)
-        return result_reply(await operation(cluster, call, request))
+        if call.operation in _CHANGES:
+            checked = partial(_checked, operation, cluster, call, request)
+            return result_reply(await logged(call.operation, call.author, _about(request), checked))
+        return result_reply(await _checked(operation, cluster, call, request))
     except SqsError as error:
         refusal = error.detached()
     except errors.BlizzardError as error:
         refusal = SqsError(_CODES.get(type(error), "ServiceUnavailable"), str(error))
     return error_reply(refusal.status, refusal.code, refusal.text)
+
+
+def _checked(
+    operation: Operation, cluster: Cluster, call: SqsCall, request: shapes.Shape
+) -> Awaitable[Result]:
+    if call.grants is not EVERYTHING:
+        check_allowed(call, request)
+    return operation(cluster, call, request)
+
+
+def _about(request: shapes.Shape) -> dict[str, str]:
+    fields = {name: value for name, value in msgspec.structs.asdict(request).items() if value}
+    queue = fields.pop("queue_url", "").rstrip("/").rpartition("/")[2]
+    about = {"queue": fields.pop("queue_name", queue)}
+    for name, value in fields.items():
+        about[name] = value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return about
 
 
 def _find(call: SqsCall) -> tuple[type[shapes.Shape], Operation]:

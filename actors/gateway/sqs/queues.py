@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from blizzard.actors.gateway.action_log import note_outcome
 from blizzard.actors.gateway.grants import EVERYTHING
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
@@ -77,7 +78,7 @@ async def set_attributes(
 
 
 async def purge(cluster: Cluster, _call: SqsCall, request: shapes.OnQueue) -> Result:
-    await cluster.client.queue(names.name_in_url(request.queue_url)).purge()
+    note_outcome(cancelled=await cluster.client.queue(names.name_in_url(request.queue_url)).purge())
     return {}
 
 

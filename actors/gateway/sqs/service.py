@@ -36,6 +36,7 @@ class SqsService:
             caller.invocation_id,
             caller.grants,
             self._flags,
+            caller.author,
         )
         try:
             return await perform(self._cluster, call)
