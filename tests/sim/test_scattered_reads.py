@@ -78,6 +78,24 @@ def test_draining_in_order_still_fetches_whole_batches(stage, workers, count):
     assert not seen[FetchParts]
 
 
+@pytest.mark.parametrize(("size", "is_shared"), [(100, True), (8 * SIZE, False)])
+def test_workers_that_take_turns_read_ahead_only_if_the_others_messages_are_small(
+    stage, size, is_shared
+):
+    bodies = [(b"%d" % number).ljust(size, b".") for number in range(400)]
+    for first in range(0, len(bodies), 10):
+        draft = Draft(QUEUE, bodies[first : first + 10], 10 * size)
+        stage.finish(stage.begin(stage.admin, Write((draft,))))
+    # It forgets the bodies that it had at hand.
+    stage.cluster.master.kill()
+    stage.cluster.start()
+    clients, seen = [stage.client() for _ in range(4)], watch(stage)
+    assert [each for n in range(400) for each in stage.consume(1, clients[n % 4])] == bodies
+    # Without reading ahead, each of the four fetches each of the forty batches by itself.
+    assert (seen[Fetch] + seen[FetchMany] < 50) == is_shared
+    assert bool(seen[FetchMany]) == is_shared
+
+
 def test_batches_stored_without_a_table_are_served_whole(stage, monkeypatch):
     monkeypatch.setattr(batch_codec, "encode_in_pieces", lambda *_: None)
     due, seen = scatter(stage), watch(stage)

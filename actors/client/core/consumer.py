@@ -12,6 +12,7 @@ from itertools import repeat
 from msgspec.structs import replace
 
 from blizzard.actors.client.core.calls import Delivery, HandBack, Look, Take
+from blizzard.actors.client.core.reading.ahead import ReadAhead
 from blizzard.actors.client.core.reading.fetching import Fetching, Reader
 from blizzard.actors.client.core.reading.part_fetching import PartFetching, Parts, Ranges
 from blizzard.actors.client.core.requests import Requests
@@ -24,7 +25,6 @@ from blizzard.wire.versions import PARTIAL_READS, SMALL_MESSAGES
 
 _RETRY_SECONDS = 0.2
 _PARKED_SECONDS = 2.0
-_AHEAD_MESSAGES_MIN = 64
 
 
 @dataclass(slots=True, eq=False)
@@ -67,11 +67,7 @@ class Consumer:
         self._unreported: dict[int, int] = {}
         """Slots in which a request was given up, each with the first ping that can say so."""
         self._incarnation = 0
-        self._next_place = "", -1
-        self._is_alone = False
-        """The last two grants were neighbours, so the next is likely to come to this client too."""
-        self._read_ahead = 0
-        """About how many of the messages to come have been asked for."""
+        self._ahead = ReadAhead(fetching.thrift)
         self.gave_up = False
         """A dequeue was given up, so ping the master soon: it may have a lease to take back."""
 
@@ -180,8 +176,8 @@ class Consumer:
     def _start(self, job: _Job, now: float) -> None:
         job.slot, count = self._free_slots.pop(), job.call.count
         job.takes_bodies = self._requests.supports(SMALL_MESSAGES)
-        if count and self._is_alone and self._read_ahead <= count:
-            job.ahead = max(count, _AHEAD_MESSAGES_MIN)
+        if count:
+            job.ahead = self._ahead.messages_wanted(count)
         job.request = self._requests.ask(
             partial(self._build, job), partial(self._on_reply, job), now
         )
@@ -263,7 +259,7 @@ class Consumer:
 
     def _wants_whole(self, grant: Granted, index: int) -> bool:
         span, before = grant.spans[index], grant.spans[index - 1]
-        place = (grant.queue, before.position + before.count) if index else self._next_place
+        place = (grant.queue, before.position + before.count) if index else self._ahead.next_place
         return (
             # The queue is draining in order, and into a new batch.
             (not span.offset and place == (grant.queue, span.position))
@@ -290,10 +286,7 @@ class Consumer:
             self._deliver_if_whole(job, grant)
 
     def _look_ahead(self, job: _Job, grant: Granted, now: float) -> None:
-        first, last = grant.spans[0], grant.spans[-1]
-        self._is_alone = self._next_place == (grant.queue, first.position)
-        self._next_place = grant.queue, last.position + last.count
-        self._read_ahead = job.ahead or self._read_ahead - job.call.count
+        self._ahead.on_granted(grant, job.call.count, job.ahead)
         for nodes, batches in grant.ahead:
             self._fetching.read_ahead(batches, _addresses(grant, nodes), now)
 

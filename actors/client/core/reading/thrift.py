@@ -13,6 +13,10 @@ _HIT_BYTES = 16 * KIB
 _MISS_BYTES = KIB
 # A batch costs no credit if one part in this many is needed at once.
 _FREE_SHARE = 8
+# What reading and decoding one more batch costs, beyond its bytes.
+_BATCH_COST_BYTES = 4 * KIB
+# A larger batch serves many turns of each worker, so there are few round trips to save.
+_SMALL_BATCH_BYTES = 64 * KIB
 
 
 class Thrift:
@@ -20,6 +24,12 @@ class Thrift:
         self._credit = _CREDIT_BYTES_MAX
         self._needed: dict[int, int] = {}
         """For each batch that is on its way, how many of its messages it was bought for."""
+        self._message_cost = _HIT_BYTES
+        """In bytes, judged by the last batch that was read."""
+
+    def may_read_past(self, messages: int) -> bool:
+        """Whether it pays to read that many of others' messages, and save a round trip."""
+        return messages * self._message_cost < _HIT_BYTES
 
     def on_hit(self) -> None:
         self._credit += _HIT_BYTES
@@ -34,6 +44,9 @@ class Thrift:
         return True
 
     def on_ended(self, batch: int, size: int, messages: int) -> None:
+        if messages:
+            is_small = size <= _SMALL_BATCH_BYTES
+            self._message_cost = (size + _BATCH_COST_BYTES) // messages if is_small else _HIT_BYTES
         if count := self._needed.pop(batch, 0):
             unpaid = max(0, messages - _FREE_SHARE * count)
             self._credit += BATCH_BYTES_TARGET - size * unpaid // max(1, messages)
