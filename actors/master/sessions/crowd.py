@@ -5,11 +5,11 @@ call as it comes, and spends on that the time in which it could have served seve
 """
 
 _WINDOW_SECONDS = 0.04
-_RATE_MIN = 1600
+_RATE_MIN = 1200
 _CALLERS_MIN = 4
-# Less than the master spends on a call, so the spacing never caps the rate.
-_SECONDS_A_CALLER = 40e-6
-_SPACING_SECONDS_MAX = 0.0015
+# About half of what the master spends on a call, which takes two turns. More would cap the rate.
+_SECONDS_A_CALLER = 60e-6
+_SPACING_SECONDS_MAX = 0.002
 
 
 class Crowd:
