@@ -1,5 +1,6 @@
 """A member of a real etcd: by default the only one, and on loopback."""
 
+import json
 import shutil
 import subprocess
 import time
@@ -32,6 +33,14 @@ class EtcdServer:
             *("--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, *flags),
         ]
         self._process: subprocess.Popen[bytes] | None = None
+
+    def use_config_file(self) -> None:
+        """Give the same settings in a file, which has other defaults. Each flag needs a value."""
+        flags = self._command[1:]
+        settings = {name[2:]: value for name, value in zip(flags[::2], flags[1::2], strict=True)}
+        path = self._data.with_suffix(".yml")
+        path.write_text(json.dumps(settings))
+        self._command = ["etcd", "--config-file", str(path)]
 
     def start(self) -> None:
         self.spawn()

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from blizzard.actors.master.failover.etcd_advice import explain_error, explain_status
 from blizzard.actors.master.failover.group_record import LEASE_SECONDS, View
 from blizzard.wire.errors import InvalidArgument
 
@@ -132,10 +133,11 @@ class Etcd:
             response = server.getresponse()
             body = response.read()
             if response.status != 200:
-                raise HTTPException(f"status {response.status}, {body[:200]!r}")
+                has_tls = isinstance(server, HTTPSConnection)
+                raise HTTPException(explain_status(response.status, body, has_tls))
             return msgspec.json.decode(body, type=_Reply, strict=False)
         except (OSError, HTTPException, ValueError) as error:
-            raise self._failure(str(error) or type(error).__name__) from None
+            raise self._failure(explain_error(error)) from None
 
     def _failure(self, cause: str) -> OSError:
         """The next call goes to the next server."""

@@ -14,6 +14,7 @@ from blizzard.wire.group import MasterInstance
 GROUP_RECORD_VERSION = 1
 LEASE_SECONDS = 2
 ETCD_CALL = "etcd call"
+_CAUSES_LOGGED_MAX = 16
 _RETRY_SECONDS = 0.1
 
 logger = structlog.get_logger()
@@ -89,6 +90,7 @@ class EtcdCalls:
         """The lease that this master leads under is sure to run until then."""
         self.trouble = ""
         """Why the latest call failed."""
+        self._logged: set[str] = set()
 
     def is_free(self, now: float) -> bool:
         return not self._running and now >= self._not_before
@@ -116,11 +118,14 @@ class EtcdCalls:
             if self.trouble:
                 logger.info("etcd answers again")
             self.trouble = ""
+            self._logged.clear()
             self._note_lease(event.result, now)
             return event.result
-        if not self.trouble:
-            logger.warning("etcd does not answer; still trying", error=str(event.error))
         self.trouble, self._not_before = str(event.error), now + _RETRY_SECONDS
+        # The first cause is often only that etcd has yet to start.
+        if self.trouble not in self._logged and len(self._logged) < _CAUSES_LOGGED_MAX:
+            self._logged.add(self.trouble)
+            logger.warning("etcd does not answer; still trying", error=self.trouble)
         return None
 
     def _note_lease(self, view: View, now: float) -> None:
