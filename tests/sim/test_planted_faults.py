@@ -20,17 +20,10 @@ from blizzard.wire.settings import Settings
 from blizzard.wire.values import NUMBER_MAX, Verdict
 from tests.harness.simulator import run
 from tests.harness.simulator.ending import Ending as RunEnding
-from tests.harness.simulator.network import Weather
-from tests.harness.simulator.plan import draw_plan
+from tests.harness.simulator.planting import altering, nothing, quiet_plan
 from tests.harness.simulator.ranking_audit import RankingAudit
 
 SEARCHED_SEEDS = range(40)
-
-
-def altering(owner, name, change):
-    """Plants a fault by passing a function's arguments through `change`."""
-    real = getattr(owner, name)
-    return owner, name, lambda *arguments, **named: real(*change(*arguments), **named)
 
 
 def appending(**fields):
@@ -112,10 +105,6 @@ def release_at_once(life, settlement):
 
 def with_due_times(change, real=Timetable.passed):
     return Timetable, "passed", lambda *arguments: change(*real(*arguments))
-
-
-def nothing(*_):
-    return None
 
 
 PLANTED = {
@@ -201,18 +190,12 @@ def test_the_checker_catches(fault, monkeypatch):
     settings = {"window": window, "max_attempts": 2, "backoff": (0.4, 1.0)}
 
     def quiet_rich_plan(random):
-        plan = replace(draw_plan(random), calm=True, faults=0, weather=Weather(), nodes=1)
-        plan = replace(plan, seconds=2.0, session_seconds=300.0, dead_after=5.0, lease_grace_ms=0)
-        plan = replace(plan, limits={}, chores=0, doomed="", released_servers=())
-        plan = replace(plan, ranked_share=0, is_limited=False, schedule_seconds=0, topics=())
-        plan = replace(
-            plan, quickly_indexed=2000, tolerances={"a": 0}, rich_settings={"a": settings}
-        )
-        return replace(plan, **NEEDS.get(kind, {}))
+        return replace(quiet_plan(random, settings), **NEEDS.get(kind, {}))
 
     monkeypatch.setattr(run, "draw_plan", quiet_rich_plan)
     # No planted fault is in repair, and waiting for that is much of a run's cost.
     monkeypatch.setattr(RunEnding, "converge", nothing)
+    monkeypatch.setattr(RunEnding, "empty", nothing)
     monkeypatch.setattr(*patch)
     found = (each.kind for seed in SEARCHED_SEEDS for each in run.simulate(seed).violations)
     assert kind in found

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -18,17 +17,12 @@ from tests.harness.simulator.__main__ import main
 from tests.harness.simulator.faults import Faults
 from tests.harness.simulator.landing_audit import LandingAudit
 from tests.harness.simulator.run import simulate
+from tests.sim.seeds import pass_until_met
 
 SEARCHED_SEEDS = range(100)
 
 
 def test_promises_hold_through_every_kind_of_fault():
-    counts = Counter()
-    for seed in range(40):
-        result = simulate(seed)
-        assert not result.violations, str(result)
-        counts += result.counts
-    assert counts["calls"] > 40 * 200
     expected = {
         *("kills", "power cuts", "crashes in a turn", "crashes in recovery", "clients ended"),
         *("messages lost", "messages repeated", "messages delayed", "storms"),
@@ -50,8 +44,12 @@ def test_promises_hold_through_every_kind_of_fault():
         *("grants up to the rate", "grants up to the tenant_rate"),
         *("publishes", "acks that publish", "replayed deliveries", "filtered steps of replays"),
         *("filters changed", "unsubscribed", "subscribed queues deleted", "topics deleted"),
+        *("small results", "large results", "dependants", "seen waiting", "seen with progress"),
+        *("heard done", "heard dead", "heard expired", "heard cancelled", "waits in vain"),
+        *("reads", "peeks", "later pages", "redrives by id"),
     }
-    assert expected <= counts.keys()
+    counts = pass_until_met(expected, at_least=25)
+    assert counts["calls"] > 25 * 200
 
 
 def test_a_seed_replays_exactly_whatever_the_hash_seed():

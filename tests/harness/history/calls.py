@@ -80,6 +80,8 @@ class Write:
     options: dict[Sent, Options] = field(default_factory=dict)
     seconds: float | None = None
     """The delay of its nacks and releases, or the length of its extensions."""
+    results: dict[Receipt, bytes] = field(default_factory=dict)
+    """Those of its acks. No two that are not empty may be equal."""
     made_as: "Write | None" = None
     """The call itself, where the checker has put the queues' copies in place of its publishes."""
 
@@ -115,6 +117,8 @@ class Order:
     queue: str = ""
     is_whole: bool = True
     """False for a sweep that stopped short of the queue's end."""
+    is_exact: bool = True
+    """False if it is known to have applied to only some of `ids`."""
 
     def may_fall_within(self, start: float, end: float) -> bool:
         """Whether it may have taken effect in that period."""
@@ -134,6 +138,54 @@ class Sighting(NamedTuple):
     state: str | None
     is_last: bool = False
     """Made after the queues were drained."""
+    progress: str | None = None
+    waiting_for: list[str] | None = None
+
+
+class Heard(NamedTuple):
+    """How a wait said that a message had ended: a `Fate`'s state, and the result."""
+
+    state: str
+    result: bytes = b""
+
+
+@dataclass(eq=False)
+class Wait:
+    """A wait that was answered. It ends when any of `ids` has, or after `seconds`."""
+
+    client: str
+    start: float
+    end: float
+    ids: list[str]
+    seconds: float
+    heard: dict[str, Heard]
+
+    def __str__(self) -> str:
+        return f"{self.client}'s wait at {self.start:.4f}"
+
+
+@dataclass(eq=False)
+class Look:
+    """A read of `id`, or with a `queue` a peek behind it, that was answered."""
+
+    start: float
+    end: float
+    id: str | None
+    queue: str
+    shown: list[Receipt]
+
+    def __str__(self) -> str:
+        return f"the {'peek' if self.queue else 'read'} at {self.start:.4f}"
+
+
+@dataclass(eq=False)
+class Report:
+    """A holder's progress. No two have the same text, and only a confirmed one has an end."""
+
+    receipt: Receipt
+    text: str
+    start: float
+    end: float = NEVER
 
 
 @dataclass
@@ -218,6 +270,9 @@ class History:
     calm_from: float = NEVER
     orders: list[Order] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
+    waits: list[Wait] = field(default_factory=list)
+    looks: list[Look] = field(default_factory=list)
+    reports: list[Report] = field(default_factory=list)
     settings: dict[str, Settings] = field(default_factory=dict)
     """Of the queues that do not have `PLAIN_SETTINGS`."""
     clock_steady_until: float = NEVER
@@ -225,7 +280,7 @@ class History:
     limits_until: float = NEVER
     """Then every queue is resumed, and loses its `max_hold` and `retention`."""
     lateness: float = NEVER
-    """How long the master may take to enforce those two."""
+    """How long the master may take to enforce those two. It is set only if nothing fails."""
     limits: list[Limits] = field(default_factory=list)
     """All for one queue."""
     schedule: Scheduling | None = None

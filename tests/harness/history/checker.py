@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from blizzard.wire.values import Verdict
-from tests.harness.history import features, queues, ranking, topics
+from tests.harness.history import browsing, features, queues, ranking, results, topics
 from tests.harness.history.calls import NEVER, History, Outcome, Sent, Take
 from tests.harness.history.facts import Facts, Hold, Violation, name
 from tests.harness.history.published import as_enqueues
@@ -17,6 +17,7 @@ def check(history: History) -> list[Violation]:
     facts = Facts(as_enqueues(history))
     rules = (_kept, _not_invented, _single, _in_call_order, _in_place, _oldest_first, _one_holder)
     rules += (*features.RULES, *queues.RULES, *ranking.RULES, *topics.RULES)
+    rules += (*results.RULES, *browsing.RULES)
     return [each for rule in rules for each in rule(facts)]
 
 
@@ -114,9 +115,9 @@ def _oldest_first(facts: Facts) -> Iterator[Violation]:
         if take.receipts and take.start >= calm_from:
             takes[take.receipts[-1].queue].append(take)
     for message, origin in facts.origins.items():
-        if message not in facts.holds or facts.options(message).key:
+        if message not in facts.holds or facts.options(message).key or facts.inputs(message):
             continue
-        # Nothing is moved in the calm, so its last place is the one that it waited in.
+        # Only dependants move in the calm, so its last place is the one that it waited in.
         queue, position = max(facts.holds[message], key=_returned_at).receipt.place
         candidates = takes[queue]
         for since, until in _waits(facts.holds[message], calm_from):

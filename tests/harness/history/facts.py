@@ -2,12 +2,24 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from blizzard.wire.batch import Options
+from blizzard.wire.ids import message_id
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
-from tests.harness.history.calls import NEVER, History, Order, Outcome, Receipt, Sent, Take, Write
+from tests.harness.history.calls import (
+    NEVER,
+    History,
+    Order,
+    Outcome,
+    Receipt,
+    Sent,
+    Sighting,
+    Take,
+    Write,
+)
 
 # The master counts whole milliseconds.
 ROUNDING_SECONDS = 0.002
@@ -86,6 +98,71 @@ class Facts:
     def options(self, message: Sent) -> Options:
         origin = self.origins.get(message)
         return _NO_OPTIONS if origin is None else origin.options.get(message, _NO_OPTIONS)
+
+    def inputs(self, message: Sent) -> list[str]:
+        return [message_id(*each) for each in self.options(message).after]
+
+    @cached_property
+    def namesakes(self) -> dict[tuple[str, str], list[Sent]]:
+        """By queue and dedup id."""
+        groups = defaultdict(list)
+        for write in self.history.writes:
+            for message, options in write.options.items():
+                if options.dedup_id and write.outcome is not Outcome.NOT_DONE:
+                    groups[message.queue, options.dedup_id].append(message)
+        return groups
+
+    @cached_property
+    def senders(self) -> dict[str, list[Sent]]:
+        """An id may stand for any of the messages that share its dedup id."""
+        senders: dict[str, list[Sent]] = defaultdict(list)
+        for message, id in self.ids.items():
+            dedup_id = self.options(message).dedup_id
+            senders[id] += self.namesakes.get((message.queue, dedup_id), [message])
+        return senders
+
+    def holds_of(self, id: str) -> list[Hold]:
+        messages = dict.fromkeys(self.senders[id])
+        return [hold for message in messages for hold in self.holds.get(message, ())]
+
+    def acks_of(self, id: str) -> list[tuple[Write, Receipt]]:
+        return [
+            (write, hold.receipt)
+            for hold in self.holds_of(id)
+            for write, verdict in hold.settlements
+            if verdict is Verdict.ACK
+        ]
+
+    def is_letter(self, receipt: Receipt) -> bool | None:
+        """Whether it is dead. None if it may have come to an ordinary queue by either way."""
+        if receipt.queue.endswith(DEAD_SUFFIX):
+            return True
+        is_home = receipt.queue == receipt.message.queue and not self.orders_of_kind["move"]
+        return None if receipt.moved and not is_home else False
+
+    def may_have_failed(self, id: str) -> bool:
+        """Unless it was acknowledged in its first place."""
+        return not any(ack in self.effective and not of.moved for ack, of in self.acks_of(id))
+
+    def ended_by(self, id: str) -> float:
+        """By then a client had been told that it was acknowledged, cancelled or expired."""
+        calls = *(ack for ack, _ in self.acks_of(id)), *self.orders("cancel", id), *self.purges(id)
+        told = (each.end for each in calls if each.outcome is Outcome.DONE)
+        seen = (each.end for each in self.sightings[id] if each.state in ("done", *WITHDRAWN))
+        return min((*told, *seen), default=NEVER)
+
+    @cached_property
+    def sightings(self) -> dict[str, list[Sighting]]:
+        by_id = defaultdict(list)
+        for each in self.history.sightings:
+            by_id[each.id].append(each)
+        return by_id
+
+    def may_be_sent_back(self, id: str, until: float) -> bool:
+        """Whether a redrive or a move may have taken it anywhere by then."""
+        redrives = self.orders_of_kind["redrive"]
+        own = (each for each in redrives if each.outcome is Outcome.UNKNOWN or id in each.ids)
+        return any(each.start < until for each in (*own, *self.orders_of_kind["move"]))
 
     def lane(self, message: Sent) -> tuple[int, str]:
         options = self.options(message)

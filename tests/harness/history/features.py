@@ -131,6 +131,7 @@ def _moved_with_cause(facts: Facts) -> Iterator[Violation]:
         limit = settings and settings.max_attempts
         verdicts = (verdict for each in facts.holds[message] for _, verdict in each.settlements)
         has_failed = bool(limit and receipt.attempts > limit) or Verdict.REJECT in verdicts
+        has_failed |= any(map(facts.may_have_failed, facts.inputs(message)))
         if receipt.queue == message.queue:
             has_cause = was_redriven
         elif chosen:
@@ -146,7 +147,7 @@ def _moved_with_cause(facts: Facts) -> Iterator[Violation]:
 
 def _deduplicated(facts: Facts) -> Iterator[Violation]:
     """The history must be shorter than each queue's `dedup_window`."""
-    for (_, dedup_id), messages in _namesakes(facts).items():
+    for (_, dedup_id), messages in facts.namesakes.items():
         ids = sorted({facts.ids[each] for each in messages if each in facts.ids})
         delivered = [each for each in messages if each in facts.holds]
         if len(ids) > 1 or len(delivered) > 1:
@@ -156,15 +157,6 @@ def _deduplicated(facts: Facts) -> Iterator[Violation]:
         may_expire = not ids and any(map(facts.may_vanish, messages))
         if is_owed and not (delivered or may_expire or any(map(facts.was_withdrawn, messages))):
             yield Violation("lost", f"no message with the dedup id {dedup_id} came")
-
-
-def _namesakes(facts: Facts) -> dict[tuple[str, str], list[Sent]]:
-    groups = defaultdict(list)
-    for write in facts.history.writes:
-        for message, options in write.options.items():
-            if options.dedup_id and write.outcome is not Outcome.NOT_DONE:
-                groups[message.queue, options.dedup_id].append(message)
-    return groups
 
 
 def _obeyed(facts: Facts) -> Iterator[Violation]:
@@ -180,19 +172,14 @@ def _obeyed(facts: Facts) -> Iterator[Violation]:
 
 
 def _tracked(facts: Facts) -> Iterator[Violation]:
-    # An id may stand for any of the messages that share its dedup id.
-    senders: dict[str, list[Sent]] = defaultdict(list)
-    namesakes = _namesakes(facts)
-    for message, id in facts.ids.items() if facts.history.sightings else ():
-        senders[id] += namesakes.get((message.queue, facts.options(message).dedup_id), [message])
     for seen in facts.history.sightings:
-        if objection := _objection(facts, seen, senders[seen.id]):
+        if objection := objection_to(facts, seen):
             text = f"{seen.id} was {seen.state} at {seen.end:.4f}, but {objection}"
             yield Violation("mistracked", text)
 
 
-def _objection(facts: Facts, seen: Sighting, messages: list[Sent]) -> str | None:
-    state = seen.state
+def objection_to(facts: Facts, seen: Sighting) -> str | None:
+    state, messages = seen.state, facts.senders[seen.id]
     acks = [write for message in messages for write in facts.acks(message)]
     cancels = *facts.orders("cancel", seen.id), *facts.purges(seen.id)
     holds = [hold for message in messages for hold in facts.holds.get(message, ())]

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from blizzard.actors.client.api.results import with_results
 from blizzard.actors.client.core import calls
 from blizzard.actors.client.core.actor import ClientActor
 from blizzard.actors.client.core.batching import acks_for
 from blizzard.wire.batch import Options
-from blizzard.wire.commands import Cancel, Command, Revoke, Sweep
+from blizzard.wire.commands import Cancel, Command, RedriveSome, Revoke, Sweep
 from blizzard.wire.errors import BlizzardError, MessageNotFound, NotDone, OutcomeUnknown, lease_lost
 from blizzard.wire.ids import message_id, message_ids, parse_message_id
 from blizzard.wire.messages import Track
@@ -65,6 +66,7 @@ class SimClient:
         self.timeout = timeout
         self.unfinished = 0
         self.draw_options: Callable[[], Options | None] = lambda: None
+        self.draw_result: Callable[[], bytes] | None = None
         self.process = process = Process(world, cluster.network, name, _fail)
         wall_offset = WALL_AT_START + skew + world.now - process.now
         process.start(lambda: ClientActor(cluster.master_addresses, name, timeout, wall_offset))
@@ -85,7 +87,7 @@ class SimClient:
         self.unfinished += 1
         # By way of the agenda, since a future swallows whatever its callbacks raise.
         call.add_done_callback(lambda _: world.after(0, self._on_done, call, then))
-        wait = call.wait if isinstance(call, calls.Take) else 0
+        wait = call.wait if isinstance(call, calls.Take | calls.Wait) else 0
         if isinstance(call, calls.Close):
             wait = _GOODBYE_SECONDS
         patience = self.timeout + wait + _DEADLINE_SLACK_SECONDS
@@ -107,10 +109,13 @@ class SimClient:
         if stream is not None:
             record.follows, stream.last = stream.last, record
         is_publish = any(topic_in(queue) for queue, _ in drafts)
+        batches = tuple(self._draft(record, queue, bodies) for queue, bodies in drafts)
+        settlements = _settlements(settled, seconds)
+        if self.draw_result and {verdict for _, verdict in settled} == {Verdict.ACK}:
+            record.results = results = {held.receipt: self.draw_result() for held, _ in settled}
+            settlements, batches = with_results([*results], results.values(), settlements, batches)
         call = (calls.Publish if is_publish else calls.Write)(
-            tuple(self._draft(record, queue, bodies) for queue, bodies in drafts),
-            _settlements(settled, seconds),
-            chain=None if stream is None else stream.chain,
+            batches, settlements, chain=None if stream is None else stream.chain
         )
         if self._world.tracer is not None:
             bodies = [message.body.rstrip(b".") for message in messages]
@@ -158,6 +163,8 @@ class SimClient:
         record = Order(kind, self._world.now, [], queue=getattr(command, "queue", ""))
         if isinstance(command, Cancel | Revoke):
             record.ids = [message_id(*command.message)]
+        elif isinstance(command, RedriveSome):
+            record.ids = [message_id(*each) for each in command.messages]
         self._history.orders.append(record)
         self._world.note(self.name, f"ORDERS {command}")
         self.call(calls.Write(command=command), partial(self._on_ordered, record, command, then))
@@ -167,9 +174,12 @@ class SimClient:
 
         def then(report: dict[str, Any] | None, error: BlizzardError | None) -> None:
             if report is not None or isinstance(error, MessageNotFound):
-                state = None if report is None else report["state"]
+                state, *more = map((report or {}).get, ("state", "progress", "waiting_for"))
+                seen = Sighting(id, start, self._world.now, state, False, *more)
                 self._world.counts[f"seen {state}"] += 1
-                self._history.sightings.append(Sighting(id, start, self._world.now, state))
+                self._world.counts["seen with progress"] += bool(seen.progress)
+                self._world.counts["seen waiting"] += bool(seen.waiting_for)
+                self._history.sightings.append(seen)
 
         self.call(calls.Ask(lambda request: Track(request, parse_message_id(id))), then)
 
@@ -185,6 +195,8 @@ class SimClient:
         if len(bodies) > 1 and options[0] is not None and self._world.chance(0.3):
             # Like neighbours share one of the master's rows, which must then be split.
             options = options[:1] * len(bodies)
+        if topic_in(queue):
+            options = [each and replace(each, after=()) for each in options]
         if any(
             of.name == topic_in(queue) and of.scope == "headers" for of in self._cluster.plan.topics
         ):
@@ -216,7 +228,10 @@ class SimClient:
                 record.ids = [id for each in answer["messages"] for id in message_ids(*each)]
             elif not answer:
                 record.ids = []
-            if isinstance(command, Cancel | Revoke | Sweep):
+            if isinstance(command, RedriveSome):
+                record.is_exact = answer == len(record.ids)
+                self._world.counts["redrives by id"] += answer
+            elif isinstance(command, Cancel | Revoke | Sweep):
                 self._world.counts[f"{record.kind}s"] += len(record.ids)
             else:
                 self._world.counts[f"{record.kind} orders"] += 1
@@ -267,14 +282,14 @@ class SimClient:
         deliveries: list[calls.Delivery] | None,
         error: BlizzardError | None,
     ) -> None:
-        held = [each for delivery in deliveries or () for each in self._unpack(delivery)]
+        held = [each for delivery in deliveries or () for each in self.unpack(delivery)]
         record.end, record.receipts = self._world.now, [each.receipt for each in held]
         if self._world.tracer is not None:
             bodies = [receipt.message.body.rstrip(b".") for receipt in record.receipts]
             self._world.note(self.name, f"ENDS {record}: {error or bodies!r}")
         then(held, error)
 
-    def _unpack(self, delivery: calls.Delivery) -> list[Held]:
+    def unpack(self, delivery: calls.Delivery) -> list[Held]:
         lease, queue, span, batch = delivery
         topic, published = topic_in(batch.queue), span.published
         home = self._cluster.queue_names[span.first_id[0]] if topic else batch.queue

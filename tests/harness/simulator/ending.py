@@ -1,5 +1,6 @@
 """The end of a run: a healed cluster must come to rest, and then give up all that it holds."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -10,20 +11,24 @@ from blizzard.actors.master.reports.tracking import Tracking
 from blizzard.actors.master.sessions import presence
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.runtime.contract import Finished, Offload, Outbox
+from blizzard.wire.commands import Cancel, Configure
 from blizzard.wire.errors import BlizzardError
 from blizzard.wire.ids import parse_message_id
 from blizzard.wire.messages import Answer, GetStats, GetStatus, Request, Track
 from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.values import Verdict
+from blizzard.wire.versions import RESULTS
 from tests.harness.history.calls import Sighting
 from tests.harness.simulator.administrator import Administrator
 from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.churn import Churn
 from tests.harness.simulator.client import Held, SimClient
 from tests.harness.simulator.cluster import Cluster
+from tests.harness.simulator.dependants import knots, waiting
 from tests.harness.simulator.inspection import flaws, leftovers
 from tests.harness.simulator.regulator import Regulator
 from tests.harness.simulator.subscriber import Subscriber
+from tests.harness.simulator.watcher import Watcher
 from tests.harness.simulator.workload import PATIENT_SECONDS, Workload
 
 _REST_SECONDS_MAX = 30.0
@@ -86,6 +91,11 @@ class Ending:
         """Each queue is drained with as many nodes down as it tolerates."""
         world, cluster = self._world, self._cluster
         tolerances = sorted((each["tolerate"], each["name"]) for each in self._status()["queues"])
+        if cluster.plan.has_results and self._client.supports(RESULTS):
+            # Small ones, since too few nodes may be up to store any.
+            self._client.draw_result = partial(
+                next, (b"<result %d>" % n for n in itertools.count())
+            )
         if world.chance(0.5):
             for machine in cluster.machines:
                 machine.cut_power()
@@ -96,18 +106,67 @@ class Ending:
                 node.kill()
             while held := self._take(queue):
                 self._ack(held)
-        status, counts = self._status(), ("ready", "leased", "delayed", "dead", "bytes")
-        if any(queue[count] for queue in status["queues"] for count in counts):
-            raise Stuck(f"the queues give nothing more but are not empty: {status}")
+        status = self._status()
         cluster.start()
+        if cluster.plan.has_results:
+            status = self._drain_dependants(status)
+        if _unfinished(status):
+            raise Stuck(f"the queues give nothing more but are not empty: {status}")
+
+    def empty(self) -> None:
+        """With no topic and no history of results, nothing may take up space."""
         if self._subscriber is not None:
             self._subscriber.end_topics()
             self._await_calls()
-        wait_out(cluster, leftovers)
+        if self._cluster.plan.has_results:
+            for queue in self._ask(GetStatus)["queues"]:
+                self._client.order("configure", Configure(queue["name"], {"history": 0}))
+            self._wait()
+        wait_out(self._cluster, leftovers)
 
     def track_everything(self) -> None:
         """Asked of the master directly: a call for each message would double a run's cost."""
         journal, now = self._cluster.master.actor.journal, self._world.now
+        for id in self._every_id():
+            seen = Sighting(id, now, now, _state_of(journal, id), is_last=True)
+            self._workload.history.sightings.append(seen)
+
+    def hear_everything(self, watcher: Watcher) -> None:
+        """Every wait must have ended, and every result must still be there."""
+        waits, ids = self._workload.history.waits, self._every_id()
+        earlier = len(waits)
+        watcher.hear_of(ids)
+        if not self._world.run_until(watcher.is_idle, _REST_SECONDS_MAX):
+            raise Stuck("a wait has not ended, though every message has")
+        for wait in waits[earlier:]:
+            if wait.ids is ids and (missing := [id for id in ids if id not in wait.heard]):
+                raise Stuck(f"the queues are empty, but {wait} did not hear of {missing}")
+
+    def _drain_dependants(self, status: dict[str, Any]) -> dict[str, Any]:
+        """They come free, or die, as other queues are drained. Returns the status after that."""
+        world = self._world
+        deadline = world.now + _REST_SECONDS_MAX
+        while (names := _unfinished(status)) and world.now < deadline:
+            has_taken = False
+            for queue in names:
+                while held := self._take(queue):
+                    self._ack(held)
+                    has_taken = True
+            if not has_taken:
+                world.run_for(_POLL_SECONDS)
+            before, status = status, self._status()
+            if not has_taken and _unfinished(before) == _unfinished(status):
+                self._cut_a_knot()
+        return status
+
+    def _cut_a_knot(self) -> None:
+        """As an operator would, when a moved message lies behind one that waits for it."""
+        if id := next(knots(self._cluster.master.actor.state), None):
+            self._world.counts["dependants cancelled to free their inputs"] += 1
+            self._client.order("cancel", Cancel(id))
+            self._wait()
+
+    def _every_id(self) -> list[str]:
         history = self._workload.history
         ids = [
             id
@@ -116,9 +175,7 @@ class Ending:
             if sent.queue not in history.topics
         ]
         ids += [receipt.id for take in history.takes for receipt in take.receipts]
-        for id in dict.fromkeys(ids):
-            found = _state_of(journal, id)
-            history.sightings.append(Sighting(id, now, now, found, is_last=True))
+        return list(dict.fromkeys(ids))
 
     def _await_calls(self) -> None:
         actors = self._actors
@@ -178,9 +235,17 @@ def wait_out(cluster: Cluster, find: Callable[[Cluster], Iterator[str]]) -> None
             cluster.world.run_for(_POLL_SECONDS)
 
 
+def _unfinished(status: dict[str, Any]) -> dict[str, list[int]]:
+    counts = ("ready", "leased", "delayed", "dead", "bytes")
+    queues = {queue["name"]: [queue[count] for count in counts] for queue in status["queues"]}
+    return {name: numbers for name, numbers in queues.items() if any(numbers)}
+
+
 def _is_at_rest(status: dict[str, Any], cluster: Cluster) -> bool:
-    counts = ("leased", "delayed", "waiting_consumers")
-    busy = any(queue[count] for queue in status["queues"] for count in counts)
+    busy = any(queue["leased"] or queue["waiting_consumers"] for queue in status["queues"])
+    state = cluster.master.deciding_state if cluster.master.process else None
+    dependants = 0 if state is None else len(waiting(state))
+    busy |= sum(queue["delayed"] for queue in status["queues"]) != dependants
     living = {node["id"]: node["state"] for node in status["nodes"] if node["state"] != "dead"}
     moves = (move for queue in status["queues"] for move in queue.get("moves", ()))
     busy |= any(move["state"] == "running" for move in moves)

@@ -82,8 +82,13 @@ def flaws(cluster: Cluster) -> Iterator[str]:
 def leftovers(cluster: Cluster) -> Iterator[str]:
     """Whatever still takes up space after every queue has been drained."""
     yield from flaws(cluster)
-    if cluster.plan.topics:
-        state = cluster.master.actor.state
+    if cluster.plan.topics or cluster.plan.has_results:
+        master = cluster.master.actor
+        state = master.state
+        if used := [name for name, table in vars(state.dependencies).items() if table]:
+            yield f"no message is unfinished, but the dependencies have {used}"
+        if master._endings.watched or master._tracking.progress.reports:
+            yield "no message is unfinished, but the master keeps watches or progress"
         if batches := [batch for batch, _ in state.catalog.batches.items(0)]:
             yield f"batches {batches} are kept, though no queue or topic needs them"
         if deleted := [each.row.name for each in state.queues.values() if each.row.deleted]:

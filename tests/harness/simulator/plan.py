@@ -14,13 +14,15 @@ from blizzard.actors.master.commits import admin
 from blizzard.actors.master.failover import shipping, snapshot, tail
 from blizzard.actors.master.leasing import ranked_picker, recent
 from blizzard.actors.master.replicas import inventory, landing, repair, slowness
-from blizzard.actors.master.reports import listing, stats
+from blizzard.actors.master.reports import endings, listing, stats
 from blizzard.actors.master.sessions import presence
 from blizzard.actors.master.timers import alarms, pruning, sheets
 from blizzard.actors.node import reading, upkeep
 from blizzard.actors.runtime.storage import log, pages
 from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire import limits, pieces
+from blizzard.wire.results import queue_with_results
+from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.topics import destination_of
 from tests.harness.history.calls import NEVER, PLAIN_SETTINGS
 from tests.harness.simulator.network import Weather
@@ -29,6 +31,7 @@ from tests.harness.simulator.network import Weather
 YEAR_SECONDS = 365 * 86_400.0
 SHARED_QUEUE = "a"
 _SHARE_WITH_TOPICS = 0.25
+_SHARE_WITH_RESULTS = 0.6
 _LIMITS = {"max_hold": [0.3, 1.0, 2.5], "max_bytes": [400, 1500], "retention": [0.7, 2.0, 4.0]}
 
 
@@ -125,6 +128,11 @@ class Plan:
     """The interval of the regulator's schedule, if it sets one."""
     topics: tuple[TopicPlan, ...] = ()
     replay_step: int = 1024
+    has_results: bool = False
+    """Whether programs also use results, waits, dependencies and progress, and browse."""
+    small_result_bytes: int = 1024
+    watched_together: int = 16
+    """A neighbour's end makes the master look again, which would hide an end that it missed."""
     group: GroupPlan | None = None
 
     def settings_of(self, queue: str) -> dict[str, Any]:
@@ -135,6 +143,8 @@ class Plan:
 
     def tolerance_of(self, destination: str) -> int:
         """The lowest that the batches of that queue or topic ever have."""
+        if queue := queue_with_results(destination):
+            destination = queue.removesuffix(DEAD_SUFFIX)
         of_topics = {destination_of(each.name): each.tolerate for each in self.topics}
         return (self.tolerances | of_topics).get(destination, 0)
 
@@ -151,7 +161,12 @@ def draw_plan(random: Random) -> Plan:
     plan = _draw_plan_of_queues(random)
     # With randomness of their own, so that a change to them leaves the other seeds as they are.
     own = Random(plan.seconds)
-    return with_topics(plan, own) if own.random() < _SHARE_WITH_TOPICS else plan
+    if own.random() < _SHARE_WITH_TOPICS:
+        plan = with_topics(plan, own)
+    if plan.rich_settings and own.random() < _SHARE_WITH_RESULTS:
+        plan = replace(plan, has_results=True, small_result_bytes=own.choice([40, 40, 40, 1024]))
+        plan = replace(plan, watched_together=own.choice([1, 1, 3, 16]))
+    return plan
 
 
 def with_topics(plan: Plan, random: Random) -> Plan:
@@ -308,6 +323,8 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             (pruning, "_SHEET_ROWS", plan.sheet_rows),
             (ranked_picker, "_QUICKLY_INDEXED_MAX", plan.quickly_indexed),
             (limits, "REPLAY_STEP_MESSAGES_MAX", plan.replay_step),
+            (limits, "SMALL_RESULT_BYTES_MAX", plan.small_result_bytes),
+            (endings, "_BLOCK", plan.watched_together),
             *(STEP_SIZES if plan.counts_work else ()),
             (reservations, "_IDS_A_BLOCK", plan.block_ids),
             (reservations, "_IDS_LOW", plan.block_ids // 4),

@@ -20,8 +20,10 @@ from tests.harness.simulator.group.cluster import GroupCluster
 from tests.harness.simulator.group.faults import GroupFaults
 from tests.harness.simulator.plan import Plan, draw_failover_plan, draw_plan, shrunken_constants
 from tests.harness.simulator.regulator import Regulator
+from tests.harness.simulator.result_program import ResultProgram
 from tests.harness.simulator.rich_program import RichProgram
 from tests.harness.simulator.subscriber import Subscriber
+from tests.harness.simulator.watcher import Watcher
 from tests.harness.simulator.workload import Program, Workload
 from tests.harness.simulator.world import Tracer, World
 
@@ -54,7 +56,8 @@ def simulate(seed: int, tracer: Tracer | None = None, failover: bool = False) ->
     world = World(seed, tracer)
     plan = (draw_failover_plan if failover else draw_plan)(world.random)
     with simulated_cluster(world, plan) as cluster:
-        workload = Workload(cluster, RichProgram if cluster.plan.rich_settings else Program)
+        kind = ResultProgram if plan.has_results else RichProgram if plan.rich_settings else Program
+        workload = Workload(cluster, kind)
         violations = workload.violations
         try:
             _play(cluster, workload)
@@ -104,7 +107,8 @@ def _play(cluster: Cluster, workload: Workload) -> None:
     is_regulated = cluster.plan.is_limited or cluster.plan.schedule_seconds
     regulator = Regulator(workload) if is_regulated else None
     subscriber = Subscriber(workload) if cluster.plan.topics else None
-    for each in filter(None, [administrator, regulator, subscriber]):
+    watcher = Watcher(workload) if cluster.plan.has_results else None
+    for each in filter(None, [administrator, regulator, subscriber, watcher]):
         each.start()
     cluster.world.run_for(cluster.plan.seconds)
     faults.heal()
@@ -114,3 +118,6 @@ def _play(cluster: Cluster, workload: Workload) -> None:
     ending.drain()
     if cluster.plan.rich_settings:
         ending.track_everything()
+    if watcher is not None:
+        ending.hear_everything(watcher)
+    ending.empty()

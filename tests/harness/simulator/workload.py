@@ -336,10 +336,13 @@ class Program:
             if sent not in self._workload.may_be_finished and self._is_kept(sent.queue)
         }
         for queue, body in live.values():
-            copies = self._cluster.durable_copies(body)
-            if copies + self._cluster.copies_destroyed[body] <= self._plan.tolerance_of(queue):
-                text = f"{write} was confirmed with {copies} synced copies of {body[:24]!r}"
-                self._workload.violations.append(Violation("too few copies", text))
+            self._require_copies(write, queue, body)
+
+    def _require_copies(self, write: Write, destination: str, body: bytes) -> None:
+        copies = self._cluster.durable_copies(body)
+        if copies + self._cluster.copies_destroyed[body] <= self._plan.tolerance_of(destination):
+            text = f"{write} was confirmed with {copies} synced copies of {body[:24]!r}"
+            self._workload.violations.append(Violation("too few copies", text))
 
     def _is_kept(self, destination: str) -> bool:
         """A topic that retains nothing may have no taker, and then nothing need be stored."""

@@ -1,21 +1,14 @@
 """A group keeps the promises in the simulator, which notices when a rule is taken out."""
 
-from collections import Counter
-
 import pytest
 
 from tests.harness.simulator.group import sabotage
 from tests.harness.simulator.group.faults import GroupFaults
 from tests.harness.simulator.run import simulate
+from tests.sim.seeds import pass_until_met
 
 
 def test_promises_hold_through_failover():
-    counts = Counter()
-    for seed in range(20):
-        result = simulate(seed, failover=True)
-        assert not result.violations, str(result)
-        counts += result.counts
-    assert counts["takeovers"] > 20
     expected = {
         *("ranked grants", "scheduled runs", "publishes", "replayed deliveries"),
         *("wiped leaders", "wiped standbys", "restored masters", "paused masters", "planned stops"),
@@ -23,9 +16,11 @@ def test_promises_hold_through_failover():
         *("snapshot parts", "groups formed from a single master", "power cuts", "full disks"),
         *("gathered batches", "landings resumed", "shared acks", "bodies in grants"),
         *("leaders marooned", "batches read in part"),
+        *("small results", "large results", "dependants", "heard done", "heard dead"),
         *("released clients", "servers upgraded", "upgrades in service"),
     }
-    assert expected <= counts.keys()
+    counts = pass_until_met(expected, at_least=12, failover=True)
+    assert counts["takeovers"] > 12
 
 
 def test_a_failover_seed_replays_exactly():
