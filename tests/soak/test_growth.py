@@ -1,5 +1,6 @@
 """The soak's judgement, on made-up series and on a process that really leaks."""
 
+import mmap
 import os
 from random import Random
 
@@ -49,7 +50,9 @@ def test_the_level_is_the_last_and_the_slope_is_for_a_second():
 def test_each_measure_sees_its_own_leak(tmp_path):
     me = Watched(os.getpid(), tmp_path)
     before = [measure.read(me) for measure in MEASURES]
-    memory = b"x" * 80_000_000
+    # A mapping of its own, since the heap may have that much left from earlier tests.
+    memory = mmap.mmap(-1, 80_000_000, mmap.MAP_PRIVATE)
+    memory[:: mmap.PAGESIZE] = b"x" * len(memory[:: mmap.PAGESIZE])
     for name, size in {"00000001.log": 3, "spare-0": 4, "spare-4": 1, "other": 1}.items():
         (tmp_path / name).write_bytes(memory[: size * 1_000_000])
     descriptors = [os.open(tmp_path, os.O_RDONLY) for _ in range(100)]
