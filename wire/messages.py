@@ -273,6 +273,38 @@ class ReadReplay(Request, frozen=True, tag="ReadReplay"):
     queue: Label
 
 
+class BeginBackup(Request, frozen=True, tag="BeginBackup"):
+    """Asks for a cut. A repeat has the same random `token`, and gets the same one."""
+
+    token: Number
+
+
+class BackupRequest(Request, frozen=True):
+    backup: Number
+
+
+class HoldBackup(BackupRequest, frozen=True, tag="HoldBackup"):
+    """Keeps the cut's batches from deletion a while longer or, if it is the `last`, no longer."""
+
+    last: bool = False
+
+
+class ReadBackup(BackupRequest, frozen=True, tag="ReadBackup"):
+    """Asks for the rows of the cut's state, in order. Asking past the end lets go of them."""
+
+    start: Number
+
+
+class ReadSheets(BackupRequest, frozen=True, tag="ReadSheets"):
+    sheets: Annotated[tuple[tuple[Number, Number], ...], Meta(max_length=limits.BACKUP_KEYS_MAX)]
+
+
+class LocateHeld(BackupRequest, frozen=True, tag="LocateHeld"):
+    """Like `Locate`, but it also finds batches that have been finished since the cut."""
+
+    batches: Annotated[tuple[Number, ...], Meta(max_length=limits.BACKUP_KEYS_MAX)]
+
+
 # Master to client
 
 
@@ -357,6 +389,33 @@ class Located(Reply, frozen=True, tag="Located"):
 
 class Answer(Reply, frozen=True, tag="Answer"):
     value: Any = None
+
+
+class BackupBegun(Reply, frozen=True, tag="BackupBegun"):
+    backup: Number
+    cluster: Label
+    is_busy: bool
+
+
+class BackupHeld(Reply, frozen=True, tag="BackupHeld"):
+    is_busy: bool
+    """Clients are at work, so the backup should go slowly."""
+
+
+class BackupRows(Reply, frozen=True, tag="BackupRows"):
+    """Each is a name in the checkpoint, and its bytes. Those with no name make up the summary."""
+
+    rows: tuple[tuple[str, bytes], ...]
+
+
+class LocatedHeld(Reply, frozen=True, tag="LocatedHeld"):
+    nodes: tuple[tuple[NodeId, ...], ...]
+    """For each batch that was asked about, the living nodes that hold it."""
+    addresses: dict[NodeId, Address]
+
+
+class BackupGone(Reply, frozen=True, tag="BackupGone"):
+    """The hold has lapsed, or was another master's. Its batches may be gone."""
 
 
 class Probe(Message, frozen=True, tag="Probe"):

@@ -36,7 +36,8 @@ SCHEDULES = Feature("schedules", 2)
 TOPICS = Feature("topics", 2)
 RESULTS = Feature("results and dependencies", 2)
 BROWSING = Feature("calls that read, page or redrive by id, or list clients", 2)
-FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS, RESULTS, BROWSING)
+BACKUPS = Feature("backups of a serving cluster", 2)
+FEATURES = (SMALL_MESSAGES, ARCHIVE, RANKING, LIMITS, SCHEDULES, TOPICS, RESULTS, BROWSING, BACKUPS)
 """Those that `status` names while a server holds them back."""
 
 

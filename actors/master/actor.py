@@ -21,6 +21,7 @@ from blizzard.actors.master.replicas.placement import Placer
 from blizzard.actors.master.replicas.repair import Repair
 from blizzard.actors.master.replicas.slowness import Slowness
 from blizzard.actors.master.replicas.upgrade import Upgrade
+from blizzard.actors.master.reports.backups import Backups
 from blizzard.actors.master.reports.clients import page_of_clients
 from blizzard.actors.master.reports.endings import Endings
 from blizzard.actors.master.reports.listing import Listings
@@ -126,7 +127,8 @@ class Master:
         )
         self._listings = Listings(self.state, self._stats, self.status, outbox)
         self._topics = TopicReports(self.state, budget)
-        self.status.more_warnings += scheduler.warnings, self._topics.warnings
+        self.backups = backups = Backups(journal, membership, copying.holds, reads, outbox, random)
+        self.status.more_warnings += scheduler.warnings, self._topics.warnings, backups.warnings
         self._last_turn = now
         self._pause_seconds = _TICK_SECONDS + membership.suspect_after / 2
         journal.on_consequences = self._follow_up
@@ -242,6 +244,8 @@ class Master:
         self._scheduler.on_tick(now, wall)
         self._alarms.on_tick()
         self._janitor.on_tick(now)
+        if self.backups.under_way:
+            self.backups.on_tick(now)
         self._copying.on_tick(now)
         self._copying.send_deletes()
         self._inventory.on_tick(now)
@@ -331,6 +335,10 @@ class Master:
                 return self._topics.answer(request, permit)
             case messages.ReadReplay():
                 return self._grants.read_replay(request, permit)
+            case messages.BeginBackup():
+                return self.backups.begin(request, self._repair.last_client_work, now)
+            case messages.BackupRequest():
+                return self.backups.answer(peer, request, self._repair.last_client_work, now)
         return None
 
     def _answer_in_session(

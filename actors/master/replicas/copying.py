@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from blizzard.actors.master.replicas.holds import Deletes, Holds
 from blizzard.actors.master.replicas.membership import Health, Membership
 from blizzard.actors.master.state.journal import Journal
 from blizzard.actors.master.state.records import Placed
@@ -11,6 +12,7 @@ from blizzard.wire.messages import Copied, Delete, MakeCopies
 
 _QUIET_SECONDS = 3.0
 _ORDER_SECONDS_MAX = 15.0
+_RELEASES_A_TICK = 256
 
 
 @dataclass(slots=True)
@@ -31,6 +33,7 @@ class Copying:
         self.orders: dict[int, CopyOrder] = {}
         self.bytes_flying: Counter[str] = Counter()
         self.bytes_copied = 0
+        self.holds = Holds()
         self._unsent: dict[str, list[tuple[int, tuple[str, ...]]]] = {}
         self._unwanted: dict[str, list[int]] = {}
         self._heard: dict[str, float] = {}
@@ -52,13 +55,12 @@ class Copying:
             self._membership.order(MakeCopies(target, stamp, tuple(batches)))
         self._unsent.clear()
 
-    def delete_soon(self, deletes: list[tuple[int, tuple[str, ...]]]) -> None:
-        """Each item is a batch and the nodes that are to drop it at the next tick."""
-        for batch, nodes in deletes:
-            for node in nodes:
-                self._unwanted.setdefault(node, []).append(batch)
+    def delete_soon(self, deletes: Deletes) -> None:
+        """At the next tick, unless a backup may need them."""
+        self._add_unwanted(self.holds.put_off(deletes) if self.holds.active else deletes)
 
     def send_deletes(self) -> None:
+        self._add_unwanted(self.holds.release(_RELEASES_A_TICK))
         for node, batches in self._unwanted.items():
             doomed = [batch for batch in batches if not self.is_wanted(batch, node)]
             for start in range(0, len(doomed), INVENTORY_BATCHES_MAX):
@@ -130,6 +132,11 @@ class Copying:
         if len(self.orders) < began:
             # Advance the log: the copy may yet be made, and only a later index can delete it.
             self._journal.record(Placed((), ()))
+
+    def _add_unwanted(self, deletes: Deletes) -> None:
+        for batch, nodes in deletes:
+            for node in nodes:
+                self._unwanted.setdefault(node, []).append(batch)
 
     def _end(self, batch: int) -> None:
         order = self.orders.pop(batch)

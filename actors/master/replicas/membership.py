@@ -54,6 +54,8 @@ class Membership:
         """Nodes that are healthy, but are used only where no other will do."""
         self.version = 0
         """Changes whenever a node's health does, or whether it is slow."""
+        self.keeps_nodes = False
+        """While a backup runs, a node may hold copies that the catalog no longer lists."""
         self._next_farewell = now
 
     def health(self, node: str) -> Health:
@@ -151,7 +153,7 @@ class Membership:
                 self._set_health(node, Health.DEAD)
             elif silence > self.suspect_after and node_state.health is Health.UP:
                 self._set_health(node, Health.SUSPECT)
-        if now >= self._next_farewell:
+        if now >= self._next_farewell and not self.keeps_nodes:
             self._next_farewell = now + self.suspect_after / 4
             self._forget_emptied(now)
 

@@ -5,7 +5,7 @@ bytes a field, gives the garbage collector nothing to walk, and is already what 
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, partial
 from typing import Any, Generic, TypeVar
 
@@ -66,6 +66,26 @@ def pack_changes(changes: Changes) -> dict[str, bytes | None]:
     }
 
 
+class FrozenPages:
+    """All pages as they were at one moment. Only those that open later cost any memory."""
+
+    def __init__(self, pages: list[_Page], open_pages: Iterable[_Page]) -> None:
+        self._pages = pages
+        self._packed = {page: page.pack() for page in open_pages}
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def __getitem__(self, index: int) -> tuple[str, bytes]:
+        page = self._pages[index]
+        return page.name, self._packed.get(page) or page.pack()
+
+    def on_opened(self, page: _Page) -> None:
+        """A page cannot change before it opens."""
+        if page.packed is not None:
+            self._packed.setdefault(page, page.packed)
+
+
 class PagePool:
     """The pages of all of one actor's maps: which are open, and which have changed."""
 
@@ -82,6 +102,7 @@ class PagePool:
             self._last_number = max(self._last_number, int(number))
         self._open: dict[_Page, None] = {}
         self._open_besides = 0
+        self._frozen: list[FrozenPages] = []
         self.changed: Changes = {}
         """Also takes bytes for the archive, which are saved with the pages but never loaded."""
 
@@ -91,6 +112,14 @@ class PagePool:
 
     def pack_all(self) -> Iterator[tuple[str, bytes]]:
         return ((page.name, page.pack()) for page in self._pages)
+
+    def freeze(self) -> FrozenPages:
+        """Call `thaw` when it has been read."""
+        self._frozen.append(FrozenPages(list(self._pages), self._open))
+        return self._frozen[-1]
+
+    def thaw(self, frozen: FrozenPages) -> None:
+        self._frozen.remove(frozen)
 
     def take_changes(self) -> Changes:
         """What a checkpoint must write, or delete, since the last call."""
@@ -117,6 +146,8 @@ class PagePool:
 
     def opened(self, page: _Page) -> None:
         self._open[page] = None
+        for frozen in self._frozen:
+            frozen.on_opened(page)
         if len(self._open) > _OPEN_PAGES_MAX + self._open_besides:
             oldest = next(iter(self._open))
             del self._open[oldest]
