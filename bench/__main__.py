@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from bench import report
+from bench.backup import backup
 from bench.churn import commands as churn
 from bench.decode import decode
 from bench.failover import failover
@@ -32,6 +33,7 @@ from bench.workloads import CYCLE, DEPTH, batched_cycle, distinct_bodies
 from blizzard import BlizzardError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.command()(backup)
 app.command()(churn.stall)
 app.command()(churn.repair)
 app.command()(churn.disk)

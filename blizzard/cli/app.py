@@ -28,6 +28,8 @@ _COMMANDS = {
     "status": "status.status",
     "retire": "repair.retire",
     "abandon": "repair.abandon",
+    "backup": "backup.backup",
+    "restore": "backup.restore",
     "recover": "repair.recover",
     "promote": "group.promote",
     "keys": "keys.app",

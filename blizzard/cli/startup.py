@@ -6,7 +6,7 @@ from importlib import import_module
 from blizzard.actors.runtime.system import IS_UNIX, require_unix
 
 _SERVERS = {"up", "master", "node", "gateway", "decoder", "work", "recover", "promote"}
-_UNIX_ONLY = _SERVERS | {"worker", "keys", "decode", "restore"}
+_UNIX_ONLY = _SERVERS | {"worker", "keys", "decode", "backup", "restore"}
 
 
 def is_available(command: str) -> bool:

@@ -35,6 +35,8 @@ FLAGS = {
     "status": f"--json {CLIENT}",
     "retire": CLIENT,
     "abandon": f"--yes {CLIENT}",
+    "backup": f"--busy-rate --timeout {CLIENT}",
+    "restore": "--dir --nodes --check",
     "recover": "--dir",
     "promote": f"--dir {ETCD} --alone --yes",
     "decode": "--config --schema --time-column --delete-column --as-of",

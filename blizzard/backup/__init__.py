@@ -1,0 +1,1 @@
+"""Backing up a serving cluster, and making a new cluster's directories from a backup."""
