@@ -1,4 +1,4 @@
-"""The steps of docs/upgrading.md, on a group that is in use."""
+"""The steps of docs/upgrading.md, on a cluster that is in use."""
 
 import shutil
 from contextlib import ExitStack, closing
@@ -16,12 +16,9 @@ from .processes import CURRENT, PATIENCE_SECONDS, wait_until
 from .released import needs_release, released
 from .servers import Servers
 
-pytestmark = [
-    needs_release,
-    pytest.mark.skipif(shutil.which("etcd") is None, reason="no etcd is on PATH"),
-]
+pytestmark = needs_release
+needs_etcd = pytest.mark.skipif(shutil.which("etcd") is None, reason="no etcd is on PATH")
 
-MASTERS = ("master-1", "master-2", "master-3")
 NODES = ("node-1", "node-2", "node-3")
 
 
@@ -57,14 +54,18 @@ def metrics(status, name):
     return {tuple(sample.labels.values()): sample.value for sample in family.samples}
 
 
-def test_a_loaded_group_is_upgraded_with_no_failed_call(tmp_path):
+@pytest.mark.parametrize("count", [1, pytest.param(3, marks=needs_etcd)], ids=["single", "group"])
+def test_a_loaded_cluster_is_upgraded_with_no_failed_call(tmp_path, count):
+    masters, flags = [f"master-{number + 1}" for number in range(count)], ()
     with ExitStack() as stack:
-        etcd = EtcdServer(tmp_path)
-        stack.callback(etcd.kill)
-        etcd.start()
-        servers = stack.enter_context(closing(Servers(tmp_path, MASTERS, ("--etcd", etcd.url))))
-        servers.start(released(), *MASTERS, *NODES)
-        status = servers.wait_for(nodes=3, masters=3)
+        if count > 1:
+            etcd = EtcdServer(tmp_path)
+            stack.callback(etcd.kill)
+            etcd.start()
+            flags = "--etcd", etcd.url
+        servers = stack.enter_context(closing(Servers(tmp_path, masters, flags)))
+        servers.start(released(), *masters, *NODES)
+        status = servers.wait_for(nodes=3, masters=count)
         loads = [
             stack.enter_context(closing(Load(servers, checkout, name)))
             for name, checkout in (("old", released()), ("new", CURRENT))
@@ -77,7 +78,7 @@ def test_a_loaded_group_is_upgraded_with_no_failed_call(tmp_path):
             wait_until(lambda: "listening" in servers.log(name))
             for load in loads:
                 load.goes_on()
-            wait_until(lambda: servers.wait_for(nodes=3, masters=3)["safe"])
+            wait_until(lambda: servers.wait_for(nodes=3, masters=count)["safe"])
 
         def waits_for(*nodes):
             names = {f"node {servers.identity(node)['id']}" for node in nodes}
@@ -89,14 +90,14 @@ def test_a_loaded_group_is_upgraded_with_no_failed_call(tmp_path):
         assert status["upgrade"]["waits_for"] == [f"the master at {leader['address']}"]
         for load in loads:
             load.goes_on()
-        for name in sorted(MASTERS, key=lambda name: servers.masters[name] == leader["address"]):
+        for name in sorted(masters, key=lambda name: servers.masters[name] == leader["address"]):
             upgrade(name)
         upgrade("node-1")
         upgrade("node-2")
 
         wait_until(lambda: len(servers.client.status()["clients"]) == 2)
         status, last = waits_for("node-3"), servers.identity("node-3")["id"]
-        assert [master["release"] for master in status["masters"]] == [RELEASE] * 3
+        assert [master["release"] for master in status["masters"]] == [RELEASE] * count
         assert [node["id"] for node in status["nodes"] if node["release"] != RELEASE] == [last]
         (old,) = (each for each in status["clients"] if each["release"] == FIRST_RELEASE)
         assert [name.rpartition(":")[2] for name in old["names"]] == [str(loads[0].process.pid)]
@@ -117,8 +118,8 @@ def test_a_loaded_group_is_upgraded_with_no_failed_call(tmp_path):
 
         for load in loads:
             load.goes_on()
-            count = load.finish()
+            done = load.finish()
             assert drain(servers.client.queue(f"{load.name}-in")) == []
             moved = drain(servers.client.queue(f"{load.name}-out"))
-            assert list(map(int, moved)) == list(range(count))
+            assert list(map(int, moved)) == list(range(done))
         assert FIRST_RELEASE not in str(servers.client.status()["clients"])

@@ -40,3 +40,4 @@ def _open_database(path, *arguments, **options):
 fcntl.F_FULLFSYNC, fcntl.fcntl, sqlite3.connect = 51, _control, _open_database
 os.fsync = lambda descriptor: _note("weak", os.readlink(f"/proc/self/fd/{descriptor}"))
 del os.fdatasync, os.posix_fallocate, os.sched_getaffinity, select.epoll
+os.process_cpu_count = os.cpu_count

@@ -46,3 +46,4 @@ ctypes.PyDLL = _unsupported
 os.fstat, socket.socketpair = _open_to_all, _tcp_pair
 selectors.DefaultSelector = selectors.SelectSelector
 asyncio.SelectorEventLoop.add_reader = asyncio.SelectorEventLoop.add_signal_handler = _unsupported
+os.process_cpu_count = os.cpu_count
