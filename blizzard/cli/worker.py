@@ -6,10 +6,7 @@ import typer
 
 from blizzard.cli.hangup import drop_unwritable_logs
 from blizzard.cli.options import KeyFileOption, MasterOption
-
-# The worker has five descriptors open for each, and a process often may have only 1024.
-PROCESSES_MAX = 192
-CONCURRENCY_MAX = 4096
+from blizzard.wire.limits import WORKER_CONCURRENCY_MAX, WORKER_PROCESSES_MAX
 
 
 def worker(
@@ -24,12 +21,17 @@ def worker(
     ] = None,
     processes: Annotated[
         int | None,
-        typer.Option(min=1, max=PROCESSES_MAX, metavar="N", help="Default: one for each core."),
+        typer.Option(
+            min=1, max=WORKER_PROCESSES_MAX, metavar="N", help="Default: one for each core."
+        ),
     ] = None,
     concurrency: Annotated[
         int,
         typer.Option(
-            min=1, max=CONCURRENCY_MAX, metavar="N", help="Threads or coroutines in each process."
+            min=1,
+            max=WORKER_CONCURRENCY_MAX,
+            metavar="N",
+            help="Threads or coroutines in each process.",
         ),
     ] = 1,
     until_idle: Annotated[
