@@ -1,7 +1,6 @@
 """The client for asyncio programs: the calls of the blocking one, awaited."""
 
 import asyncio
-import os
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -45,6 +44,7 @@ from blizzard.actors.client.api.shapes import (
 )
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.topics import AsyncTopic
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
@@ -205,6 +205,10 @@ class AsyncQueue(BaseQueue):
         after: Iterable[str] | None = None,
     ) -> str:
         message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant, after)
+        if (tracer := active_tracer()) is not None:
+            with tracer.sending(self.name) as span:
+                write = self._enqueue(span.carry(message))
+                return span.sent_one(await self._operations.awaited(write))
         ids: list[str] = await self._operations.awaited(self._enqueue(message))
         return ids[0]
 
@@ -346,12 +350,14 @@ class AsyncMessage(BaseMessage):
         )
 
     async def __aenter__(self) -> Self:
-        self._entered_in = os.getpid()
+        self._enter()
         return self
 
     async def __aexit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if self._span is not None:
+            self._end_span(error)
         if not self._is_left_to_block:
             return
         if error is None:

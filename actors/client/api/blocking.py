@@ -1,6 +1,5 @@
 """The client for ordinary, blocking programs."""
 
-import os
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import suppress
@@ -43,6 +42,7 @@ from blizzard.actors.client.api.shapes import (
 )
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.topics import Topic
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.core.calls import Take
@@ -234,6 +234,10 @@ class Queue(BaseQueue):
     ) -> str:
         """Add a message, and return its id once every copy is synced. `Item` has the options."""
         message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant, after)
+        if (tracer := active_tracer()) is not None:
+            with tracer.sending(self.name) as span:
+                write = self._enqueue(span.carry(message))
+                return span.sent_one(self._operations.result(write))
         ids: list[str] = self._operations.result(self._enqueue(message))
         return ids[0]
 
@@ -398,12 +402,14 @@ class Message(BaseMessage):
         )
 
     def __enter__(self) -> Self:
-        self._entered_in = os.getpid()
+        self._enter()
         return self
 
     def __exit__(
         self, kind: object, error: BaseException | None, trace: TracebackType | None
     ) -> None:
+        if self._span is not None:
+            self._end_span(error)
         if not self._is_left_to_block:
             return
         if error is None:

@@ -21,6 +21,7 @@ from blizzard.actors.client.api.replay import replay_steps
 from blizzard.actors.client.api.results import Results, with_results
 from blizzard.actors.client.api.schedules import as_schedule_name
 from blizzard.actors.client.api.shapes import IfExists, SubscriptionInfo
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.client.api.tracking import Tracking
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.core.calls import Ask, Call, Draft, Look, Take, Write, write_for
@@ -295,12 +296,15 @@ def _drafts(then: Then) -> tuple[Draft, ...]:
     drafts: list[Draft] = []
     latest: dict[str, Draft] = {}
     size = 0
+    carrier = tracer.carrier() if then and (tracer := active_tracer()) else None
     for count, pair in enumerate(then, start=1):
         if not isinstance(pair, tuple | list) or len(pair) != 2:
             raise InvalidArgument(f"then is a list of (queue, body) pairs, but has {pair!r:.80}")
         name = pair[0]._destination if isinstance(pair[0], BaseTopic) else name_of(pair[0])
         message = unpack(pair[1])
         size += message[2]
+        if carrier is not None:
+            message = carrier.unpack(pair[1])
         if name not in latest or not latest[name].add(*message):
             latest[name] = Draft.of(name, *message)
             drafts.append(latest[name])

@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterable
 from itertools import repeat
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec import Struct
 
 from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
 from blizzard.actors.client.core.calls import Delivery
 from blizzard.wire import ids, limits
@@ -15,6 +16,9 @@ from blizzard.wire.batch import NO_OPTIONS, Options
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Settlement, Verdict
+
+if TYPE_CHECKING:
+    from blizzard.actors.client.api.spans import Processing
 
 
 class BaseMessage(Struct, eq=False, gc=False):
@@ -27,6 +31,7 @@ class BaseMessage(Struct, eq=False, gc=False):
     _unconfirmed: UnconfirmedAcks | None = None
     _settled: bool = False
     _entered_in: int = 0
+    _span: "Processing | None" = None
 
     @property
     def id(self) -> str:
@@ -90,6 +95,16 @@ class BaseMessage(Struct, eq=False, gc=False):
     def _is_left_to_block(self) -> bool:
         """Whether the end of `with` settles it. A child forked in the block gets there too."""
         return not self._settled and self._entered_in in (0, os.getpid())
+
+    def _enter(self) -> None:
+        self._entered_in = os.getpid()
+        if (tracer := active_tracer()) is not None and self._span is None:
+            self._span = tracer.processing(self.queue, self.id, self.attempts, self.headers)
+
+    def _end_span(self, error: BaseException | None) -> None:
+        span, self._span = self._span, None
+        if span is not None and self._entered_in == os.getpid():
+            span.end(error)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} of {self.queue}: {self.body[:40]!r}>"

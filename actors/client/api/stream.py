@@ -1,10 +1,11 @@
 """`enqueue_many`: a stream of bodies cut into chained writes, a bounded number in flight."""
 
 from collections import deque
-from collections.abc import AsyncIterable, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Sequence
 
 from blizzard.actors.client.api.arguments import as_bytes
 from blizzard.actors.client.api.item import Sendable, unpack
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Chain, Draft, Publish, Write, fits_batch
@@ -62,10 +63,25 @@ class Stream:
         self._chain = Chain()
         self._writes: deque[Write] = deque()
         self._draft: Draft | None = None
+        self._unpack: Callable[[Sendable], tuple[bytes, Options | None, int]] = unpack
         self.ids: list[str] = []
 
     def send(self, bodies: Iterable[Sendable]) -> list[str]:
         """All of them, on this thread. Returns their ids."""
+        if (tracer := active_tracer()) is None:
+            return self._send(bodies)
+        with tracer.sending(topic_in(self._queue) or self._queue) as span:
+            self._unpack = span.unpack
+            return span.sent_many(self._send(bodies))
+
+    async def send_async(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
+        if (tracer := active_tracer()) is None:
+            return await self._send_async(bodies)
+        with tracer.sending(topic_in(self._queue) or self._queue) as span:
+            self._unpack = span.unpack
+            return span.sent_many(await self._send_async(bodies))
+
+    def _send(self, bodies: Iterable[Sendable]) -> list[str]:
         try:
             self._wait_for(self.extend(bodies))
         except Exception as error:
@@ -76,7 +92,7 @@ class Stream:
         self._wait_for(self.make_room(0))
         return self.ids
 
-    async def send_async(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
+    async def _send_async(self, bodies: Iterable[Sendable] | AsyncIterable[Sendable]) -> list[str]:
         try:
             if isinstance(bodies, AsyncIterable):
                 async for body in bodies:
@@ -96,7 +112,8 @@ class Stream:
         if isinstance(bodies, Sendable):
             call = "publish" if self._kind is Publish else "enqueue"
             raise InvalidArgument(f"{call}_many takes an iterable of bodies; for one, use {call}")
-        if isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
+        is_untraced = self._unpack is unpack
+        if is_untraced and isinstance(bodies, list | tuple) and set(map(type, bodies)) == {bytes}:
             yield from self._extend_whole(bodies)
             return
         # A short list cannot pause, so the caller is about to wait, and can send it itself.
@@ -107,7 +124,7 @@ class Stream:
 
     def add(self, body: Sendable, at_once: bool = True) -> bool:
         """Returns False if it began a new write, after which the caller must `make_room`."""
-        message = unpack(body)
+        message = self._unpack(body)
         if self._draft is not None and self._draft.add(*message):
             return True
         # Handed over at once and filled meanwhile, so a source that pauses holds nothing back.

@@ -7,6 +7,7 @@ from blizzard.actors.client.api.handles import BaseQueue, BaseTopic
 from blizzard.actors.client.api.item import Headers, Sendable, with_options
 from blizzard.actors.client.api.shapes import Scope, SubscriptionInfo, TopicSettings, TopicStats
 from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.wire.commands import DeleteTopic
 
@@ -28,6 +29,10 @@ class Topic(BaseTopic):
     ) -> str:
         """Add a message to every subscribed queue that takes it, or to none. Returns its id."""
         message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant)
+        if (tracer := active_tracer()) is not None:
+            with tracer.sending(self.name) as span:
+                write = self._publish(span.carry(message))
+                return span.sent_one(self._operations.result(write))
         ids: list[str] = self._operations.result(self._publish(message))
         return ids[0]
 
@@ -93,6 +98,10 @@ class AsyncTopic(BaseTopic):
         tenant: str | None = None,
     ) -> str:
         message = with_options(body, key, delay, ttl, dedup_id, headers, priority, tenant)
+        if (tracer := active_tracer()) is not None:
+            with tracer.sending(self.name) as span:
+                write = self._publish(span.carry(message))
+                return span.sent_one(await self._operations.awaited(write))
         ids: list[str] = await self._operations.awaited(self._publish(message))
         return ids[0]
 

@@ -15,12 +15,14 @@ from contextlib import suppress
 from contextvars import copy_context
 from functools import cached_property
 
+from blizzard.actors.client.api.tracing import active_tracer
 from blizzard.actors.runtime.diagnostics import configure_logging
 from blizzard.tasks.worker import logs, pipes
 from blizzard.tasks.worker.execution import Execution
 from blizzard.tasks.worker.inputs import Inputs
 from blizzard.tasks.worker.loading import load
 from blizzard.tasks.worker.pipes import LENGTH, NOTE, READY, TICKET, Job, Launch
+from blizzard.tasks.worker.traced import TracedExecution
 
 _CLEAN_EXITS = (b"SystemExit", b"SystemExit: 0")
 
@@ -163,7 +165,9 @@ def main() -> None:
     configure_logging("worker")
     line, app = Line(*descriptors), load(launch.app, launch.address, launch.key_file)
     logs.name_calls_in_records()
-    execution = Execution(app, line.send, Inputs(app._link, line.unclaimed.copy))
+    parts = app, line.send, Inputs(app._link, line.unclaimed.copy)
+    tracer = active_tracer()
+    execution = Execution(*parts) if tracer is None else TracedExecution(*parts, tracer)
     line.send(READY, 0, 0.0, b"")
     with suppress(WorkerEnded):
         if launch.concurrency == 1:

@@ -29,6 +29,7 @@ READY = 5
 class Job(Struct, array_like=True, gc=False):
     number: int
     id: str
+    queue: str
     attempts: int
     body: bytes
     headers: dict[str, Any]

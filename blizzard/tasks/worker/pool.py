@@ -192,14 +192,15 @@ class Pool:
         ]
 
     def _admit(self, messages: Sequence[AsyncMessage]) -> list[Held]:
-        calls, size = [], 1
+        calls, size, queue = [], 1, messages[0].queue
         name, rules = "", policy.DEFAULT
         for message in messages:
             body, attempts = message.body, message.attempts
             size += len(body)
             if (task := formats.task_of(body)) != name:
                 name, rules = task, self._policy_of(task)
-            call = Held(message, Job(0, message.id, attempts, body, message.headers), name, rules)
+            job = Job(0, message.id, queue, attempts, body, message.headers)
+            call = Held(message, job, name, rules)
             if attempts > 1 and message.error == HOLDER_DIED:
                 self._pace.take_care()
             if attempts <= rules.max_attempts:
