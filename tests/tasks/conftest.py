@@ -47,6 +47,22 @@ def app(shared_cluster, monkeypatch):
         yield jobs.app
 
 
+@pytest.fixture
+def borrowed_cluster(shared_cluster, shared_client):
+    """For the docs' programs, whose queues have common names. It is left with none of them."""
+
+    def clear():
+        for schedule in shared_client.schedules():
+            if schedule["name"].startswith("task:"):
+                shared_client.unschedule(schedule["name"])
+        for name in {"default", "mail", "math"}.intersection(shared_client.queues()):
+            shared_client.queue(name).delete()
+
+    clear()
+    yield shared_cluster
+    clear()
+
+
 @pytest.fixture(scope="module")
 def shared_worker(shared_cluster, tmp_path_factory):
     """Serves the tasks' own queue, with two processes."""

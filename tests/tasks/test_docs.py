@@ -16,7 +16,7 @@ GUIDE = (ROOT / "docs" / "tasks.md").read_text()
 def write_files(directory, *pages):
     """A snippet goes in the file that its first line names, or else in `main.py`."""
     for snippet in re.findall(r"```python\n(.*?)```", "".join(pages), re.DOTALL):
-        named = re.match(r"# (\w+\.py)", snippet)
+        named = re.match(r"# ([\w/]+\.py)", snippet)
         with (directory / (named[1] if named else "main.py")).open("a") as file:
             file.write(snippet)
 
@@ -34,10 +34,11 @@ def run_python(directory, *arguments, **environment):
     return ended.stdout
 
 
-def test_the_guide_runs(cluster, tmp_path):
+def test_the_guide_runs(borrowed_cluster, tmp_path):
     write_files(tmp_path, GUIDE)
-    with running_worker(cluster.address, tmp_path / "log", "--processes", 1, app="shop:app"):
-        run_python(tmp_path, "main.py", BLIZZARD_MASTER=cluster.address)
+    address = borrowed_cluster.address
+    with running_worker(address, tmp_path / "log", "--processes", 1, app="shop:app"):
+        run_python(tmp_path, "main.py", BLIZZARD_MASTER=address)
 
 
 def test_the_page_on_testing_runs(tmp_path):

@@ -15,6 +15,9 @@ from blizzard.tasks.worker.held import Held
 
 log: FilteringBoundLogger = structlog.get_logger()
 
+# They log each call's start and end, of which the worker has its own account.
+_REPEATING_LOGGERS = ("django.tasks", "django_tasks")
+
 
 class _Done(Struct, gc=False):
     task: str
@@ -59,6 +62,8 @@ class _Handler(logging.Handler):
         self._destination = destination
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name in _REPEATING_LOGGERS:
+            return
         fields: dict[str, object] = {"logger": record.name}
         if (call := running.get(None)) is not None:
             fields |= {"task": call.task, "call": call.id}

@@ -1,0 +1,3 @@
+"""In no installed app, so no message may have a worker import it."""
+
+open("imported", "w").close()
