@@ -14,7 +14,9 @@ from blizzard import Client, Item, Unreachable
 from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
 from tests.harness.group import NODES
 from tests.harness.mixed import enqueue_mixed
-from tests.harness.processes import drain, run_blizzard, wait_until
+from tests.harness.processes import PATIENCE_SECONDS, drain, run_blizzard, wait_until
+from tests.tasks import jobs
+from tests.tasks.conftest import running_worker
 
 
 @contextmanager
@@ -52,12 +54,38 @@ def steady_enqueues(queue):
             producer.result()
 
 
+@contextmanager
+def steady_tasks(address, directory, monkeypatch):
+    """A chain of calls that grows, beside one call that runs all the while."""
+    monkeypatch.setenv("BLIZZARD_MASTER", address)
+    marks, gate, stop = directory / "marks", directory / "gate", threading.Event()
+
+    def count():
+        last, length = jobs.add.submit(0), 0
+        while not stop.wait(0.05):
+            last, length = jobs.add.submit(last, 1), length + 1
+            assert last.result(PATIENCE_SECONDS) == length
+
+    worker = running_worker(address, directory / "worker.log", "--processes", 1, "--concurrency", 2)
+    with jobs.app, worker, ThreadPoolExecutor(1) as pool:
+        running = jobs.gated.submit(marks, gate)
+        wait_until(marks.exists)
+        caller = pool.submit(count)
+        try:
+            yield
+        finally:
+            stop.set()
+            caller.result()
+        gate.touch()
+        assert jobs.add.submit(running).result(PATIENCE_SECONDS) == len(jobs.marks_in(marks)) == 1
+
+
 def wait_for_more(sent):
     count = len(sent)
     wait_until(lambda: len(sent) > count + 100)
 
 
-def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(group):
+def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(group, monkeypatch):
     group.start_all()
     with Client(group.address) as client:
         queue, side = client.create_queue("load"), client.create_queue("side")
@@ -72,6 +100,7 @@ def test_wiping_the_leader_again_and_again_loses_nothing_and_shows_no_error(grou
         topic = client.create_topic("news", retention=3600)
         topic.subscribe(live := client.create_queue("live"))
         with (
+            steady_tasks(group.address, group.directory, monkeypatch),
             steady_enqueues(queue) as sent,
             mixed_enqueues(group.address, "mixed") as mixed_sent,
             steady_enqueues(SimpleNamespace(enqueue_many=topic.publish_many)) as published,

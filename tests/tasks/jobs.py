@@ -1,9 +1,9 @@
 """The app that the tests' workers run. Tasks leave marks as files, in a directory that they get."""
 
 import asyncio
+import ctypes
 import logging
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -44,7 +44,7 @@ def marks_in(file):
 
 def hog():
     """One call into C that holds the GIL, for longer than any test."""
-    re.fullmatch(r"(a*)*b", "a" * 64)
+    ctypes.PyDLL(None).sleep(600)
 
 
 @app.task
@@ -77,6 +77,12 @@ def whoami() -> tuple[str, int, dict[str, str]]:
 @app.task(max_attempts=1)
 def refuse(text: str) -> int:
     raise Refusal(text)
+
+
+@app.task(max_attempts=1)
+def read_number(file: Path) -> int:
+    time.sleep(0.05)  # A dependant that did not wait would get ahead of it.
+    return int(file.read_text())
 
 
 @app.task(backoff=(0.05, 0.1), retry_on=OSError)

@@ -230,3 +230,12 @@ def test_a_call_that_runs_twice_has_one_result(app, shared_worker, tmp_path):
     (tmp_path / "gate").touch()
     assert result(call) == 2
     assert shared_worker.wait_for("lease lost")[0]["call"] == call.id
+
+
+def test_after_a_redrive_a_dependant_waits_for_its_input_again(app, tmp_path):
+    first = jobs.read_number.submit(tmp_path / "number")
+    second = add.submit(first, 1)
+    assert failure(second).name == "FileNotFoundError"
+    (tmp_path / "number").write_text("1")
+    assert app.client.queue("default").redrive(ids=[second.id, first.id]) == 2
+    assert (result(second), second.track().attempts) == (2, 1)

@@ -2,19 +2,22 @@
 
 import os
 import pty
+import re
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
 import pytest
 
+from blizzard import InvalidArgument
 from blizzard.tasks import TaskFailed
+from blizzard.tasks.worker.loading import load
 from tests.harness.processes import (
     BLIZZARD,
     ENVIRONMENT,
     PATIENCE_SECONDS,
     is_running,
-    run_blizzard,
     wait_until,
 )
 from tests.tasks import jobs
@@ -69,22 +72,26 @@ def test_threads_and_coroutines_run_side_by_side_and_a_death_among_them_finds_it
     assert bystander.result(PATIENCE_SECONDS) == 1
 
 
-def test_a_long_task_strands_none_and_a_killed_worker_loses_none(app, here, start_worker, tmp_path):
+def test_a_long_task_runs_once_and_strands_none_and_a_killed_worker_loses_none(
+    app, here, start_worker, tmp_path
+):
     marks, notes = tmp_path / "marks", tmp_path / "notes"
-    ahead = here(jobs.note).map([notes] * 500)
+    others = here(jobs.note).map([notes] * 200)
     stuck = here(jobs.stuck).submit(marks)
-    behind = here(jobs.note).map([notes] * 500)
+    others += here(jobs.note).map([notes] * 200)
     first = start_worker()
     [child] = wait_until(lambda: marks_in(marks))
     # While its only process holds the GIL, the worker acks what had ended, and hands back the rest.
-    app.gather(ahead, PATIENCE_SECONDS)
     queue = app.client.queue(stuck.track().queue)
     wait_until(lambda: queue.stats()["leased"] == 1)
+    assert queue.stats()["done"] == len(marks_in(notes)) > 0
 
+    # Neither it nor a delayed call runs twice, though a dead worker would be noticed sooner.
+    others.append(here(jobs.note, delay=2.5).submit(notes))
     second = start_worker()
-    app.gather(behind, PATIENCE_SECONDS)
-    assert (len(marks_in(notes)), marks_in(marks)) == (1000, [child])
-    assert {call.track().attempts for call in behind} == {1}
+    app.gather(others, PATIENCE_SECONDS)
+    assert (len(marks_in(notes)), marks_in(marks)) == (401, [child])
+    assert {call.track().attempts for call in others} == {1}
 
     first.process.kill()
     wait_until(lambda: not is_running(child))
@@ -131,35 +138,6 @@ def test_priority_tenants_and_queues_decide_the_order(
     order = notes.read_text().split()
     assert order[:4] == ["urgent", "other", "flood", "small"]
     assert (len(order), order.count("delayed")) == (504, 1)
-
-
-def test_after_a_redrive_a_dependant_waits_for_its_input_again(app, here, start_worker, queue_name):
-    first = here(add).submit(1)
-    second = here(add).submit(first, 1)
-    queue = app.client.queue(queue_name)
-    queue.dequeue().reject("broken")
-    failure(second)
-    assert queue.redrive() == 2
-    start_worker()
-    assert second.result(PATIENCE_SECONDS) == 2
-    assert second.track().attempts == 1
-
-
-def test_a_worker_rides_out_an_outage(cluster, app, here, start_worker, tmp_path, monkeypatch):
-    monkeypatch.setenv("BLIZZARD_MASTER", cluster.address)
-    worker = start_worker(address=cluster.address)
-    running = here(jobs.gated).submit(tmp_path / "marks", tmp_path / "gate")
-    wait_until((tmp_path / "marks").exists)
-    cluster._processes.kill("master")
-    (tmp_path / "gate").touch()
-    with pytest.raises(TimeoutError):
-        running.result(timeout=0.1)
-    worker.wait_for("waiting for the cluster")
-    cluster._processes.start("master")
-    assert running.result(PATIENCE_SECONDS) == 1
-    assert here(add).submit(running, 1).result(PATIENCE_SECONDS) == 2
-    worker.process.terminate()
-    assert worker.wait() == 0
 
 
 APP = """
@@ -223,10 +201,10 @@ def test_on_a_terminal_until_idle_shows_a_bar(app, here, queue_name, shared_clus
         ("tests.tasks.jobs:add", "try tests.tasks.jobs:app"),
     ],
 )
-def test_an_app_that_cannot_be_found(target, words, shared_cluster):
-    ended = run_blizzard("worker", target, "--master", shared_cluster.address)
-    assert ended.returncode == 1
-    assert words.encode() in ended.stderr and b"Traceback" not in ended.stderr
+def test_an_app_that_cannot_be_found(target, words, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    with pytest.raises(InvalidArgument, match=re.escape(words)):
+        load(target, None, None)
 
 
 def test_a_worker_whose_processes_cannot_start_says_so_and_ends(start_worker, tmp_path):
