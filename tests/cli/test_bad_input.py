@@ -10,7 +10,8 @@ from blizzard.actors.decoder.errors import BadConfig
 from blizzard.actors.decoder.kafka_settings import read_properties
 from blizzard.cli import main, status
 from blizzard.wire.limits import MESSAGE_BYTES_MAX
-from tests.harness.processes import ROOT, drain, run_blizzard
+from tests.harness.forking import run_forked
+from tests.harness.processes import ROOT, drain
 
 FREE_PORT = "127.0.0.1:0"
 
@@ -21,7 +22,7 @@ def refusal(shared_cluster):
 
     def run(*arguments, **options):
         environment = {"BLIZZARD_MASTER": shared_cluster.address}
-        result = run_blizzard(*arguments, env=environment, **options)
+        result = run_forked(*arguments, env=environment, **options)
         assert (result.returncode, result.stdout) == (1, b"")
         [line] = result.stderr.decode().splitlines()
         assert line.startswith("blizzard: ")

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.harness.forking import run_forked
 from tests.harness.processes import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS, drain, run_blizzard
 
 
@@ -14,7 +15,7 @@ def blizzard(shared_cluster):
     """Runs a command that must succeed, and returns its output."""
 
     def run(*arguments, **options):
-        result = run_blizzard(*arguments, "--master", shared_cluster.address, **options)
+        result = run_forked(*arguments, "--master", shared_cluster.address, **options)
         assert (result.returncode, result.stderr) == (0, b"")
         return result.stdout
 

@@ -8,7 +8,8 @@ import pytest
 from blizzard import Client, LocalCluster
 from blizzard.cli.topics import parse_time
 from tests.cli.tables import table
-from tests.harness.processes import drain, run_blizzard
+from tests.harness.forking import run_forked
+from tests.harness.processes import drain
 
 MAY_DAY_NOON = 1714564800
 
@@ -132,7 +133,7 @@ def test_recover_lists_topics_apart_and_says_what_to_do(tmp_path):
     with LocalCluster(tmp_path, nodes=1) as cluster, Client(cluster.address) as client:
         client.create_queue("plain", tolerate=0).enqueue(b"direct")
         client.create_topic("orders", tolerate=0, retention=600).publish_many([b"a", b"b"])
-    result = run_blizzard("recover", "--dir", tmp_path / "new", tmp_path / "node-1")
+    result = run_forked("recover", "--dir", tmp_path / "new", tmp_path / "node-1")
     assert list(map(table, result.stdout.decode().split("\n\n"))) == [
         [{"QUEUE": "plain", "TOLERATE": "0", "MESSAGES": "1"}],
         [{"TOPIC": "orders", "TOLERATE": "0", "MESSAGES": "2"}],

@@ -12,13 +12,13 @@ from blizzard import Client, MessageFailed
 from blizzard.cli.command_run import CommandRun
 from blizzard.cli.command_worker import Worker
 from blizzard.cli.hangup import stop_on_hangup
+from tests.harness.forking import Forked, run_forked
 from tests.harness.processes import (
     BLIZZARD,
     ENVIRONMENT,
     PATIENCE_SECONDS,
     is_running,
     local_cluster,
-    run_blizzard,
     wait_until,
 )
 
@@ -32,14 +32,10 @@ def start_worker(shared_cluster, queue, tmp_path):
     workers = []
 
     def start(script, *options):
-        command = [*BLIZZARD, "work", queue.name, *options, "--", "sh", "-c", script]
+        command = ["work", queue.name, *options, "--", "sh", "-c", script]
         environment = {**ENVIRONMENT, "BLIZZARD_MASTER": shared_cluster.address}
         with (tmp_path / "log").open("wb") as log:
-            workers.append(
-                subprocess.Popen(
-                    command, cwd=tmp_path, env=environment, stderr=log, start_new_session=True
-                )
-            )
+            workers.append(Forked(*command, cwd=tmp_path, env=environment, stderr=log))
         return workers[-1]
 
     yield start
@@ -210,14 +206,14 @@ def test_a_command_that_cannot_run_costs_no_attempt(shared_cluster, queue, tmp_p
         program.write_text(content)
         program.chmod(0o755)
     queue.enqueue("a")
-    result = run_blizzard("work", queue.name, "--master", shared_cluster.address, "--", program)
+    result = run_forked("work", queue.name, "--master", shared_cluster.address, "--", program)
     assert result.returncode == 1
     assert result.stderr.decode().splitlines()[-1].startswith(f"blizzard: cannot run '{program}'")
     assert queue.dequeue().attempts == 1
 
 
 def test_a_missing_queue_is_an_error(shared_cluster, queue_name):
-    result = run_blizzard("work", queue_name, "--master", shared_cluster.address, "--", "true")
+    result = run_forked("work", queue_name, "--master", shared_cluster.address, "--", "true")
     assert result.returncode == 1
     [line] = result.stderr.decode().splitlines()
     assert line.startswith("blizzard: ") and queue_name in line

@@ -5,18 +5,12 @@ import os
 import random
 import signal
 import sqlite3
-import subprocess
 import time
 from contextlib import closing
 
+from tests.harness.forking import Forked, run_forked
 from tests.harness.postgres import query
-from tests.harness.processes import (
-    BLIZZARD,
-    ENVIRONMENT,
-    PATIENCE_SECONDS,
-    run_blizzard,
-    wait_until,
-)
+from tests.harness.processes import PATIENCE_SECONDS, wait_until
 
 from .samples import record, select_all, write_config
 
@@ -62,8 +56,7 @@ class Decoders:
     def start(self, until="decoder started"):
         path = self.directory / f"decoder-{len(self.started)}.log"
         with path.open("w") as log:
-            command = [*BLIZZARD, *map(str, self._arguments())]
-            process = subprocess.Popen(command, stderr=log, env=ENVIRONMENT)
+            process = Forked(*self._arguments(), stderr=log)
         process.log = path.read_text
         self.started.append(process)
         wait_until(lambda: until in process.log() or process.poll() is not None)
@@ -72,7 +65,7 @@ class Decoders:
 
     def run(self, *options):
         arguments = [*self._arguments(), "--until-idle", *options]
-        return run_blizzard(*arguments, input="", encoding="utf-8")
+        return run_forked(*arguments, encoding="utf-8")
 
     def drain(self, *options):
         result = self.run(*options)

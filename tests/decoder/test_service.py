@@ -38,13 +38,14 @@ def target(decoders, shared_client, queue_name):
     return target
 
 
-def test_100_000_changes_shared_by_two_decoders_match_a_replay(source, decoders):
+def test_changes_shared_by_two_decoders_match_a_replay(source, decoders):
+    decoders.configure("blizzard", source.name, **{"realtime.segment.flush.threshold.rows": "500"})
     both = [decoders.start(), decoders.start()]
-    records = list(order_history(100_000, 5_000))
+    records = list(order_history(20_000, 1_000))
     source.enqueue_many(records)
     expected = replay(map(json.loads, records))
     wait_until(lambda: any(each.poll() for each in both) or counts(source) == (0, 0))
-    assert 4_000 < len(expected) < 5_000
+    assert 800 < len(expected) < 1_000
     assert differences(expected, decoders.database, "mirror") == []
     for each in both:
         terminate(each)

@@ -7,6 +7,7 @@ import tempfile
 
 import pytest
 
+from tests.harness.forking import Forked
 from tests.harness.processes import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
 
 
@@ -15,17 +16,19 @@ class Gateway:
 
     def __init__(self, master, *flags, listen="127.0.0.1:0", wrapper=()):
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        command = [*BLIZZARD, "gateway", "--master", master, "--listen", listen]
-        self.process = subprocess.Popen(
-            [*wrapper, *command, *map(str, flags)],
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=ENVIRONMENT,
-            text=True,
-        )
-        if not select.select([self.process.stdout], [], [], PATIENCE_SECONDS)[0]:
+        arguments = ["gateway", "--master", master, "--listen", listen, *map(str, flags)]
+        reader, writer = os.pipe()
+        self._output = open(reader)  # noqa: SIM115
+        with open(writer, "w") as output:
+            streams = {"stdout": output, "stderr": self._log}
+            if wrapper:
+                command = [*wrapper, *BLIZZARD, *arguments]
+                self.process = subprocess.Popen(command, env=ENVIRONMENT, **streams)
+            else:
+                self.process = Forked(*arguments, **streams)
+        if not select.select([self._output], [], [], PATIENCE_SECONDS)[0]:
             self.process.kill()
-        self.url = self.process.stdout.readline().strip()
+        self.url = self._output.readline().strip()
         assert self.url, f"the gateway did not start: {self.log}"
 
     @property
@@ -46,7 +49,7 @@ class Gateway:
 
     def __exit__(self, *_):
         self.stop()
-        self.process.stdout.close()
+        self._output.close()
         with self._log:
             assert "Traceback" not in self.log, self.log
 

@@ -43,11 +43,7 @@ def kinesis_to_lines(directory, messages):
         kinesis.put_records(StreamName=_NAME, Records=records)
         settings = {"region": _REGION, "endpoint": endpoint}
         settings |= {"accessKey": "dummy", "secretKey": "dummy"}
-        try:
-            _decode(directory, "kinesis", settings, "--jsonl", lines)
-        finally:
-            # Moto keeps its streams for as long as this process lives.
-            kinesis.delete_stream(StreamName=_NAME)
+        _decode(directory, "kinesis", settings, "--jsonl", lines)
     return {"rows": _read_lines(lines), "rejects": _rejects(lines)}
 
 

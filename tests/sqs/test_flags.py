@@ -1,7 +1,6 @@
 """A gateway with --uuid-ids and --encrypted-disks."""
 
 import json
-import subprocess
 from uuid import UUID
 
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import blizzard
 from tests.gateway.calls import fetch, sqs_client
 from tests.gateway.running import Gateway
-from tests.harness.processes import BLIZZARD, ENVIRONMENT, PATIENCE_SECONDS
+from tests.harness.forking import run_forked
 from tests.sqs.queues import INVALID, refused
 
 
@@ -23,8 +22,9 @@ def test_a_message_has_one_uuid_which_names_it_everywhere(
     flagged, standard, shared_cluster, shared_client
 ):
     def command(*words):
-        line = [*BLIZZARD, *words, "--master", shared_cluster.address]
-        return subprocess.check_output(line, env=ENVIRONMENT, timeout=PATIENCE_SECONDS)
+        ended = run_forked(*words, "--master", shared_cluster.address)
+        assert ended.returncode == 0, ended.stderr
+        return ended.stdout
 
     queue = standard.through(sqs_client(flagged.url))
     id = queue.send()["MessageId"]
