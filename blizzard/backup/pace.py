@@ -15,12 +15,12 @@ class Pace:
     @property
     def bytes_in_flight(self) -> int:
         """A client's call may wait behind all of them."""
-        return 64 * KIB if self.is_busy else 8 * MIB
+        return 64 * KIB if self.is_busy else 16 * MIB
 
     @property
     def bytes_a_sync(self) -> int:
         """The disk may be the cluster's too, and a long sync would hold up its short ones."""
-        return 256 * KIB if self.is_busy else 16 * MIB
+        return 256 * KIB if self.is_busy else 32 * MIB
 
     def wait(self, now: float) -> float:
         return max(0.0, self._paid_until - now) if self.is_busy else 0.0

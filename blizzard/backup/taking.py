@@ -15,6 +15,7 @@ from blizzard.backup import files
 from blizzard.backup.actor import BackupActor
 from blizzard.backup.pace import Pace
 from blizzard.wire.errors import BlizzardError, InvalidArgument
+from blizzard.wire.limits import MIB
 
 
 def take_backup(
@@ -30,6 +31,7 @@ def take_backup(
         disk = FileDisk(directory)
         if set(disk.names()) - {"lost+found"}:
             raise InvalidArgument(f"{directory} is not empty; back up into a new directory")
+        _keep_freed_memory()
         network.dial_with(key)
         actor = BackupActor(masters, disk, Pace(busy_rate), timeout, SystemRandom())
         runner = Runner(actor, network)
@@ -54,6 +56,14 @@ def take_backup(
         raise actor.error
     assert actor.manifest is not None
     return actor.manifest
+
+
+def _keep_freed_memory() -> None:
+    """Or glibc returns each batch's buffers to the kernel, and faults them in again for the next.
+
+    Once it has seen a large block freed, it keeps up to twice that much.
+    """
+    bytes(16 * MIB)
 
 
 def _run(actor: BackupActor, runner: Runner, network: Network, report: Callable[[], None]) -> None:

@@ -71,19 +71,19 @@ class FrozenPages:
 
     def __init__(self, pages: list[_Page], open_pages: Iterable[_Page]) -> None:
         self._pages = pages
-        self._packed = {page: page.pack() for page in open_pages}
+        self._copies = {page: page.copy() for page in open_pages}
 
     def __len__(self) -> int:
         return len(self._pages)
 
     def __getitem__(self, index: int) -> tuple[str, bytes]:
         page = self._pages[index]
-        return page.name, self._packed.get(page) or page.pack()
+        return page.name, self._copies.get(page, page).pack()
 
     def on_opened(self, page: _Page) -> None:
         """A page cannot change before it opens."""
-        if page.packed is not None:
-            self._packed.setdefault(page, page.packed)
+        if page not in self._copies:
+            self._copies[page] = page.copy()
 
 
 class PagePool:
