@@ -81,8 +81,8 @@ class FrozenPages:
         return page.name, self._copies.get(page, page).pack()
 
     def on_opened(self, page: _Page) -> None:
-        """A page cannot change before it opens."""
-        if page not in self._copies:
+        """A page cannot change before it opens. One that opens with nothing packed is new."""
+        if page.packed is not None and page not in self._copies:
             self._copies[page] = page.copy()
 
 
