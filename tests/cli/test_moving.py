@@ -148,7 +148,7 @@ def test_ctrl_c_lets_enqueue_finish_what_is_in_the_pipe(start, queue):
         wait_until(queue.peek)
         adding.send_signal(signal.SIGINT)
         adding.stdin.write(lines_of(b"b"))
-    assert (adding.returncode, drain(queue)) == (0, [b"a", b"b"])
+    assert (adding.returncode, drain(queue)) == (130, [b"a", b"b"])
 
 
 def test_only_the_dead_letters_named_are_redriven(attempt, blizzard, queue):

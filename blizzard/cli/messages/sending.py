@@ -201,6 +201,8 @@ def send(
             raise
     if not prints_ids:
         print(verb, count_of_messages(confirmed), flush=True)
+    if unsent and unsent.was_interrupted:
+        raise KeyboardInterrupt
 
 
 def in_calls(send_many: SendMany, messages: Iterator[Sendable]) -> Iterator[list[str]]:

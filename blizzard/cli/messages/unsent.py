@@ -17,6 +17,7 @@ from blizzard.cli.messages.lines import raw_lines
 
 class Unsent:
     def __init__(self, pipe: BinaryIO) -> None:
+        self.was_interrupted = False
         self._pipe = pipe
         self._lines: deque[bytes] = deque()
 
@@ -32,9 +33,14 @@ class Unsent:
 
     @contextmanager
     def saved_on_failure(self) -> Iterator[None]:
-        # Ctrl-C ends the pipe's writer too, so the end of the input is near.
         usual = signal.getsignal(signal.SIGINT)
-        signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, usual))
+
+        def read_on(*_: object) -> None:
+            # Ctrl-C ends the pipe's writer too, so the end of the input is near.
+            self.was_interrupted = True
+            signal.signal(signal.SIGINT, usual)
+
+        signal.signal(signal.SIGINT, read_on)
         try:
             yield
         except BaseException as error:
