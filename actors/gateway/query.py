@@ -1,8 +1,8 @@
 """Calls in Amazon's Query protocol: those of SNS and STS, and of SQS clients that are too old."""
 
-from blizzard.actors.gateway.callers import Caller, Callers
-from blizzard.actors.gateway.exchange import HttpReply, HttpRequest, Refusal, new_request_id
+from blizzard.actors.gateway.access.callers import Caller, Callers
 from blizzard.actors.gateway.flags import Flags
+from blizzard.actors.gateway.http.exchange import HttpReply, HttpRequest, Refusal, new_request_id
 from blizzard.actors.gateway.retries import retry_id
 from blizzard.actors.gateway.sns.actions import ACTIONS, perform
 from blizzard.actors.gateway.sns.calls import SnsCall

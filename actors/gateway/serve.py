@@ -16,14 +16,14 @@ import structlog
 from tornado.httpserver import HTTPServer
 
 from blizzard.actors.client.api.aio import AsyncClient
-from blizzard.actors.gateway.access import HttpAccess
-from blizzard.actors.gateway.access_keys import read_keys
-from blizzard.actors.gateway.callers import Callers
+from blizzard.actors.gateway.access.callers import Callers
+from blizzard.actors.gateway.access.checks import HttpAccess
+from blizzard.actors.gateway.access.keys import read_keys
 from blizzard.actors.gateway.flags import Flags
-from blizzard.actors.gateway.listener import bind, load_tls, parse_listen
+from blizzard.actors.gateway.http.listener import bind, load_tls, parse_listen
+from blizzard.actors.gateway.http.router import Router
 from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.query import QueryService
-from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
 from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.actors.gateway.sqs.service import SqsService

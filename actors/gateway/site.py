@@ -11,10 +11,10 @@ import msgspec
 
 from blizzard.actors.client.api.aio import AsyncClient
 from blizzard.actors.client.api.handles import operations_of
-from blizzard.actors.gateway.access import HttpAccess, check_origin
+from blizzard.actors.gateway.access.checks import HttpAccess, check_origin
 from blizzard.actors.gateway.console.routes import Console
 from blizzard.actors.gateway.console.visit import Visit
-from blizzard.actors.gateway.exchange import HttpReply, HttpRequest, Refusal
+from blizzard.actors.gateway.http.exchange import HttpReply, HttpRequest, Refusal
 from blizzard.actors.gateway.metrics import CONTENT_TYPE, Metrics
 from blizzard.actors.gateway.watch import Watch
 from blizzard.wire.errors import (
@@ -35,6 +35,12 @@ _FILE_TYPES = {
     ".css": "text/css; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
     ".svg": "image/svg+xml",
+}
+# Files that the first release served directly under /static, by the folder that they are in now.
+_MOVED_FILES = {
+    "lib": ("api.js", "dom.js", "format.js", "history.js"),
+    "parts": ("chart.js", "verdict.js"),
+    "styles": ("base.css",),
 }
 _ERROR_STATUSES: dict[type, int] = {
     InvalidArgument: 400,
@@ -74,6 +80,10 @@ class Site:
         for (method, name), source in console.routes.items():
             self._pages[method, f"/api/{name}"] = partial(_as_data, source)
         self._add_files("/static", files("blizzard.actors.gateway").joinpath("static"))
+        for folder, names in _MOVED_FILES.items():
+            for name in names:
+                moved = HttpReply(301, {"Location": f"{folder}/{name}", **_GUARDS}, b"")
+                self._pages["GET", f"/static/{name}"] = partial(_fixed, moved)
 
     def _add_files(self, path: str, file: Traversable) -> None:
         if file.is_dir():

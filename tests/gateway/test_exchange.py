@@ -6,10 +6,10 @@ import contextlib
 from tornado.httpserver import HTTPServer
 from tornado.netutil import bind_sockets
 
-from blizzard.actors.gateway import exchange
-from blizzard.actors.gateway.exchange import HttpReply
+from blizzard.actors.gateway.http import exchange
+from blizzard.actors.gateway.http.exchange import HttpReply
+from blizzard.actors.gateway.http.router import Router
 from blizzard.actors.gateway.metrics import Metrics
-from blizzard.actors.gateway.router import Router
 from tests.harness.processes import PATIENCE_SECONDS
 
 

@@ -10,10 +10,10 @@ import pytest
 from tornado.httputil import HTTPHeaders
 
 import blizzard
-from blizzard.actors.gateway.access import HttpAccess
-from blizzard.actors.gateway.callers import Callers
-from blizzard.actors.gateway.exchange import HttpRequest
+from blizzard.actors.gateway.access.callers import Callers
+from blizzard.actors.gateway.access.checks import HttpAccess
 from blizzard.actors.gateway.flags import Flags
+from blizzard.actors.gateway.http.exchange import HttpRequest
 from blizzard.actors.gateway.query import QueryService
 from blizzard.actors.gateway.sns.actions import ACTIONS
 from blizzard.actors.gateway.sns.topics import Topics

@@ -113,3 +113,12 @@ def test_sigterm_answers_a_long_poll_with_no_messages(shared_cluster, queue):
         assert stopping.stop() == 0
     answer = read_answer(poll)
     assert (answer.status, answer.json) == (200, {})
+
+
+@pytest.mark.parametrize(
+    "name", ["api.js", "base.css", "chart.js", "dom.js", "format.js", "history.js", "verdict.js"]
+)
+def test_the_address_of_a_file_that_has_moved_leads_to_it(gateway, name):
+    moved = fetch(gateway.url, f"/static/{name}")
+    assert moved.status == 301
+    assert fetch(gateway.url, f"/static/{moved.headers['Location']}").status == 200

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 
 from blizzard import CannotStart, InvalidArgument
-from blizzard.actors.gateway.access_keys import AccessKey, read_keys
-from blizzard.actors.gateway.listener import load_tls, parse_listen
+from blizzard.actors.gateway.access.keys import AccessKey, read_keys
+from blizzard.actors.gateway.http.listener import load_tls, parse_listen
 from tests.gateway.calls import KEY, SECRET, fetch, sqs_client
 from tests.gateway.running import Gateway
 from tests.harness.certificates import write_certificate

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from blizzard.actors.gateway.access import Visitor
+from blizzard.actors.gateway.access.checks import Visitor
 from blizzard.wire.errors import InvalidArgument
 
 ROWS_A_PAGE = 50

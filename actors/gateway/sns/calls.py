@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from blizzard.actors.gateway.access.grants import Grants
 from blizzard.actors.gateway.action_log import Author
 from blizzard.actors.gateway.flags import Flags
-from blizzard.actors.gateway.grants import Grants
 from blizzard.wire.sns import names
 from blizzard.wire.sns.query import Form
 

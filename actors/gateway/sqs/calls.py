@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from blizzard.actors.gateway.access.grants import EVERYTHING, Grants
 from blizzard.actors.gateway.action_log import Author
-from blizzard.actors.gateway.exchange import HttpReply
 from blizzard.actors.gateway.flags import Flags
-from blizzard.actors.gateway.grants import EVERYTHING, Grants
+from blizzard.actors.gateway.http.exchange import HttpReply
 from blizzard.wire.sqs.errors import legacy_code
 
 CONTENT_TYPE = "application/x-amz-json-1.0"

@@ -6,9 +6,9 @@ from typing import Any
 
 import msgspec
 
+from blizzard.actors.gateway.access.grants import EVERYTHING
 from blizzard.actors.gateway.action_log import logged
-from blizzard.actors.gateway.exchange import HttpReply
-from blizzard.actors.gateway.grants import EVERYTHING
+from blizzard.actors.gateway.http.exchange import HttpReply
 from blizzard.actors.gateway.sqs import moving, queues, receiving, sending, settling
 from blizzard.actors.gateway.sqs.calls import (
     TARGET_PREFIX,

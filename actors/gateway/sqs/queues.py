@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from contextlib import suppress
 
+from blizzard.actors.gateway.access.grants import EVERYTHING
 from blizzard.actors.gateway.action_log import note_outcome
-from blizzard.actors.gateway.grants import EVERYTHING
 from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.wire import commands

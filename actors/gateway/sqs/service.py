@@ -3,9 +3,9 @@
 import asyncio
 
 from blizzard.actors.client.api.aio import AsyncClient
-from blizzard.actors.gateway.callers import Callers
-from blizzard.actors.gateway.exchange import HttpReply, HttpRequest, Refusal
+from blizzard.actors.gateway.access.callers import Callers
 from blizzard.actors.gateway.flags import Flags
+from blizzard.actors.gateway.http.exchange import HttpReply, HttpRequest, Refusal
 from blizzard.actors.gateway.sqs.calls import CONTENT_TYPE, SqsCall, error_reply
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.operations import perform

@@ -1,11 +1,11 @@
 // Asks every second for the cluster's state and for the data of the view that the address names.
 
-import { dismiss } from "./actions.js";
-import { get } from "./api.js";
-import { byId, draw, html } from "./dom.js";
-import { empty } from "./parts.js";
-import { currentRoute, linkTo } from "./route.js";
-import { showSilence, showVerdict } from "./verdict.js";
+import { dismiss } from "./parts/actions.js";
+import { get } from "./lib/api.js";
+import { byId, draw, html } from "./lib/dom.js";
+import { empty } from "./parts/common.js";
+import { currentRoute, linkTo } from "./lib/route.js";
+import { showSilence, showVerdict } from "./parts/verdict.js";
 import * as cluster from "./views/cluster.js";
 import * as message from "./views/message.js";
 import * as queue from "./views/queue.js";

@@ -1,9 +1,9 @@
 // A tile for each master and node, and how far an upgrade has come.
 
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { card, facts, note, pill } from "../parts.js";
-import { visible } from "../text.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { card, facts, note, pill } from "../parts/common.js";
+import { visible } from "../lib/text.js";
 
 const NODE_TONES = { up: "good", suspect: "warn", retiring: "warn", dead: "bad" };
 
@@ -41,7 +41,8 @@ function tile(tone, name, state, lines, bar) {
 function masterTile({ id, address, role, in_sync, lag, release }) {
   const name = id ? `Master ${id}` : "Master";
   if (role === "leader")
-    return tile("blue", name, role, [address, "Keeps the order of the queues", releaseLine(release)]);
+    const lines = [address, "Keeps the order of the queues", releaseLine(release)];
+    return tile("blue", name, role, lines);
   const behind = lag ? `, ${format.counted(lag, "record")} behind` : "";
   const state = (in_sync ? "In sync" : "Not in sync") + behind;
   return tile(in_sync ? "good" : "warn", name, role, [address, state, releaseLine(release)]);

@@ -1,11 +1,11 @@
 // What holds a queue back, its limits, and its tenants.
 
-import { actionButton } from "../actions.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { callout, facts, messageLink, note, pill } from "../parts.js";
-import { figure, table, unsorted } from "../table.js";
-import { visible } from "../text.js";
+import { actionButton } from "../parts/actions.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { callout, facts, messageLink, note, pill } from "../parts/common.js";
+import { figure, table, unsorted } from "../parts/table.js";
+import { visible } from "../lib/text.js";
 
 const REASONS = {
   pause: "It is paused, so nothing is handed out.",

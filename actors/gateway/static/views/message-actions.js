@@ -1,7 +1,7 @@
 // A message's state, and what can be done to it in that state.
 
-import { actionButton } from "../actions.js";
-import { pill } from "../parts.js";
+import { actionButton } from "../parts/actions.js";
+import { pill } from "../parts/common.js";
 
 const TONES = { ready: "blue", leased: "violet", done: "good", dead: "bad", expired: "warn" };
 

@@ -1,11 +1,11 @@
 // A page of a queue's messages.
 
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { messageLink, note } from "../parts.js";
-import { linkWith } from "../route.js";
-import { pager } from "../table.js";
-import { block, inline, visible } from "../text.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { messageLink, note } from "../parts/common.js";
+import { linkWith } from "../lib/route.js";
+import { pager } from "../parts/table.js";
+import { block, inline, visible } from "../lib/text.js";
 import { buttonsFor, statePill } from "./message-actions.js";
 
 export function messageList({ data, failure }, after, count) {

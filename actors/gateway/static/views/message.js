@@ -1,12 +1,14 @@
 // One message, followed from its queue to its end.
 
-import { get, urlOf } from "../api.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { card, empty, facts, heading, messageLink, note, queueLink, topicLink } from "../parts.js";
-import { Reading } from "../reading.js";
-import { table } from "../table.js";
-import { block, inline, size, visible } from "../text.js";
+import { get, urlOf } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import {
+  card, empty, facts, heading, messageLink, note, queueLink, topicLink,
+} from "../parts/common.js";
+import { Reading } from "../lib/reading.js";
+import { table } from "../parts/table.js";
+import { block, inline, size, visible } from "../lib/text.js";
 import { buttonsFor, statePill } from "./message-actions.js";
 
 const ENDED = ["done", "expired", "cancelled"];

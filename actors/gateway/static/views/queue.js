@@ -1,14 +1,14 @@
 // One queue: what holds it back, its charts, its messages and its settings.
 
-import { actionButton } from "../actions.js";
-import { get } from "../api.js";
-import { charts } from "../chart.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { record, samplesOf } from "../history.js";
-import { card, code, empty, facts, heading, note, queueLink, tabs } from "../parts.js";
-import { Reading } from "../reading.js";
-import { linkTo, linkToQueue } from "../route.js";
+import { actionButton } from "../parts/actions.js";
+import { get } from "../lib/api.js";
+import { charts } from "../parts/chart.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { record, samplesOf } from "../lib/history.js";
+import { card, code, empty, facts, heading, note, queueLink, tabs } from "../parts/common.js";
+import { Reading } from "../lib/reading.js";
+import { linkTo, linkToQueue } from "../lib/route.js";
 import { limitsAndTenants, limitsButton, marksOf, obstacle } from "./limits.js";
 import { messageList } from "./message-list.js";
 

@@ -1,13 +1,13 @@
 // Every queue: the totals' charts, and a table to filter, sort and page.
 
-import { get } from "../api.js";
-import { charts, sparkline } from "../chart.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { ALL, record, samplesOf } from "../history.js";
-import { card, code, empty, pill, queueLink, tabs } from "../parts.js";
-import { linkWith } from "../route.js";
-import { figure, filterBox, pagedTable } from "../table.js";
+import { get } from "../lib/api.js";
+import { charts, sparkline } from "../parts/chart.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { ALL, record, samplesOf } from "../lib/history.js";
+import { card, code, empty, pill, queueLink, tabs } from "../parts/common.js";
+import { linkWith } from "../lib/route.js";
+import { figure, filterBox, pagedTable } from "../parts/table.js";
 import { limitsOf, marksOf } from "./limits.js";
 
 const FILTERS = { all: "All", blocked: "Held back", dead: "Dead letters", limited: "Limits" };

@@ -1,12 +1,12 @@
 // Every schedule.
 
-import { actionButton } from "../actions.js";
-import { get } from "../api.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { code, messageLink, pill, queueLink } from "../parts.js";
-import { listCard, pagedTable } from "../table.js";
-import { inline, visible } from "../text.js";
+import { actionButton } from "../parts/actions.js";
+import { get } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { code, messageLink, pill, queueLink } from "../parts/common.js";
+import { listCard, pagedTable } from "../parts/table.js";
+import { inline, visible } from "../lib/text.js";
 
 const NONE = ["There are none. Make one with ", code("blizzard schedule set")];
 

@@ -1,13 +1,13 @@
 // One topic and its subscriptions.
 
-import { actionButton } from "../actions.js";
-import { get } from "../api.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { card, code, empty, facts, heading, pill, queueLink } from "../parts.js";
-import { linkTo } from "../route.js";
-import { figure, filterBox, pagedTable } from "../table.js";
-import { visible } from "../text.js";
+import { actionButton } from "../parts/actions.js";
+import { get } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { card, code, empty, facts, heading, pill, queueLink } from "../parts/common.js";
+import { linkTo } from "../lib/route.js";
+import { figure, filterBox, pagedTable } from "../parts/table.js";
+import { visible } from "../lib/text.js";
 
 const TONES = { live: "good", replaying: "blue", paused: "warn" };
 const allTopics = html("a", { href: linkTo("topics") }, "Topics");

@@ -1,9 +1,9 @@
 // Every topic.
 
-import { get } from "../api.js";
-import * as format from "../format.js";
-import { code, pill, topicLink } from "../parts.js";
-import { figure, listCard, pagedTable } from "../table.js";
+import { get } from "../lib/api.js";
+import * as format from "../lib/format.js";
+import { code, pill, topicLink } from "../parts/common.js";
+import { figure, listCard, pagedTable } from "../parts/table.js";
 
 const nameCell = ({ name, replaying }) => [
   topicLink(name),

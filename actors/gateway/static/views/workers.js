@@ -1,12 +1,12 @@
 // The processes that hold messages or wait for them.
 
-import { get } from "../api.js";
-import { html } from "../dom.js";
-import * as format from "../format.js";
-import { queueLink } from "../parts.js";
-import { linkTo } from "../route.js";
-import { figure, listCard, pagedTable } from "../table.js";
-import { visible } from "../text.js";
+import { get } from "../lib/api.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { queueLink } from "../parts/common.js";
+import { linkTo } from "../lib/route.js";
+import { figure, listCard, pagedTable } from "../parts/table.js";
+import { visible } from "../lib/text.js";
 
 function some(items, total) {
   const rest = total > items.length && `and ${format.count(total - items.length)} more`;

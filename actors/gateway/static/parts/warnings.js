@@ -1,8 +1,8 @@
 // The master's warnings, with those of one kind folded into a line.
 
-import { html } from "./dom.js";
-import * as format from "./format.js";
-import { code } from "./parts.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { code } from "./common.js";
 
 const LINES_MAX = 4;
 const KINDS = [

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import quote
 
-from blizzard.actors.gateway.exchange import HttpRequest, Refusal
+from blizzard.actors.gateway.http.exchange import HttpRequest, Refusal
 
 ALGORITHM = "AWS4-HMAC-SHA256"
 SKEW_SECONDS_MAX = 15 * 60

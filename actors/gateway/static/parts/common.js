@@ -1,7 +1,7 @@
 // Small pieces that every view uses.
 
-import { html } from "./dom.js";
-import { linkTo, linkToQueue } from "./route.js";
+import { html } from "../lib/dom.js";
+import { linkTo, linkToQueue } from "../lib/route.js";
 
 export const pill = (tone, text) => html("span", { class: "pill", "data-tone": tone }, text);
 export const note = (...words) => html("p", { class: "note" }, words);

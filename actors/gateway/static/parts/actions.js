@@ -1,8 +1,8 @@
 // Buttons that change something: the question before, and the report after.
 
-import { post } from "./api.js";
-import { byId, draw, html } from "./dom.js";
-import { reload } from "./route.js";
+import { post } from "../lib/api.js";
+import { byId, draw, html } from "../lib/dom.js";
+import { reload } from "../lib/route.js";
 
 const underWay = new Set();
 

@@ -1,9 +1,9 @@
 // Tables. The gateway filters, sorts and pages a long one as the address says.
 
-import { html } from "./dom.js";
-import * as format from "./format.js";
-import { note } from "./parts.js";
-import { currentRoute, linkWith } from "./route.js";
+import { html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { note } from "./common.js";
+import { currentRoute, linkWith } from "../lib/route.js";
 
 // A column has a `title` and a `cell(row)`, and may have a `sort` field and a `style`.
 export function table(id, columns, rows, keyOf = (row) => row.name) {

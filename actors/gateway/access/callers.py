@@ -3,11 +3,15 @@
 import time
 from typing import NamedTuple
 
-from blizzard.actors.gateway.access import HttpAccess, check_origin
+from blizzard.actors.gateway.access.checks import HttpAccess, check_origin
+from blizzard.actors.gateway.access.grants import EVERYTHING, Grants
+from blizzard.actors.gateway.access.signature import (
+    check_credential,
+    check_signature,
+    read_credential,
+)
 from blizzard.actors.gateway.action_log import Author
-from blizzard.actors.gateway.exchange import HttpRequest
-from blizzard.actors.gateway.grants import EVERYTHING, Grants
-from blizzard.actors.gateway.signature import check_credential, check_signature, read_credential
+from blizzard.actors.gateway.http.exchange import HttpRequest
 
 DEFAULT_REGION = "us-east-1"
 

@@ -1,9 +1,9 @@
 // Line charts. They are drawn on a square that CSS stretches, so resizing needs no script.
 
-import { html, svg } from "./dom.js";
-import * as format from "./format.js";
-import { SECONDS_KEPT } from "./history.js";
-import { redraw } from "./route.js";
+import { html, svg } from "../lib/dom.js";
+import * as format from "../lib/format.js";
+import { SECONDS_KEPT } from "../lib/history.js";
+import { redraw } from "../lib/route.js";
 
 const SIDE = 100;
 const SECONDS_SHOWN_MIN = 30;

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from blizzard.actors.gateway.access_keys import AccessKey
-from blizzard.actors.gateway.exchange import HttpRequest, Refusal
-from blizzard.actors.gateway.grants import EVERYTHING, Grants
+from blizzard.actors.gateway.access.grants import EVERYTHING, Grants
+from blizzard.actors.gateway.access.keys import AccessKey
+from blizzard.actors.gateway.http.exchange import HttpRequest, Refusal
 
 _HOST = re.compile(r"([A-Za-z0-9_.-]{1,253}|\[[0-9A-Fa-f:.]{2,45}\])(?::[0-9]{1,5})?")
 

@@ -6,7 +6,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from blizzard.actors.gateway.grants import EVERYTHING, READ_EVERYTHING, Grants
+from blizzard.actors.gateway.access.grants import EVERYTHING, READ_EVERYTHING, Grants
 from blizzard.wire.errors import CannotStart
 
 SECRET_LENGTH_MIN = 16

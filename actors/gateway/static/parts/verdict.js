@@ -1,7 +1,7 @@
 // The banner: whether the data is safe and the nodes are up, the warnings, and how far repair is.
 
-import { byId, draw, html } from "./dom.js";
-import * as format from "./format.js";
+import { byId, draw, html } from "../lib/dom.js";
+import * as format from "../lib/format.js";
 import { warningList } from "./warnings.js";
 
 const TAKEOVER_SECONDS_SHOWN = 300;

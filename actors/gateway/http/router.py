@@ -5,7 +5,7 @@ import asyncio
 from tornado.http1connection import HTTP1Connection
 from tornado.httputil import HTTPConnection, HTTPServerConnectionDelegate
 
-from blizzard.actors.gateway.exchange import Exchange, HttpReply, HttpRequest, Service
+from blizzard.actors.gateway.http.exchange import Exchange, HttpReply, HttpRequest, Service
 from blizzard.actors.gateway.metrics import Metrics
 
 FORM = "application/x-www-form-urlencoded"
