@@ -18,7 +18,7 @@ from blizzard.backup import files
 from blizzard.backup.actor import BackupActor
 from blizzard.backup.pace import BUSY_RATE, Pace
 from blizzard.backup.rebuilding import load_state, rebuild
-from blizzard.wire.batch import decode_batch
+from blizzard.wire.batch import is_intact
 from blizzard.wire.errors import NotDone
 from blizzard.wire.versions import FIRST_VERSION
 from tests.harness.simulator.breach import Breach
@@ -141,8 +141,8 @@ def _restored_flaws(master: Volume, *nodes: Volume) -> Iterator[str]:
             group = catalog.placement_groups[row.placement_group]
             blocks = [stores[node].get(batch) or b"" for node in group.nodes if node in stores]
             wanted = min(len(nodes), group.copies_wanted)
-        if [len(decode_batch(batch, each).bodies) for each in blocks] != [row.count] * wanted:
-            yield f"batch {batch} has {len(blocks)} copies, and should have {wanted}"
+        if (good := sum(is_intact(batch, each) for each in blocks)) != wanted:
+            yield f"batch {batch} has {good} intact copies, and should have {wanted}"
 
 
 def _quietly(_doing: str, _done: int, _total: int) -> None:
