@@ -21,9 +21,9 @@ from blizzard.actors.gateway.access.checks import HttpAccess
 from blizzard.actors.gateway.access.keys import read_keys
 from blizzard.actors.gateway.flags import Flags
 from blizzard.actors.gateway.http.listener import bind, load_tls, parse_listen
-from blizzard.actors.gateway.http.router import Router
 from blizzard.actors.gateway.metrics import Metrics
 from blizzard.actors.gateway.query import QueryService
+from blizzard.actors.gateway.router import Router
 from blizzard.actors.gateway.site import Site
 from blizzard.actors.gateway.sns.topics import Topics
 from blizzard.actors.gateway.sqs.service import SqsService

@@ -8,8 +8,8 @@ from tornado.netutil import bind_sockets
 
 from blizzard.actors.gateway.http import exchange
 from blizzard.actors.gateway.http.exchange import HttpReply
-from blizzard.actors.gateway.http.router import Router
 from blizzard.actors.gateway.metrics import Metrics
+from blizzard.actors.gateway.router import Router
 from tests.harness.processes import PATIENCE_SECONDS
 
 

@@ -1,1 +1,1 @@
-"""From a socket to the service that answers a request."""
+"""Listening, and reading a request and writing its reply."""
