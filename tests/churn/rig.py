@@ -6,7 +6,7 @@ import signal
 
 from blizzard import Client
 from blizzard.supervisor import Supervisor
-from tests.harness.processes import run_blizzard, wait_until
+from tests.harness.processes import call_blizzard, wait_until
 
 
 class Rig:
@@ -25,7 +25,7 @@ class Rig:
         self.processes.kill(*self.processes.names)
 
     def run(self, *arguments):
-        return run_blizzard(*arguments, "--master", self.processes.address)
+        return call_blizzard(*arguments, "--master", self.processes.address)
 
     def id(self, name):
         return json.loads((self.directory / name / "identity.json").read_text())["id"]

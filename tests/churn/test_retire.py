@@ -9,6 +9,7 @@ from blizzard.actors.client.api.handles import operations_of
 from blizzard.wire.commands import Retire
 from tests.churn.rig import bodies, fill, refusal
 from tests.harness.processes import (
+    call_blizzard,
     children_of,
     drain,
     local_cluster,
@@ -33,7 +34,8 @@ def test_retire_refuses_until_there_is_a_successor_and_then_hands_everything_ove
     wait_until(lambda: rig.processes.exit_status("node-1") is not None)
     assert rig.processes.exit_status("node-1") == 0
     assert drain(queue) == sent
-    assert "retired" in refusal(rig.run("node", "--dir", rig.directory / "node-1"))
+    again = "--dir", rig.directory / "node-1", "--master", rig.processes.address
+    assert "retired" in refusal(run_blizzard("node", *again))
 
 
 def test_neither_up_nor_a_reopened_cluster_brings_a_retired_node_back(tmp_path):
@@ -41,7 +43,7 @@ def test_neither_up_nor_a_reopened_cluster_brings_a_retired_node_back(tmp_path):
     with log.open("w") as errors, running_up(tmp_path, nodes=2, stderr=errors) as up:
         address = up.stdout.readline().strip()
         retired = json.loads((tmp_path / "node-1/identity.json").read_text())["id"]
-        assert run_blizzard("retire", retired, "--master", address).returncode == 0
+        assert call_blizzard("retire", retired, "--master", address).returncode == 0
         wait_until(lambda: not children_of(up.pid, tmp_path / "node-1"))
         # Once `up` has replaced this one, it has also looked at the one that ended before.
         [killed] = children_of(up.pid, tmp_path / "node-2")

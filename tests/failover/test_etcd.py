@@ -12,7 +12,7 @@ from tests.harness.certificates import write_certificate, write_signed
 from tests.harness.etcd import EtcdServer
 from tests.harness.group import NODES, Group
 from tests.harness.ports import free_port
-from tests.harness.processes import run_blizzard, wait_until
+from tests.harness.processes import call_blizzard, wait_until
 
 SERVER_AUTH, CLIENT_AUTH = ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH
 
@@ -44,7 +44,7 @@ def test_a_group_with_keys_fails_over_on_an_etcd_with_tls(tmp_path, etcd_server)
     with pytest.raises(OSError, match=r"CERTIFICATE_VERIFY_FAILED.*give --etcd-ca"):
         Etcd(EtcdSettings(etcd.url)).read()
     keys = tmp_path / "keys"
-    assert run_blizzard("keys", "init", "--dir", keys).returncode == 0
+    assert call_blizzard("keys", "init", "--dir", keys).returncode == 0
     tls = ["--etcd", etcd.url, "--etcd-ca", cert, "--etcd-cert", cert, "--etcd-key", key]
     member = ["--key-file", str(keys / "member.key")]
     with closing(Group(tmp_path, tls, 2, member, keys / "admin.key")) as group:
@@ -109,7 +109,7 @@ def test_an_authority_that_fails_only_strict_checks_is_named(tmp_path, etcd_serv
     ],
 )
 def test_bad_flags_are_refused_before_the_directory_is_made(tmp_path, flags, cause):
-    result = run_blizzard("master", "--dir", tmp_path / "master", *flags)
+    result = call_blizzard("master", "--dir", tmp_path / "master", *flags)
     assert result.returncode == 1
     assert cause in result.stderr.decode()
     assert b"Traceback" not in result.stderr

@@ -1,14 +1,17 @@
 """What tests of real processes share."""
 
+import io
 import os
 import subprocess
 import sys
 import textwrap
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
+from unittest.mock import patch
 
 import blizzard
+from blizzard.cli import main
 from blizzard.wire.limits import INLINE_BYTES_MAX
 
 ROOT = Path(__file__).parents[2]
@@ -52,6 +55,25 @@ def run_blizzard(*arguments, input=b"", stdout=subprocess.PIPE, env=None, encodi
         encoding=encoding,
         timeout=PATIENCE_SECONDS,
     )
+
+
+def call_blizzard(*arguments):
+    """Like `run_blizzard`, but cheaper: in this process. Not for commands that set up logging."""
+    with (
+        patch("sys.argv", ["blizzard", *map(str, arguments)]),
+        redirect_stdout(io.StringIO()) as output,
+        redirect_stderr(io.StringIO()) as errors,
+    ):
+        code = 0
+        try:
+            main()
+        except SystemExit as ending:
+            code = ending.code or 0
+    if isinstance(code, str):
+        errors.write(f"{code}\n")
+        code = 1
+    streams = (each.getvalue().encode() for each in (output, errors))
+    return subprocess.CompletedProcess(arguments, code, *streams)
 
 
 @contextmanager
