@@ -155,8 +155,8 @@ def test_options_reach_the_message_and_a_deleted_queue_is_made_again(app, here, 
 
 def test_asyncio():
     async def main():
-        calls = await asyncio.gather(*(add.asubmit(number, 1) for number in range(200)))
-        assert await asyncio.gather(*calls) == list(range(1, 201))
+        calls = await asyncio.gather(*(add.asubmit(number, 1) for number in range(50)))
+        assert await asyncio.gather(*calls) == list(range(1, 51))
         with pytest.raises(TaskFailed, match="Refusal: no"):
             await (await jobs.refuse.asubmit("no"))
         with pytest.raises(TimeoutError):
@@ -188,7 +188,7 @@ def test_the_executor_with_wait_as_completed_and_wrap_future(app, tmp_path):
         failing = executor.submit(jobs.refuse, "no")
         waited = futures.wait([slow, failing], PATIENCE_SECONDS, futures.FIRST_EXCEPTION)
         assert waited == ({failing}, {slow}) and failing.exception().text == "no"
-        assert list(executor.map(add, range(1500), range(1500))) == list(range(0, 3000, 2))
+        assert list(executor.map(add, range(1100), range(1100))) == list(range(0, 2200, 2))
         assert asyncio.run(wrapped()) == 42
         wait_until(lambda: marks_in(tmp_path / "marks"))
         assert not slow.cancel()

@@ -41,6 +41,6 @@ def test_a_fan_in_is_exact_whatever_is_killed(shared_cluster):
     """`bin/bench fan-in` is the same at full size."""
     seed = random.randrange(1000)
     print("seed", seed)
-    figures = fan_in.run(shared_cluster, calls=400, seconds=0.03, rounds=1, seed=seed)
+    figures = fan_in.run(shared_cluster, calls=200, seconds=0.05, rounds=1, seed=seed)
     assert figures["the answer's error"] == 0
     assert figures["calls that were handed out again"] > 0

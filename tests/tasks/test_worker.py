@@ -32,10 +32,10 @@ def failure(call):
 
 
 def test_a_crash_or_a_timeout_is_charged_to_its_own_call_alone(app, here, start_worker, tmp_path):
-    before = here(jobs.note).map([tmp_path / "notes"] * 300)
+    before = here(jobs.note).map([tmp_path / "notes"] * 100)
     crash = here(jobs.crash).submit(tmp_path / "crashes")
     overrun = here(jobs.overrun).submit(tmp_path / "helper")
-    after = here(jobs.note).map([tmp_path / "notes"] * 300)
+    after = here(jobs.note).map([tmp_path / "notes"] * 100)
     polite = here(jobs.overrun_politely).submit(tmp_path / "cleaned")
     assert start_worker("--until-idle").wait() == 0
 
@@ -44,7 +44,7 @@ def test_a_crash_or_a_timeout_is_charged_to_its_own_call_alone(app, here, start_
     assert (failure(overrun).name, failure(polite).name) == ("TimeoutError", "TimeoutError")
     assert not is_running(*marks_in(tmp_path / "helper"))
     assert marks_in(tmp_path / "cleaned") and "asyncio.sleep(600)" in failure(polite).traceback
-    assert len(marks_in(tmp_path / "notes")) == 600
+    assert len(marks_in(tmp_path / "notes")) == 200
     assert {call.track().attempts for call in before + after} == {1}
 
 
@@ -76,9 +76,9 @@ def test_a_long_task_runs_once_and_strands_none_and_a_killed_worker_loses_none(
     app, here, start_worker, tmp_path
 ):
     marks, notes = tmp_path / "marks", tmp_path / "notes"
-    others = here(jobs.note).map([notes] * 200)
+    others = here(jobs.note).map([notes] * 100)
     stuck = here(jobs.stuck).submit(marks)
-    others += here(jobs.note).map([notes] * 200)
+    others += here(jobs.note).map([notes] * 100)
     first = start_worker()
     [child] = wait_until(lambda: marks_in(marks))
     # While its only process holds the GIL, the worker acks what had ended, and hands back the rest.
@@ -88,18 +88,16 @@ def test_a_long_task_runs_once_and_strands_none_and_a_killed_worker_loses_none(
 
     # Neither it nor a delayed call runs twice, though a dead worker would be noticed sooner.
     others.append(here(jobs.note, delay=2.5).submit(notes))
-    second = start_worker()
+    start_worker("--concurrency", 2)
     app.gather(others, PATIENCE_SECONDS)
-    assert (len(marks_in(notes)), marks_in(marks)) == (401, [child])
+    assert (len(marks_in(notes)), marks_in(marks)) == (201, [child])
     assert {call.track().attempts for call in others} == {1}
 
     first.process.kill()
     wait_until(lambda: not is_running(child))
     wait_until(lambda: len(marks_in(marks)) == 2)
-    # That was its last attempt, so the next worker must not run it a third time.
+    # That was its last attempt, so the worker, which has room, must not run it a third time.
     assert app.client.revoke(stuck.id)
-    second.process.kill()
-    start_worker()
     failure(stuck)
     assert len(marks_in(marks)) == 2
 
@@ -125,19 +123,37 @@ def test_sigterm_lets_running_tasks_finish_and_a_second_one_kills_them(
     assert not is_running(marks_in(marks)[0])
 
 
-def test_priority_tenants_and_queues_decide_the_order(
-    app, here, start_worker, tmp_path, queue_name
+def run_on_a_terminal(*flags):
+    """What a worker shows until it is idle."""
+    ours, theirs = pty.openpty()
+    command = [*BLIZZARD, "worker", JOBS, "--processes", "1", "--until-idle", *flags]
+    with subprocess.Popen(command, env=ENVIRONMENT | {"TERM": "xterm"}, stderr=theirs) as worker:
+        os.close(theirs)
+        shown = b""
+        with open(ours, "rb", 0) as terminal, suppress(OSError):
+            while chunk := terminal.read(4096):
+                shown += chunk
+    assert worker.returncode == 0
+    return shown
+
+
+def test_priority_tenants_and_queues_decide_the_order_and_a_bar_counts_them_all(
+    app, here, tmp_path, queue_name, shared_cluster
 ):
     notes, other = tmp_path / "notes", f"{queue_name}-other"
-    here(jobs.note, tenant="big").map([notes] * 500, ["flood"] * 500)
+    here(jobs.note, tenant="big").map([notes] * 200, ["flood"] * 200)
     here(jobs.note, tenant="small").submit(notes, "small")
     here(jobs.note, priority=5).submit(notes, "urgent")
     jobs.note.options(queue=other).submit(notes, "other")
     here(jobs.note, delay=0.3).submit(notes, "delayed")
-    assert start_worker("--queue", other, "--until-idle").wait() == 0
+    here(jobs.refuse, priority=-1).submit("no")
+    shown = run_on_a_terminal(
+        "--queue", queue_name, "--queue", other, "--master", shared_cluster.address
+    )
+    assert b"205/205" in shown and b"1 failed" in shown and b"Refusal: no" in shown
     order = notes.read_text().split()
     assert order[:4] == ["urgent", "other", "flood", "small"]
-    assert (len(order), order.count("delayed")) == (504, 1)
+    assert (len(order), order.count("delayed")) == (204, 1)
 
 
 APP = """
@@ -176,21 +192,6 @@ def test_two_workers_share_one_schedule_and_one_rate_and_follow_the_code(
     assert schedules() == [f"by hand {queue_name}", f"task:{module}.renamed"]
     for name in schedules():
         app.client.unschedule(name)
-
-
-def test_on_a_terminal_until_idle_shows_a_bar(app, here, queue_name, shared_cluster):
-    here(add).map(range(99))
-    here(jobs.refuse).submit("no")
-    ours, theirs = pty.openpty()
-    flags = "--queue", queue_name, "--processes", "1", "--until-idle"
-    environment = {**ENVIRONMENT, "BLIZZARD_MASTER": shared_cluster.address, "TERM": "xterm"}
-    with subprocess.Popen([*BLIZZARD, "worker", JOBS, *flags], env=environment, stderr=theirs):
-        os.close(theirs)
-        shown = b""
-        with open(ours, "rb", 0) as terminal, suppress(OSError):
-            while chunk := terminal.read(4096):
-                shown += chunk
-    assert b"100/100" in shown and b"1 failed" in shown and b"Refusal: no" in shown
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,14 @@
 """How a worker's processes find a project's tasks: as `MODULE:APP`, where this is the module."""
 
+import sys
+from contextlib import suppress
+
 import django
 from django.apps import apps
 from django.conf import settings
 from django.utils.module_loading import autodiscover_modules
 
-from blizzard.tasks.django.framework import task_backends
+from blizzard.tasks.django.framework import InvalidTask, Task, task_backends
 from blizzard.tasks.django.project import Project
 
 
@@ -24,4 +27,10 @@ def __getattr__(name: str) -> Project:
     autodiscover_modules("tasks")
     project: Project = task_backends[alias]._project
     project.check()
+    # So that the worker's first line lists them. Any other is found when it is called for.
+    for app in apps.get_app_configs():
+        for task in list(getattr(sys.modules.get(f"{app.name}.tasks"), "__dict__", {}).values()):
+            if issubclass(type(task), Task) and task.backend == alias:
+                with suppress(InvalidTask):
+                    project.definition_of(task.module_path)
     return project

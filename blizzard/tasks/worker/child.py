@@ -2,6 +2,7 @@
 
 import asyncio
 import fcntl
+import gc
 import json
 import os
 import select
@@ -155,6 +156,9 @@ def _die_with_worker(lifeline: int) -> None:
 
 
 def main() -> None:
+    # What the imports made stays to the end, so no collection need walk it, or has yet.
+    gc.freeze()
+    gc.enable()
     launch, descriptors = Launch(*json.loads(sys.argv[1])), list(map(int, sys.argv[2:]))
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)

@@ -18,7 +18,7 @@ from blizzard.tasks.worker.pipes import LENGTH, NOTE, TICKET, Job, Launch
 
 # It imports what this process does. $PYTHONPATH would also reach the programs that tasks run.
 _PROGRAM = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv.pop(1)); "
+    "import gc, json, sys; gc.disable(); sys.path[:] = json.loads(sys.argv.pop(1)); "
     "from blizzard.tasks.worker.child import main; main()"
 )
 _READ_BYTES = 1 << 18

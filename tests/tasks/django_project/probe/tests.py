@@ -34,7 +34,7 @@ def setUpModule():
 
     addModuleCleanup(stop)
     wait_until(lambda: worker.poll() is not None or '"ready"' in Path("log").read_text())
-    assert worker.poll() is None
+    assert worker.poll() is None and "shop.tasks.add" in Path("log").read_text()
 
 
 def ended(result):
