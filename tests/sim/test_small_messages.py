@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from blizzard.actors.client.core.calls import Write
+from blizzard.actors.master import budget
 from blizzard.wire.commands import Abandon
 from blizzard.wire.messages import Commit, InlineCommit, Keep, Kept, Lease
 from blizzard.wire.versions import FIRST_VERSION, SMALL_MESSAGES, VERSION
@@ -212,6 +213,19 @@ def test_released_client_is_granted_a_message_once_it_has_landed():
         assert held.receipt.message.body == b"fetched"
         script.ack(worker, [held])
         assert script.judge() == []
+
+
+def test_master_rests_while_more_dequeues_than_its_budget_wait_for_a_landing(monkeypatch):
+    with small_stage() as stage, monkeypatch.context() as patch:
+        patch.setattr(budget, "_RUNS_A_TURN", 2)
+        script = Script(stage)
+        workers = [script.client(released=True) for _ in range(3)]
+        log_without_copies(stage, script, stage.admin, b"fetched")
+        stage.world.busy_turns_max = 100
+        takes = [stage.take(each) for each in workers]
+        stage.world.run_for(0.5)
+        stage.lose_nothing()
+        assert sorted(len(stage.finish(each)) for each in takes) == [0, 0, 1]
 
 
 def test_with_too_few_nodes_a_write_is_not_done_and_its_late_copy_is_refused():

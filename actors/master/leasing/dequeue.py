@@ -141,8 +141,8 @@ class Dequeue:
 
     def _answer_overdue(self) -> None:
         """Those whose queues are still being searched wait for the result."""
-        self._has_more_overdue |= len(self._overdue) > self._budget.empty_answers
-        for _ in range(min(len(self._overdue), self._budget.empty_answers)):
+        count = len(self._overdue)
+        for _ in range(min(count, self._budget.empty_answers)):
             waiter = self._overdue.popitem(last=False)[0]
             lease = waiter.lease
             if self._waiters.in_slot(lease.session, lease.slot) is not waiter:
@@ -154,6 +154,8 @@ class Dequeue:
             else:
                 self._waiters.retire_below(lease.session, lease.slot, lease.request + 1)
                 self._reply(lease, Granted(lease.request))
+        # If none could be answered, another turn at once would only spin until a batch lands.
+        self._has_more_overdue |= count > max(self._budget.empty_answers, len(self._overdue))
 
     def _is_gone(self, queue: int) -> bool:
         queue_row = self._state.root.queue_rows.get(queue)

@@ -1,7 +1,6 @@
 """One run of an actor, from start to death: the simulator's counterpart of the shell."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 from blizzard.actors.runtime.contract import (
     Actor,
@@ -21,6 +20,7 @@ from blizzard.actors.runtime.contract import (
 )
 from blizzard.actors.runtime.turn import run_turn
 from blizzard.wire.errors import CannotStart
+from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.disk import Crash
 from tests.harness.simulator.network import Network, Port
 from tests.harness.simulator.work import WorkMeter
@@ -45,7 +45,7 @@ class Process:
         self._on_end = on_end
         self.name = name
         self.port = Port(name, self.post)
-        self.after_turn: Callable[[list[Event]], None] = lambda _events: None
+        self.after_turn: Callable[[list[Event]], None] | None = None
         self.meter: WorkMeter | None = None
         self.alive = True
         self.paused_until = 0.0
@@ -56,6 +56,9 @@ class Process:
         self.wall: Callable[[], float] = lambda: world.now
         self._last_tick = float("-inf")
         self._timer_due = _NEVER
+        self._interval = 0.0
+        """The actor's `tick_interval`, which only a turn changes."""
+        self._busy_turns = 0
 
     @property
     def now(self) -> float:
@@ -93,20 +96,26 @@ class Process:
         self._inbox.append(event)
 
     def _turn(self) -> None:
-        if not self.alive or self._world.now < self.paused_until:
+        world = self._world
+        now = world.now
+        if not self.alive or now < self.paused_until:
             return
-        world, actor = self._world, self.actor
+        actor = self.actor
         events, self._inbox = self._inbox, []
-        if world.now >= self._last_tick + actor.tick_interval():
-            self._last_tick = world.now
+        if now >= self._last_tick + self._interval:
+            self._last_tick = now
             events.append(Tick(self.wall()))
         if world.tracer is not None:
             self._trace(events)
         try:
             if events:
-                with nullcontext() if self.meter is None else self.meter.turn(events):
-                    run_turn(actor, events, self.now, self._perform)
-                self.after_turn(events)
+                if self.meter is None:
+                    run_turn(actor, events, now + self._clock_offset, self._perform)
+                else:
+                    with self.meter.turn(events):
+                        run_turn(actor, events, now + self._clock_offset, self._perform)
+                if self.after_turn is not None:
+                    self.after_turn(events)
         except (Crash, OSError, CannotStart) as error:
             world.counts["crashes in a turn"] += 1
             self._on_end(error)
@@ -114,11 +123,15 @@ class Process:
         if self._stopping:
             self._on_end(None)
             return
-        due = self._last_tick + actor.tick_interval()
+        self._interval = interval = actor.tick_interval()
+        self._busy_turns = 0 if interval else self._busy_turns + 1
+        if self._busy_turns > world.busy_turns_max:
+            raise Breach("spinning", f"{self.name} took {self._busy_turns} turns with no rest")
+        due = self._last_tick + interval
         if due < self._timer_due:
             self._timer_due = due
             # Timers are late, never early, whatever the rounding.
-            world.after(max(0, due - world.now) + 1e-6, self._on_timer, due)
+            world.after((due - now if due > now else 0) + 1e-6, self._on_timer, due)
 
     def _on_timer(self, due: float) -> None:
         if due == self._timer_due:
@@ -127,9 +140,10 @@ class Process:
                 self._turn()
 
     def _perform(self, effect: Effect) -> None:
+        if type(effect) is Send:
+            self._network.send(self.port, effect)
+            return
         match effect:
-            case Send():
-                self._network.send(self.port, effect)
             case Notify():
                 effect.callback()
             case Publish():

@@ -1,8 +1,8 @@
 """Virtual time, the one source of randomness, and the trace."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable
+from heapq import heappop, heappush
 from random import Random
 from typing import Any
 
@@ -16,12 +16,14 @@ class World:
         self.tracer = tracer
         # What happened how often, so that tests can tell a hard run from an empty one.
         self.counts: Counter[str] = Counter()
+        self.busy_turns_max = float("inf")
+        """How many turns in a row an actor may ask for with no pause."""
         self._agenda: list[tuple[float, int, Callable[..., None], tuple[Any, ...]]] = []
         self._serial = 0
 
     def after(self, delay: float, action: Callable[..., None], *arguments: Any) -> None:
         self._serial += 1
-        heapq.heappush(self._agenda, (self.now + delay, self._serial, action, arguments))
+        heappush(self._agenda, (self.now + delay, self._serial, action, arguments))
 
     def run_until(self, condition: Callable[[], object], patience: float) -> bool:
         """Returns False if `patience` seconds pass first."""
@@ -30,12 +32,16 @@ class World:
             if not agenda or agenda[0][0] > deadline:
                 self.now = deadline
                 return False
-            self.now, _, action, arguments = heapq.heappop(agenda)
+            self.now, _, action, arguments = heappop(agenda)
             action(*arguments)
         return True
 
     def run_for(self, seconds: float) -> None:
-        self.run_until(bool, seconds)
+        deadline, agenda = self.now + seconds, self._agenda
+        while agenda and agenda[0][0] <= deadline:
+            self.now, _, action, arguments = heappop(agenda)
+            action(*arguments)
+        self.now = deadline
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
