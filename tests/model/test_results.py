@@ -149,6 +149,23 @@ def test_a_dependants_own_delay_ttl_and_key_still_count():
     assert [desk.track(id) for id in (behind, brief)] == ["ready", "expired"]
 
 
+@pytest.mark.parametrize(("key", "window"), [("k", None), ("", 1)])
+def test_a_redriven_dependant_does_not_block_an_input_that_died_after_it(key, window):
+    desk = new_desk(window=window)
+    first, second = desk.enqueue(key=key), desk.enqueue(key=key)
+    total = desk.enqueue(key=key, after=(first, second))
+    last = desk.enqueue(key=key, after=(total,))
+    for _ in range(2):
+        desk.settle(desk.take(), Verdict.REJECT)
+    desk.command(commands.Redrive("q"))
+    desk.driver.restart()
+    for id in (first, second, total, last):
+        desk.settle(desk.take())
+        assert desk.track(id) == "done"
+    assert is_clean(desk)
+    assert desk.stats()["delayed"] == desk.stats()["bytes"] == 0
+
+
 def test_a_repeated_dedup_id_waits_for_nothing():
     desk = new_desk()
     first, other = desk.enqueue(dedup_id="d"), desk.enqueue()

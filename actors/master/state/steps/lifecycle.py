@@ -43,7 +43,7 @@ class Lifecycle:
 
     @property
     def resolving(self) -> Resolving:
-        return Resolving(self.state, self.unpin, self._let_go_on, self._give_up)
+        return Resolving(self.state, self.unpin, self._let_go_on, self._give_up, self._send_to_tail)
 
     def enqueue(self, entry: Entry) -> list[IdRange]:
         """Returns the messages' ids. A repeated dedup id gets the id of the first."""
@@ -341,6 +341,9 @@ class Lifecycle:
     def _give_up(self, queue: Backlog, position: int, run: Run) -> None:
         letter = replace(run, dead_from=queue.row.id)
         self._move(queue, position, letter, self.state.dead_queue_of(queue.row))
+
+    def _send_to_tail(self, queue: Backlog, position: int, run: Run) -> None:
+        self._move(queue, position, run, queue, keeps_times=True)
 
     def _let_go_on(self, queue: Backlog, position: int, run: Run, due_ms: int) -> None:
         """Its inputs are done, so only its own delay is left."""

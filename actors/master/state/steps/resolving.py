@@ -27,12 +27,14 @@ class Resolving:
         unpin: Callable[[list[int]], None],
         let_go_on: Callable[[Backlog, int, Run, int], None],
         give_up: Callable[[Backlog, int, Run], None],
+        send_to_tail: Callable[[Backlog, int, Run], None],
     ) -> None:
         self._state = state
         self._tables = state.dependencies
         self._unpin = unpin
         self._let_go_on = let_go_on
         self._give_up = give_up
+        self._send_to_tail = send_to_tail
 
     def claim(self, record: records.Awaited) -> None:
         inputs, self._tables.is_used = self._tables.inputs, True
@@ -150,6 +152,15 @@ class Resolving:
         tables.failures.pop(failure)
         input_id = failure[2], failure[3]
         self._wait(id, input_id, tables.inputs[input_id])
+        # Letters come back in the order that they died. Ahead of its input, a dependant could
+        # block that for ever by its key or its slot in the window.
+        other = lookup.find(self._state, lookup.Lead(input_id))
+        if (
+            type(other) is lookup.Live
+            and other.queue == live.queue
+            and other.position > live.position
+        ):
+            self._send_to_tail(self._state.queues[live.queue], live.position, live.run)
         return True
 
     def _let_go_of_one(self, id: Place) -> bool:
