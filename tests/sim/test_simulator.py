@@ -46,7 +46,7 @@ def test_promises_hold_through_every_kind_of_fault():
         *("filters changed", "unsubscribed", "subscribed queues deleted", "topics deleted"),
         *("small results", "large results", "dependants", "seen waiting", "seen with progress"),
         *("heard done", "heard dead", "heard expired", "heard cancelled", "waits in vain"),
-        *("reads", "peeks", "later pages", "redrives by id"),
+        *("reads", "peeks", "later pages", "redrives by id", "backups restored"),
     }
     counts = pass_until_met(expected, at_least=25)
     assert counts["calls"] > 25 * 200

@@ -1,7 +1,6 @@
 """`bin/simulate`: run a range of seeds, or trace one."""
 
 import argparse
-import gc
 import os
 import sys
 import time
@@ -13,8 +12,6 @@ from multiprocessing import Pool
 from tests.harness.simulator.run import Result, simulate
 
 _FAILURES_SHOWN = 10
-# A run is nearly all short-lived objects, and the default threshold spends much time on them.
-_COLLECT_AFTER = 100_000
 
 
 def main() -> int:
@@ -33,7 +30,7 @@ def main() -> int:
     seeds = range(options.first, options.first + options.seeds)
     if options.jobs == 1:
         return _report(map(run, seeds))
-    with Pool(options.jobs, gc.set_threshold, (_COLLECT_AFTER,)) as pool:
+    with Pool(options.jobs) as pool:
         return _report(pool.imap(run, seeds, chunksize=10))
 
 
@@ -56,5 +53,4 @@ def _report(results: Iterable[Result]) -> int:
 
 
 if __name__ == "__main__":
-    gc.set_threshold(_COLLECT_AFTER)
     sys.exit(main())

@@ -155,7 +155,8 @@ class SimDisk:
         self.fuse.step()
 
     def free_bytes(self) -> int:
-        return max(0, self.capacity - self.used_bytes())
+        # Servers ask at every tick, and what they have used is as nothing beside the capacity.
+        return max(0, self.capacity - self.used_bytes()) if self.is_squeezed else self.capacity
 
     def used_bytes(self) -> int:
         return self.store_bytes + sum([len(file.cached) for file in self._files.values()])

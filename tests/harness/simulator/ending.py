@@ -33,6 +33,7 @@ from tests.harness.simulator.workload import PATIENT_SECONDS, Workload
 
 _REST_SECONDS_MAX = 30.0
 _POLL_SECONDS = 0.5
+_QUICK_POLL_SECONDS = 0.02
 _SESSION_SECONDS = 1.5
 # An expired message blocks its key and its window slot until the master's next tick.
 _EXPIRY_SECONDS = 0.2
@@ -178,11 +179,11 @@ class Ending:
         return list(dict.fromkeys(ids))
 
     def _await_calls(self) -> None:
-        actors = self._actors
-        if not self._world.run_until(
-            lambda: all(each.is_idle() for each in actors), _REST_SECONDS_MAX
-        ):
-            raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after the cluster was healed")
+        deadline = self._world.now + _REST_SECONDS_MAX
+        while not all(each.is_idle() for each in self._actors):
+            if self._world.now > deadline:
+                raise Stuck(f"calls are unfinished {_REST_SECONDS_MAX} s after healing")
+            self._world.run_for(_QUICK_POLL_SECONDS)
 
     def _take(self, queue: str) -> list[Held]:
         held: list[Held] = []

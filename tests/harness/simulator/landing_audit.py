@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from tests.harness.simulator.cluster import Cluster, MasterMachine
 
 
+_NONE: set[int] = set()
+
+
 @dataclass(slots=True)
 class _Unsafe:
     """A gathered batch that too few nodes have synced so far."""
@@ -70,7 +73,7 @@ class LandingAudit:
         for batch in landing:
             if state.catalog.batches.get(batch) is None:
                 raise Breach("deleted early", f"{master.name} forgot batch {batch} as it landed")
-        last_state, carried = self._carried.get(master.name, (None, set()))
+        last_state, carried = self._carried.get(master.name, (None, _NONE))
         if last_state is not state:
             self._counts["landings resumed"] += len(landing)
             carried = set(landing)

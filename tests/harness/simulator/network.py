@@ -111,17 +111,22 @@ class Network:
         self._world.after(self._world.spread(0.001, _RECONNECT_SECONDS), self._connect, link)
 
     def publish(self, port: Port, effect: Publish) -> None:
-        frame = _encode(port, effect.message)
+        frame = encode_message(as_released(effect.message) if port.is_released else effect.message)
         for link in self._links.values():
             if link.listener is port and link.topic and effect.topic.startswith(link.topic):
                 self._transmit(port, link, frame, effect.payload)
 
     def send(self, port: Port, effect: Send) -> None:
         self.on_send(port.name, effect)
-        peer, frame = effect.peer, _encode(port, effect.message)
+        peer, message = effect.peer, effect.message
+        frame = encode_message(as_released(message) if port.is_released else message)
         if isinstance(peer, bytes):
             link = self._links.get(peer)
-            if link is not None and link.listener is port and not self._has_timed_out(port, link):
+            if (
+                link is not None
+                and link.listener is port
+                and not (self._cut_since and self._has_timed_out(port, link))
+            ):
                 self._transmit(port, link, frame, effect.payload)
             else:
                 port.deliver(Undeliverable(peer, effect.message))
@@ -199,7 +204,3 @@ class Network:
                 return
             message = as_released(message)
         receiver.deliver(Received(peer, message, body))
-
-
-def _encode(sender: Port, message: Message) -> bytes:
-    return encode_message(as_released(message) if sender.is_released else message)

@@ -31,6 +31,7 @@ from tests.harness.simulator.network import Weather
 YEAR_SECONDS = 365 * 86_400.0
 SHARED_QUEUE = "a"
 _SHARE_WITH_TOPICS = 0.25
+_SHARE_WITH_BACKUPS = 0.15
 _SHARE_WITH_RESULTS = 0.6
 _LIMITS = {"max_hold": [0.3, 1.0, 2.5], "max_bytes": [400, 1500], "retention": [0.7, 2.0, 4.0]}
 
@@ -133,6 +134,7 @@ class Plan:
     small_result_bytes: int = 1024
     watched_together: int = 16
     """A neighbour's end makes the master look again, which would hide an end that it missed."""
+    backups: int = 0
     group: GroupPlan | None = None
 
     def settings_of(self, queue: str) -> dict[str, Any]:
@@ -166,7 +168,7 @@ def draw_plan(random: Random) -> Plan:
     if plan.rich_settings and own.random() < _SHARE_WITH_RESULTS:
         plan = replace(plan, has_results=True, small_result_bytes=own.choice([40, 40, 40, 1024]))
         plan = replace(plan, watched_together=own.choice([1, 1, 3, 16]))
-    return plan
+    return replace(plan, backups=own.randint(1, 2) if own.random() < _SHARE_WITH_BACKUPS else 0)
 
 
 def with_topics(plan: Plan, random: Random) -> Plan:

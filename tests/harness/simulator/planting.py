@@ -25,5 +25,5 @@ def quiet_plan(random: Random, settings: dict[str, Any]) -> Plan:
     plan = replace(plan, seconds=2.0, session_seconds=300.0, dead_after=5.0, lease_grace_ms=0)
     plan = replace(plan, limits={}, chores=0, doomed="", released_servers=(), has_results=False)
     plan = replace(plan, ranked_share=0, is_limited=False, schedule_seconds=0, topics=())
-    plan = replace(plan, quickly_indexed=2000, counts_work=False)
+    plan = replace(plan, quickly_indexed=2000, counts_work=False, backups=0)
     return replace(plan, tolerances={"a": 0}, rich_settings={"a": settings})

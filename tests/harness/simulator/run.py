@@ -1,5 +1,6 @@
 """One seed, from the first boot to the verdict."""
 
+import gc
 import logging
 import traceback
 from collections import Counter
@@ -12,6 +13,7 @@ from structlog.typing import EventDict
 
 from tests.harness.history.checker import Violation, check
 from tests.harness.simulator.administrator import Administrator
+from tests.harness.simulator.backups import Archivist
 from tests.harness.simulator.breach import Breach
 from tests.harness.simulator.cluster import Cluster
 from tests.harness.simulator.ending import Ending
@@ -31,6 +33,8 @@ _VIOLATIONS_SHOWN = 5
 # The janitor's rest, and a tick or two.
 _LATENESS_SECONDS = 1.0
 _JOINING_SECONDS = 1.0
+# A run has too little data for any chore to need so many.
+_BUSY_TURNS_MAX = 3000
 
 
 @dataclass(frozen=True)
@@ -54,13 +58,15 @@ class Result:
 
 def simulate(seed: int, tracer: Tracer | None = None, failover: bool = False) -> Result:
     world = World(seed, tracer)
+    world.busy_turns_max = _BUSY_TURNS_MAX
     plan = (draw_failover_plan if failover else draw_plan)(world.random)
     with simulated_cluster(world, plan) as cluster:
         kind = ResultProgram if plan.has_results else RichProgram if plan.rich_settings else Program
         workload = Workload(cluster, kind)
         violations = workload.violations
         try:
-            _play(cluster, workload)
+            with Archivist(cluster).at_work(plan.backups):
+                _play(cluster, workload)
             violations += check(workload.history)
         except Breach as breach:
             violations.append(Violation(breach.kind, f"at {world.now:.4f}, {breach.text}"))
@@ -83,11 +89,14 @@ def simulated_cluster(world: World, plan: Plan) -> Iterator[Cluster]:
     before = structlog.get_config()
     lowest = logging.CRITICAL if world.tracer is None else logging.INFO
     structlog.configure([into_trace], structlog.make_filtering_bound_logger(lowest))
+    # Nearly all of a run's objects are freed at once or live to its end, so collecting is waste.
+    gc.disable()
     try:
         with shrunken_constants(plan):
             yield (GroupCluster if plan.group else Cluster)(world, plan)
     finally:
         structlog.configure(**before)
+        gc.enable()
 
 
 def _play(cluster: Cluster, workload: Workload) -> None:

@@ -17,6 +17,7 @@ def test_promises_hold_through_failover():
         *("gathered batches", "landings resumed", "shared acks", "bodies in grants"),
         *("leaders marooned", "batches read in part"),
         *("small results", "large results", "dependants", "heard done", "heard dead"),
+        "backups restored",
         *("released clients", "servers upgraded", "upgrades in service"),
     }
     counts = pass_until_met(expected, at_least=12, failover=True)

@@ -1,6 +1,7 @@
 """A cluster whose masters form a group."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 
 from blizzard.actors.master.actor import Master
@@ -57,10 +58,12 @@ class MemberMachine(MasterMachine):
     is_single = False
     """It is started without etcd."""
 
-    @property
-    def member(self) -> GroupMaster | None:
-        actor = getattr(self.process, "actor", None)
-        return actor if isinstance(actor, GroupMaster) else None
+    member: GroupMaster | None = None
+    """While it runs as one of a group."""
+
+    def kill(self) -> None:
+        super().kill()
+        self.member = None
 
     @property
     def instance(self) -> MasterInstance | None:
@@ -85,7 +88,9 @@ class MemberMachine(MasterMachine):
 
     @property
     def deciding_state(self) -> State | None:
-        return self.actor.state if self.leads or self.member is None else None
+        if self.member is None:
+            return self.actor.state
+        return None if (leader := self.member.leader) is None else leader.master.state
 
     def stop(self) -> None:
         """As on SIGTERM."""
@@ -106,7 +111,7 @@ class MemberMachine(MasterMachine):
         if self.is_single:
             return super()._new_process()
         process = MemberProcess(self._world, self._network, self.name, self._on_end)
-        process.after_turn = lambda events: self._cluster.after_turn(self, events)
+        process.after_turn = partial(self._cluster.after_turn, self)
         process.wall = self.wall
         return process
 
@@ -121,9 +126,10 @@ class MemberMachine(MasterMachine):
         contact = Contact(self.address, f"tcp://{self.name}:{random.randint(1, 3)}")
         self._network.listen(process.port, contact.address, contact.publisher)
         self.registry = SimRegistry(self._cluster.etcd, self._world, self._network, self.name)
-        return GroupMaster(
+        self.member = GroupMaster(
             volume, contact, _GROUP, self.registry, make_master, random, self.wall(), process.now
         )
+        return self.member
 
 
 class GroupCluster(Cluster):

@@ -152,14 +152,13 @@ class GroupFaults(Faults):
 
     def _watch_snapshots(self, member: MemberMachine, events: list[Event]) -> None:
         for event in events:
-            match event:
-                case Received(message=SnapshotPart(number=number, count=count)):
-                    self._world.counts["snapshot parts"] += 1
-                    if self._installs_to_break and number == count - 2:
-                        self._installs_to_break -= 1
-                        self._world.counts["broken installs"] += 1
-                        calamity = partial(self._bring_down, [member], self._world.chance(0.6))
-                        member.at_disk_step(self._random.randint(1, 16), calamity)
+            if type(event) is Received and type(part := event.message) is SnapshotPart:
+                self._world.counts["snapshot parts"] += 1
+                if self._installs_to_break and part.number == part.count - 2:
+                    self._installs_to_break -= 1
+                    self._world.counts["broken installs"] += 1
+                    calamity = partial(self._bring_down, [member], self._world.chance(0.6))
+                    member.at_disk_step(self._random.randint(1, 16), calamity)
 
     def _some_master(self) -> MemberMachine:
         """Most often the leader."""
