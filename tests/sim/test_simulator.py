@@ -15,7 +15,6 @@ from blizzard.actors.runtime.contract import Drained
 from tests.harness.simulator import process
 from tests.harness.simulator.__main__ import main
 from tests.harness.simulator.faults import Faults
-from tests.harness.simulator.landing_audit import LandingAudit
 from tests.harness.simulator.run import simulate
 from tests.sim.seeds import pass_until_met
 
@@ -89,9 +88,10 @@ def test_fails_if_replies_do_not_wait_for_the_sync(monkeypatch):
 
 def test_fails_if_the_master_does_not_sync(monkeypatch):
     monkeypatch.setattr(Master, "sync", lambda master: master.journal.flush())
-    # Or it would stop each run at a reused batch id, before the checker has its say.
-    monkeypatch.setattr(LandingAudit, "on_send", lambda *_: None)
-    assert_some_seed_finds("lost", "returned")
+    monkeypatch.setattr(Faults, "kinds", lambda faults: {faults.crash_master: 1})
+    found = (each for seed in SEARCHED_SEEDS for each in simulate(seed).violations)
+    # Most often a node has seen what the master lost, and the master then refuses to run.
+    assert any(each.kind in ("lost", "returned") or "CannotStart" in each.text for each in found)
 
 
 def test_fails_if_nodes_do_not_sync(monkeypatch):

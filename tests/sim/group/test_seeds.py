@@ -37,7 +37,7 @@ FAULTS = {
     "replies wait for standbys": lambda faults: [faults.crash_master],
     "wait until etcd has dropped": lambda faults: [faults.unseat_leader],
     "wait before listing": lambda faults: [faults.stop_master],
-    "only the listed lead": lambda faults: [faults.cut_off_master, faults.crash_master],
+    "only the listed lead": lambda faults: [faults.cut_off_master, faults.stop_master],
     "hear the nodes": lambda faults: [faults._group_harm.restore_member],
 }
 
