@@ -1,7 +1,8 @@
 """Taking a backup: its logic joined to real sockets and a real directory."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from pathlib import Path
 from random import SystemRandom
@@ -17,6 +18,18 @@ from blizzard.backup.pace import Pace
 from blizzard.wire.errors import BlizzardError, InvalidArgument
 from blizzard.wire.limits import MIB
 
+_WRITE_OUT_BYTES = 4 * MIB
+
+
+class _StreamingDisk(FileDisk):
+    """Has the disk write while more is fetched, and leaves the page cache to the cluster."""
+
+    def write(self, name: str, offset: int, chunks: Sequence[bytes]) -> None:
+        super().write(name, offset, chunks)
+        end = offset + sum(map(len, chunks))
+        if end // _WRITE_OUT_BYTES > offset // _WRITE_OUT_BYTES and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._open(name), 0, 0, os.POSIX_FADV_DONTNEED)
+
 
 def take_backup(
     directory: Path,
@@ -28,7 +41,7 @@ def take_backup(
 ) -> files.Manifest:
     """If it fails, it leaves the directory empty."""
     with locked(directory), closing(Network()) as network:
-        disk = FileDisk(directory)
+        disk = _StreamingDisk(directory)
         if set(disk.names()) - {"lost+found"}:
             raise InvalidArgument(f"{directory} is not empty; back up into a new directory")
         _keep_freed_memory()
