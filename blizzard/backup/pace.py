@@ -20,7 +20,7 @@ class Pace:
     @property
     def bytes_a_sync(self) -> int:
         """The disk may be the cluster's too, and a long sync would hold up its short ones."""
-        return 256 * KIB if self.is_busy else 32 * MIB
+        return 256 * KIB if self.is_busy else 64 * MIB
 
     def wait(self, now: float) -> float:
         return max(0.0, self._paid_until - now) if self.is_busy else 0.0

@@ -16,7 +16,7 @@ def is_available(command: str) -> bool:
 def prepare_for(command: str) -> None:
     if command in _UNIX_ONLY:
         require_unix(f"`blizzard {command}`")
-    if command in _SERVERS:
+    if command in _SERVERS | {"backup", "restore"}:
         _import_structlog_without_rich()
 
 
