@@ -94,6 +94,10 @@ def place_orders(client, stop):
     """Keeps the workers busy until `stop`. Returns how many orders each customer placed."""
     placed = 0
     while not stop.is_set():
+        # A longer backlog would only take longer to finish.
+        if client.queue("to-charge").stats()["ready"] > 4 * len(CUSTOMERS):
+            stop.wait(0.02)
+            continue
         placed += 1
         for customer in CUSTOMERS:
             order_pipeline.place_order(client, customer, placed)

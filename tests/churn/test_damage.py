@@ -5,7 +5,7 @@ import sqlite3
 from contextlib import closing
 
 from tests.churn.rig import bodies, fill, refusal
-from tests.harness.processes import drain, run_blizzard, wait_until
+from tests.harness.processes import call_blizzard, drain, run_blizzard, wait_until
 
 
 def flip_a_bit(path, needle):
@@ -50,7 +50,7 @@ def test_a_damaged_master_refuses_to_start_and_recover_rebuilds_it(start_rig, tm
     rig, sent = start_rig(2), bodies(50)
     fill(rig.client.create_queue("orders"), sent)
     master, nodes = rig.directory / "master", [rig.directory / f"node-{n}" for n in (1, 2)]
-    assert "locked" in refusal(run_blizzard("recover", "--dir", tmp_path / "new", *nodes))
+    assert "locked" in refusal(call_blizzard("recover", "--dir", tmp_path / "new", *nodes))
     # A start takes a checkpoint, which then holds the queue.
     rig.stop("master")
     rig.processes.start("master")
@@ -62,11 +62,11 @@ def test_a_damaged_master_refuses_to_start_and_recover_rebuilds_it(start_rig, tm
     error = refusal(run_blizzard("master", "--dir", master, "--listen", "127.0.0.1:0"))
     assert "damaged" in error and "blizzard recover" in error
 
-    assert "not empty" in refusal(run_blizzard("recover", "--dir", master, *nodes))
+    assert "not empty" in refusal(call_blizzard("recover", "--dir", master, *nodes))
     for wrong, words in ((master, "belongs to a master"), (tmp_path / "typo", "not a node's")):
-        assert words in refusal(run_blizzard("recover", "--dir", tmp_path / "new", wrong))
+        assert words in refusal(call_blizzard("recover", "--dir", tmp_path / "new", wrong))
     shutil.rmtree(master)
-    result = run_blizzard("recover", "--dir", master, *nodes)
+    result = call_blizzard("recover", "--dir", master, *nodes)
     assert result.stdout.split()[-3:] == [b"orders", b"1", b"50"], result
 
     rig = start_rig(2)

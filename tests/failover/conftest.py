@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from tests.harness.etcd import EtcdServer
-from tests.harness.group import Group
+from tests.harness.group import NODES, Group
 
 
 @pytest.fixture
@@ -33,4 +33,11 @@ def etcd(etcd_server):
 def group(tmp_path, etcd):
     """Three masters and three nodes, not yet started."""
     with closing(Group(tmp_path, ["--etcd", etcd.url])) as group:
+        yield group
+
+
+@pytest.fixture
+def pair(tmp_path, etcd):
+    """The least that can fail over and keep two copies: two masters and two nodes."""
+    with closing(Group(tmp_path, ["--etcd", etcd.url], 2, nodes=NODES[:2])) as group:
         yield group

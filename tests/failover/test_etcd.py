@@ -47,8 +47,8 @@ def test_a_group_with_keys_fails_over_on_an_etcd_with_tls(tmp_path, etcd_server)
     assert call_blizzard("keys", "init", "--dir", keys).returncode == 0
     tls = ["--etcd", etcd.url, "--etcd-ca", cert, "--etcd-cert", cert, "--etcd-key", key]
     member = ["--key-file", str(keys / "member.key")]
-    with closing(Group(tmp_path, tls, 2, member, keys / "admin.key")) as group:
-        group.start(*group.masters, *NODES)
+    with closing(Group(tmp_path, tls, 2, member, keys / "admin.key", NODES[:1])) as group:
+        group.start(*group.masters, *group.nodes)
         leader = group.settle()
         group.children[leader].process.terminate()
         assert group.settle(masters=1) != leader

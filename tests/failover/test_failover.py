@@ -12,9 +12,8 @@ import pytest
 
 from blizzard import Client, Item, Unreachable
 from blizzard.actors.master.failover.etcd import Etcd, EtcdSettings
-from tests.harness.group import NODES
 from tests.harness.mixed import enqueue_mixed
-from tests.harness.processes import PATIENCE_SECONDS, drain, run_blizzard, wait_until
+from tests.harness.processes import PATIENCE_SECONDS, call_blizzard, drain, run_blizzard, wait_until
 from tests.tasks import jobs
 from tests.tasks.conftest import running_worker
 
@@ -39,7 +38,7 @@ def steady_enqueues(queue):
 
     def produce():
         for number in itertools.count(step=20):
-            if stop.is_set():
+            if stop.wait(0.02):
                 return
             bodies = [b"%d" % each for each in range(number, number + 20)]
             queue.enqueue_many(bodies)
@@ -143,22 +142,22 @@ def test_a_paused_leader_exits_when_it_wakes_and_rejoins_as_a_standby(group):
     assert "another master has taken the lead" in group.log(leader)
 
 
-def test_a_planned_stop_gives_up_the_lease_and_status_shows_the_roles(group, etcd):
-    group.start("master-1", *NODES)
-    group.settle(masters=1)
-    assert b"no standby is in sync" in run_blizzard("status", "--master", group.address).stdout
-    group.start("master-2")
-    group.settle(masters=2)
+def test_a_planned_stop_gives_up_the_lease_and_status_shows_the_roles(pair, etcd):
+    pair.start("master-1", *pair.nodes)
+    pair.settle(masters=1)
+    assert b"no standby is in sync" in call_blizzard("status", "--master", pair.address).stdout
+    pair.start("master-2")
+    pair.settle(masters=2)
     # Given only a standby, a client still finds the leader.
-    shown = run_blizzard("status", "--master", group.masters["master-2"]).stdout.decode()
-    assert f"master {group.masters['master-1']} (leader)" in shown
-    assert f"master {group.masters['master-2']} (standby, in sync" in shown
+    shown = call_blizzard("status", "--master", pair.masters["master-2"]).stdout.decode()
+    assert f"master {pair.masters['master-1']} (leader)" in shown
+    assert f"master {pair.masters['master-2']} (standby, in sync" in shown
     assert "warning" not in shown
 
-    standby = group.children["master-2"].process
+    standby = pair.children["master-2"].process
     standby.send_signal(signal.SIGSTOP)
-    group.children["master-1"].process.terminate()
-    assert group.children["master-1"].process.wait(30) == 0
+    pair.children["master-1"].process.terminate()
+    assert pair.children["master-1"].process.wait(30) == 0
     with closing(Etcd(EtcdSettings(etcd.url))) as registry:
         assert not registry.read().is_led
     standby.send_signal(signal.SIGCONT)
@@ -166,7 +165,7 @@ def test_a_planned_stop_gives_up_the_lease_and_status_shows_the_roles(group, etc
 
 def test_a_single_master_founds_a_group_and_all_survive_a_power_cut(group, etcd):
     in_a_group, group.master_flags = group.master_flags, []
-    group.start("master-2", *NODES)
+    group.start("master-2", *group.nodes)
     with Client(group.address) as client:
         queue = client.create_queue("kept")
         queue.enqueue(b"from before")
@@ -178,16 +177,16 @@ def test_a_single_master_founds_a_group_and_all_survive_a_power_cut(group, etcd)
 
         group.close()
         etcd.kill()
-        group.start("master-1", "master-3", *NODES)
+        group.start("master-1", "master-3", *group.nodes)
         etcd.start()
         assert drain(queue) == [b"from before", b"from the group"]
     refusal = run_blizzard("master", "--dir", group.directory / "master-2")
     assert b"start it with --etcd" in refusal.stderr
 
 
-def test_service_outlasts_etcd_and_its_data(group, etcd):
-    group.start_all()
-    with Client(group.address) as client:
+def test_service_outlasts_etcd_and_its_data(pair, etcd):
+    pair.start_all()
+    with Client(pair.address) as client:
         queue = client.create_queue("load")
         with steady_enqueues(queue) as sent:
             etcd.wipe()
@@ -196,52 +195,54 @@ def test_service_outlasts_etcd_and_its_data(group, etcd):
             etcd.start()
             with closing(Etcd(EtcdSettings(etcd.url))) as registry:
                 wait_until(lambda: registry.read().is_led)
-            group.wipe(group.settle())
+            pair.wipe(pair.settle())
             wait_for_more(sent)
         assert drain(queue) == sent
 
 
-def test_only_promote_lets_a_group_go_on_after_it_and_etcd_were_lost_together(group, etcd):
-    group.start_all()
-    with Client(group.address) as client:
+def test_only_promote_lets_a_group_go_on_after_it_and_etcd_were_lost_together(pair, etcd):
+    pair.start_all()
+    with Client(pair.address) as client:
         client.create_queue("kept").enqueue(b"still here")
-    leader = group.settle()
-    promote = ["promote", "--dir", group.directory / leader, "--etcd", etcd.url, "--yes"]
-    assert b"locked by another" in run_blizzard(*promote).stderr
-    group.kill(*group.masters)
+    leader = pair.settle()
+    promote = ["promote", "--dir", pair.directory / leader, "--etcd", etcd.url, "--yes"]
+    assert b"locked by another" in call_blizzard(*promote).stderr
+    pair.kill(*pair.masters)
     etcd.wipe()
     etcd.start()
-    group.start(leader)
-    wait_until(lambda: "blizzard promote" in group.log(leader))
-    with Client(group.address, timeout=1) as client, pytest.raises(Unreachable, match="standbys"):
+    pair.start(leader)
+    wait_until(lambda: "blizzard promote" in pair.log(leader))
+    with Client(pair.address, timeout=1) as client, pytest.raises(Unreachable, match="standbys"):
         client.status()
 
-    group.kill(leader)
-    assert run_blizzard(*promote).returncode == 0
-    group.start(*group.masters)
-    assert group.settle() == leader
-    group.kill(*group.masters)
+    pair.kill(leader)
+    assert call_blizzard(*promote).returncode == 0
+    pair.start(*pair.masters)
+    assert pair.settle() == leader
+    pair.kill(*pair.masters)
 
-    assert run_blizzard(*promote[:3], "--alone", "--yes").returncode == 0
-    group.master_flags = []
-    group.start(leader)
-    with Client(group.address) as client:
+    assert call_blizzard(*promote[:3], "--alone", "--yes").returncode == 0
+    pair.master_flags = []
+    pair.start(leader)
+    with Client(pair.address) as client:
         assert drain(client.queue("kept")) == [b"still here"]
 
 
-def test_a_group_that_lost_every_disk_goes_on_from_what_recover_builds(group, etcd):
-    group.start_all()
-    with Client(group.address) as client:
+def test_a_group_that_lost_every_disk_goes_on_from_what_recover_builds(pair, etcd):
+    pair.start_all()
+    with Client(pair.address) as client:
         client.create_queue("kept").enqueue(b"on the nodes")
-    group.close()
-    for name in group.masters:
-        group.wipe(name)
-    rebuilt, nodes = group.directory / "master-1", [group.directory / name for name in NODES]
-    assert run_blizzard("recover", "--dir", rebuilt, *nodes).returncode == 0
+    pair.close()
+    for name in pair.masters:
+        pair.wipe(name)
+    rebuilt, nodes = pair.directory / "master-1", [pair.directory / name for name in pair.nodes]
+    assert call_blizzard("recover", "--dir", rebuilt, *nodes).returncode == 0
     promote = ["promote", "--dir", rebuilt, "--etcd", etcd.url, "--yes"]
     # It is refused until the lost leader's lease has run out.
-    wait_until(lambda: run_blizzard(*promote).returncode == 0)
-    group.start_all()
-    group.wipe("master-1")
-    with Client(group.address) as client:
+    with closing(Etcd(EtcdSettings(etcd.url))) as registry:
+        wait_until(lambda: not registry.read().is_led)
+    assert call_blizzard(*promote).returncode == 0
+    pair.start_all()
+    pair.wipe("master-1")
+    with Client(pair.address) as client:
         assert drain(client.queue("kept")) == [b"on the nodes"]

@@ -22,11 +22,13 @@ class Group:
         masters: int = 3,
         flags: Sequence[str] = (),
         key: Path | None = None,
+        nodes: Sequence[str] = NODES,
     ) -> None:
         self.directory = directory
         self.master_flags = master_flags
         self._flags = flags
         self.key = key
+        self.nodes = nodes
         self.masters = {
             f"master-{number}": f"tcp://127.0.0.1:{free_port()}" for number in range(1, masters + 1)
         }
@@ -43,7 +45,7 @@ class Group:
             self.children[name].wait_for_address()
 
     def start_all(self) -> None:
-        self.start(*self.masters, *NODES)
+        self.start(*self.masters, *self.nodes)
         self.settle()
 
     def kill(self, *names: str) -> None:
@@ -66,7 +68,7 @@ class Group:
                     status = client.status()
                     in_sync = [each for each in status["masters"] if each["in_sync"]]
                     up = [node for node in status["nodes"] if node["state"] == "up"]
-                    if len(in_sync) == (masters or len(names)) and len(up) == len(NODES):
+                    if len(in_sync) == (masters or len(names)) and len(up) == len(self.nodes):
                         return names[in_sync[0]["address"]]
                 time.sleep(0.05)
         raise TimeoutError(f"the group did not settle: {status}")

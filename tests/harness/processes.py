@@ -1,5 +1,6 @@
 """What tests of real processes share."""
 
+import contextvars
 import io
 import os
 import subprocess
@@ -9,6 +10,8 @@ import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
+
+import structlog
 
 import blizzard
 from blizzard.cli import main
@@ -58,17 +61,19 @@ def run_blizzard(*arguments, input=b"", stdout=subprocess.PIPE, env=None, encodi
 
 
 def call_blizzard(*arguments):
-    """Like `run_blizzard`, but cheaper: in this process. Not for commands that set up logging."""
+    """Like `run_blizzard`, but cheaper: in this process. Not for servers or `dequeue`."""
     with (
         patch("sys.argv", ["blizzard", *map(str, arguments)]),
         redirect_stdout(io.StringIO()) as output,
         redirect_stderr(io.StringIO()) as errors,
     ):
-        code = 0
+        code, logging = 0, structlog.get_config()
         try:
-            main()
+            contextvars.copy_context().run(main)
         except SystemExit as ending:
             code = ending.code or 0
+        finally:
+            structlog.configure(**logging)
     if isinstance(code, str):
         errors.write(f"{code}\n")
         code = 1

@@ -11,7 +11,7 @@ from blizzard.wire import commands, messages
 from blizzard.wire.frames import MESSAGE_TYPES
 from blizzard.wire.permits import OPEN_TO_EVERY_KEY, Permit, Role
 from blizzard.wire.values import Entry, Settlement, Stamp, Verdict
-from tests.harness.processes import drain, run_blizzard
+from tests.harness.processes import call_blizzard, drain, run_blizzard
 
 from .rig import block_for, is_refusal
 
@@ -89,7 +89,7 @@ def test_a_client_lists_only_its_own_queues(rig, world):
     assert world.client.queues() == [world.own.name]
     assert world.client.queues(world.other.name) == []
     assert {world.own.name, world.other.name} <= set(rig.admin.queues())
-    table = run_blizzard("queue", "list", "--master", rig.address, "--key-file", world.key).stdout
+    table = call_blizzard("queue", "list", "--master", rig.address, "--key-file", world.key).stdout
     assert [line.split()[0] for line in table.decode().splitlines()[1:]] == [world.own.name]
     assert is_refusal(rig.dial(rig.address, world.key).ask(messages.GetStatus(1)))
 
