@@ -40,9 +40,10 @@ function tile(tone, name, state, lines, bar) {
 
 function masterTile({ id, address, role, in_sync, lag, release }) {
   const name = id ? `Master ${id}` : "Master";
-  if (role === "leader")
+  if (role === "leader") {
     const lines = [address, "Keeps the order of the queues", releaseLine(release)];
     return tile("blue", name, role, lines);
+  }
   const behind = lag ? `, ${format.counted(lag, "record")} behind` : "";
   const state = (in_sync ? "In sync" : "Not in sync") + behind;
   return tile(in_sync ? "good" : "warn", name, role, [address, state, releaseLine(release)]);
