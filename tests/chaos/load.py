@@ -6,6 +6,7 @@ They are paced, so that the history of a long run fits in memory.
 import itertools
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -15,7 +16,10 @@ from random import Random
 from blizzard import NotEnoughNodes, QueueNotFound, Unreachable
 from blizzard.wire.topics import destination_of
 from blizzard.wire.values import Verdict
+from tests.chaos.backups import take_backups
+from tests.chaos.jobs import JOBS, Jobs
 from tests.chaos.recorder import Recorder, Then
+from tests.chaos.regulation import LIMITED
 from tests.chaos.subscriber import LASTING, Subscriber
 from tests.harness.history.calls import History
 
@@ -24,7 +28,8 @@ BUSY, SAFER, BACKLOG = "busy", "safer", "backlog"
 _HASTY_SECONDS, _PATIENT_SECONDS = 1.0, 30.0
 _MESSAGES_A_SECOND_EACH = 70
 _PUBLISHED_A_SECOND_EACH = 30
-_WORKERS_MAX = 16
+_LIMITED_A_SECOND = 4
+_WORKERS_MAX = 32
 _SUBSCRIBED = ""
 """Stands for any of the queues that the subscriber has just now."""
 
@@ -61,6 +66,18 @@ class Load:
         self._add(self._consume, SAFER, _PATIENT_SECONDS)
         # Nobody reads this one until the end, so its oldest messages live through every fault.
         self._add(self._produce, BACKLOG, _PATIENT_SECONDS)
+        jobs = Jobs(self._stopping, self._closing)
+        for timeout in (_HASTY_SECONDS, _PATIENT_SECONDS):
+            self._add(jobs.produce, JOBS, timeout)
+            self._add(jobs.work, JOBS, timeout)
+            self._add(self._consume, LIMITED, timeout)
+        self._add(jobs.wait, JOBS, _PATIENT_SECONDS)
+        self._add(jobs.mend, JOBS, _HASTY_SECONDS)
+        self._add(self._produce, LIMITED, _PATIENT_SECONDS)
+
+    def start_backups(self, directory: Path, counts: Counter[str]) -> None:
+        arguments = self._address, self._key, directory, Random(self._seed), self._stopping, counts
+        self._workers.append(self._pool.submit(take_backups, *arguments))
 
     def stop(self) -> None:
         """Let calls finish. The clients stay connected, so a lease that one leaked stays too."""
@@ -94,7 +111,7 @@ class Load:
         due = time.monotonic()
         while not self._stopping.wait(due - time.monotonic()):
             count = random.choices([1, 5, 30], [30, 5, 1])[0]
-            due += count / _MESSAGES_A_SECOND_EACH
+            due += count / (_LIMITED_A_SECOND if queue == LIMITED else _MESSAGES_A_SECOND_EACH)
             is_ranked = queue != SAFER and random.random() < 0.3
             rank = (random.choice([-1, 0, 1]), random.choice(["", "t1", "t2"])) if is_ranked else ()
             recorder.enqueue(queue, _bodies(recorder, random, count), *rank)

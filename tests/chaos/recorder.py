@@ -7,16 +7,31 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import xxhash
 
-from blizzard import BlizzardError, Client, Item, LeaseLost, Message, NotDone, Topic
+from blizzard import BlizzardError, Client, Item, LeaseLost, Message, MessageFailed, NotDone, Topic
 from blizzard.actors.client.api.handles import operations_of, settle
 from blizzard.wire.batch import Options
+from blizzard.wire.ids import parse_message_id
+from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.topics import topic_in
 from blizzard.wire.values import Verdict
 from tests.harness.colours import COLOURS
-from tests.harness.history.calls import History, Outcome, Receipt, Sent, Take, Via, Write
+from tests.harness.history.calls import (
+    Heard,
+    History,
+    Look,
+    Order,
+    Outcome,
+    Receipt,
+    Sent,
+    Take,
+    Via,
+    Wait,
+    Write,
+)
 
 LABEL_BYTES = 24
 
@@ -27,7 +42,11 @@ Then = Sequence[tuple[str, bytes]]
 
 def fingerprint(queue: str, body: bytes) -> Sent:
     """A long run's bodies would not fit in memory. A changed byte still makes another message."""
-    return Sent(queue, body[:LABEL_BYTES] + xxhash.xxh3_64_digest(body))
+    return Sent(queue, _digest(body))
+
+
+def _digest(body: bytes) -> bytes:
+    return body and body[:LABEL_BYTES] + xxhash.xxh3_64_digest(body)
 
 
 def outcome_of(error: BlizzardError | None) -> Outcome:
@@ -46,6 +65,8 @@ class Recorder:
         self._history = history
         self._client = Client(address, timeout, key_file=key)
         self._numbers = itertools.count()
+        self.ids: list[str] = []
+        """Of its latest enqueue, as far as that was confirmed."""
 
     def new_body(self, filling: bytes) -> bytes:
         """One that no other message has."""
@@ -58,6 +79,13 @@ class Recorder:
         options = {fingerprint(queue, body): rank for body in bodies if is_ranked}
         send = partial(self._client.queue(queue).enqueue_many, items if is_ranked else bodies)
         self._send(send, [fingerprint(queue, body) for body in bodies], options)
+
+    def enqueue_with(self, queue: str, body: bytes, **options: Any) -> None:
+        """`after` is a list of ids."""
+        sent, item = fingerprint(queue, body), Item(body, **options)
+        options["after"] = tuple(map(parse_message_id, options.get("after", ())))
+        send = partial(self._client.queue(queue).enqueue_many, [item])
+        self._send(send, [sent], {sent: Options(**options)})
 
     def publish(self, destination: str, bodies: list[bytes], dedup_id: str = "") -> None:
         sent = [fingerprint(destination, body) for body in bodies]
@@ -87,7 +115,7 @@ class Recorder:
             ids = send()
         except BlizzardError as failure:
             ids, error = list(failure.ids), failure
-        end = time.monotonic()
+        end, self.ids = time.monotonic(), ids
         previous = None
         if ids:
             previous = Write(self.name, start, sent[: len(ids)], end=end, ids=ids, options=options)
@@ -124,35 +152,70 @@ class Recorder:
         )
         message.ack(self._as_pairs(then))
 
-    def settle(self, held: Held, verdict: Verdict, then: Then = ()) -> bool:
+    def settle(
+        self, held: Held, verdict: Verdict, then: Then = (), results: list[bytes] | None = None
+    ) -> bool:
         """Returns whether the messages are certainly no longer held."""
         sent = [fingerprint(*pair) for pair in then]
         write = Write(self.name, time.monotonic(), sent, [(each, verdict) for _, each in held])
+        for (_, receipt), result in zip(held, results or (), strict=False):
+            write.results[receipt] = _digest(result)
         self._history.writes.append(write)
         error = None
         try:
             operations = operations_of(self._client)
             messages = [message for message, _ in held]
             write.ids = operations.result(
-                settle(operations, messages, verdict, then=self._as_pairs(then))
+                settle(operations, messages, verdict, then=self._as_pairs(then), results=results)
             )
         except BlizzardError as failure:
             error = failure
         write.end, write.outcome = time.monotonic(), outcome_of(error)
         return error is None or isinstance(error, LeaseLost)
 
+    def wait(self, ids: list[str], seconds: float) -> dict[str, Heard]:
+        start, heard = time.monotonic(), {}
+        for id, ending in self._client.results(ids, seconds).items():
+            if isinstance(ending, bytes):
+                heard[id] = Heard("done", _digest(ending))
+            else:
+                heard[id] = Heard(
+                    ending.state if isinstance(ending, MessageFailed) else "forgotten"
+                )
+        self._history.waits.append(Wait(self.name, start, time.monotonic(), ids, seconds, heard))
+        return heard
+
+    def peek(self, queue: str, after: str | None) -> list[Receipt]:
+        start = time.monotonic()
+        shown = list(map(_receipt, self._client.queue(queue).peek(5, after=after)))
+        self._history.looks.append(Look(start, time.monotonic(), after, queue, shown))
+        return shown
+
+    def redrive(self, queue: str, ids: list[str]) -> None:
+        order = Order("redrive", time.monotonic(), ids, queue=queue)
+        self._history.orders.append(order)
+        error = None
+        try:
+            order.is_exact = self._client.queue(queue).redrive(ids=ids) == len(ids)
+        except BlizzardError as failure:
+            error = failure
+        order.end, order.outcome = time.monotonic(), outcome_of(error)
+
     def close(self) -> None:
         self._client.close()
 
     def _note(self, take: Take, messages: list[Message]) -> Held:
-        take.end = time.monotonic()
-        for message in messages:
-            span, index = message._delivery.span, message._index
-            published = span.published
-            via = published and Via(
-                message.topic, published.position + index, published.time_ms / 1000
-            )
-            sent = fingerprint(message.queue, message.body)
-            take.receipts.append(Receipt(sent, message.id, span.position + index, via=via))
+        take.end, take.receipts = time.monotonic(), list(map(_receipt, messages))
         self._history.takes.append(take)
         return list(zip(messages, take.receipts, strict=True))
+
+
+def _receipt(message: Message) -> Receipt:
+    span, index = message._delivery.span, message._index
+    published = span.published
+    via = published and Via(message.topic, published.position + index, published.time_ms / 1000)
+    # No queue here has a `dead_queue`, so a message moves only to its twin and back.
+    home = message.queue.removesuffix(DEAD_SUFFIX)
+    has_moved = (message.queue, span.position) != (home, span.first_id[1])
+    sent, moved_to = fingerprint(home, message.body), message.queue if has_moved else ""
+    return Receipt(sent, message.id, span.position + index, span.attempts, moved_to, via)

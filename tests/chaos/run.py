@@ -12,8 +12,10 @@ from typing import Any
 from blizzard import BlizzardError, Client, Unreachable
 from blizzard.actors.master.sessions.presence import SILENCE_SECONDS_MAX
 from blizzard.supervisor import MASTER, Supervisor
+from blizzard.wire.settings import DEAD_SUFFIX
 from blizzard.wire.topics import destination_of
 from blizzard.wire.values import Verdict
+from tests.chaos import jobs, regulation
 from tests.chaos.faults import Crashed, Faults, Stuck
 from tests.chaos.load import Load, tolerances
 from tests.chaos.recorder import Recorder
@@ -32,6 +34,7 @@ class Run:
         self, directory: Path, seed: int, tolerate: int, report: Callable[[str], None]
     ) -> None:
         self._processes = Supervisor(directory, "tcp://127.0.0.1:0", MASTER_FLAGS)
+        self._directory = directory
         self._key: Path | None = None
         self._seed = seed
         self._random = Random(seed)
@@ -39,6 +42,7 @@ class Run:
         self._report = report
         self.history = History()
         self.faults: Counter[str] = Counter()
+        self.backups: Counter[str] = Counter()
 
     def go(self, seconds: float) -> list[Violation]:
         try:
@@ -47,6 +51,8 @@ class Run:
                 with Client(self._processes.address, key_file=self._key) as client:
                     for queue, tolerate in tolerances(self._tolerate).items():
                         client.create_queue(queue, tolerate=tolerate, **PLAIN_SETTINGS)
+                    jobs.create_queue(client, self.history, self._tolerate)
+                    regulation.begin(client, self.history, self._tolerate)
                     self._drain(client, self._disturb(seconds))
         except (Crashed, Stuck, BlizzardError) as error:
             # The checker needs drained queues; without them it would call everything lost.
@@ -60,13 +66,25 @@ class Run:
         confirmed = sum(len(write.ids) for write in writes)
         made = [each for topic in self.history.topics.values() for each in topic.subscriptions]
         copies = sum(bool(receipt.via) for take in takes for receipt in take.receipts)
+        options = [each for write in writes for each in write.options.values()]
+        endings = {id: of.state for wait in self.history.waits for id, of in wait.heard.items()}
+        states, schedule = Counter(endings.values()), self.history.schedule
+        limited = sum(of.queue == regulation.LIMITED for take in takes for of in take.receipts)
         return (
             f"faults: {', '.join(f'{n} {kind}' for kind, n in sorted(self.faults.items()))}\n"
             f"writes: {', '.join(f'{outcomes[each]:,} {each.value}' for each in Outcome)}\n"
             f"messages: {confirmed:,} confirmed, "
             f"{sum(len(take.receipts) for take in takes):,} deliveries\n"
             f"topics: {len(self.history.topics)} made, {len(made)} subscriptions, "
-            f"{sum(each.since is not None for each in made)} replays, {copies:,} deliveries"
+            f"{sum(each.since is not None for each in made)} replays, {copies:,} deliveries\n"
+            f"jobs: {sum(bool(of.key) for of in options):,} with keys, "
+            f"{sum(bool(of.delay) for of in options):,} delayed, "
+            f"{sum(bool(of.after) for of in options):,} dependants, "
+            f"{len(self.history.waits):,} waits, {len(self.history.orders):,} redrives, "
+            f"{states['done']:,} done, {states['dead']:,} dead\n"
+            f"also: {limited:,} deliveries under limits, "
+            f"{len(schedule.runs) if schedule else 0:,} scheduled runs, "
+            f"{self.backups['whole']} whole backups, {self.backups['failed']} that failed cleanly"
         )
 
     def _disturb(self, seconds: float) -> list[str]:
@@ -81,6 +99,7 @@ class Run:
             self.faults = faults.counts
             stack.callback(faults.close)
             load.start()
+            load.start_backups(self._directory, self.backups)
             next_fault, end = time.monotonic() + 0.5, time.monotonic() + seconds
             while (now := time.monotonic()) < end and not load.is_idle():
                 faults.end_outages(now)
@@ -112,6 +131,9 @@ class Run:
         raise Stuck(f"not at rest {_REST_SECONDS_MAX} s after healing: {status}")
 
     def _drain(self, client: Client, nodes: list[str]) -> None:
+        regulation.end(client, self.history)
+        # In the calm, the checker takes every message that waits for no other to be ready.
+        time.sleep(jobs.DELAY_SECONDS_MAX)
         # If the copies that status counted are real, these nodes can be spared.
         doomed = self._random.sample(nodes, self._tolerate)
         self._report(f"draining without {' '.join(doomed)}")
@@ -120,13 +142,20 @@ class Run:
         self.history.calm_from = time.monotonic()
         recorder = Recorder(self._processes.address, self.history, "drain", 30, self._key)
         with closing(recorder):
-            for queue in client.queues():
-                while held := recorder.take(queue, 1000, wait=0):
+            for queue in (*client.queues(), jobs.JOBS + DEAD_SUFFIX):
+                # A dependant comes free a few turns after its input's ack.
+                wait = jobs.DELAY_SECONDS_MAX if queue == jobs.JOBS else 0
+                while held := recorder.take(queue, 1000, wait):
                     if not recorder.settle(held, Verdict.ACK):
                         raise Stuck("an ack failed in a healed cluster")
-        queues = client.status()["queues"]
-        if any(queue["ready"] or queue["leased"] or queue["bytes"] for queue in queues):
-            raise Stuck(f"the queues give nothing more but are not empty: {queues}")
+            queues, counts = (
+                client.status()["queues"],
+                ("ready", "leased", "delayed", "dead", "bytes"),
+            )
+            if any(queue[count] for queue in queues for count in counts):
+                raise Stuck(f"the queues give nothing more but are not empty: {queues}")
+            jobs.hear_every_ending(recorder, self.history)
+        client.queue(jobs.JOBS).configure(history=0)
         self._end_topics(client)
 
     def _end_topics(self, client: Client) -> None:

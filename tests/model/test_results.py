@@ -5,10 +5,17 @@ from random import Random
 import pytest
 
 from blizzard.actors.master import budget
+from blizzard.actors.master.commits import inputs
 from blizzard.actors.master.timers import pruning
 from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire import commands, limits, messages
-from blizzard.wire.errors import InvalidArgument, MessageNotFound, NotAllowed, NotDone
+from blizzard.wire.errors import (
+    InvalidArgument,
+    MessageNotFound,
+    MessageTooLarge,
+    NotAllowed,
+    NotDone,
+)
 from blizzard.wire.values import Entry, Settlement, Traits, Verdict
 from blizzard.wire.versions import FIRST_VERSION, VERSION
 from tests.model.desk import Desk
@@ -164,6 +171,25 @@ def test_a_redriven_dependant_does_not_block_an_input_that_died_after_it(key, wi
         assert desk.track(id) == "done"
     assert is_clean(desk)
     assert desk.stats()["delayed"] == desk.stats()["bytes"] == 0
+
+
+def test_a_fan_in_is_bounded_and_uses_up_its_turn(monkeypatch):
+    monkeypatch.setattr(inputs, "COMMIT_AFTER_IDS_MAX", 50)
+    desk = new_desk()
+    desk.enqueue_runs([Traits(51)])
+    ids = tuple((1, position) for position in range(51))
+    with pytest.raises(MessageTooLarge, match="at most 50 ids"):
+        desk.enqueue(after=ids)
+    shares, look_up = [], inputs.Inputs.look_up
+
+    def note_share(*arguments):
+        shares.append(desk.driver.master._budget.commits)
+        return look_up(*arguments)
+
+    monkeypatch.setattr(inputs.Inputs, "look_up", note_share)
+    desk.enqueue(after=ids[:50])
+    assert len(shares) == 1
+    assert shares[0] <= 0, "no other heavy commit can follow in that turn"
 
 
 def test_a_repeated_dedup_id_waits_for_nothing():

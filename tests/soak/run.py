@@ -18,6 +18,7 @@ from tests.harness.etcd import EtcdServer
 from tests.harness.group import Group
 from tests.soak import traffic
 from tests.soak.growth import Series
+from tests.soak.result_traffic import with_results
 from tests.soak.sqs_traffic import through_sqs
 from tests.soak.topic_traffic import through_topics
 from tests.soak.usage import MEASURES, Measure, Watched
@@ -103,6 +104,7 @@ class Run:
         for name, rounds in {
             "Client": partial(traffic.blocking, address),
             "AsyncClient": partial(traffic.with_asyncio, address),
+            "results": partial(with_results, address),
             "passing clients": partial(traffic.churn, address),
             "topics": partial(through_topics, address),
             "boto3": partial(through_sqs, address, gateway.wait_for_address()),

@@ -1,9 +1,10 @@
 """Holds a history to what `read`, `peek`, progress and a redrive by id promise."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from blizzard.wire.ids import parse_message_id
-from tests.harness.history.calls import NEVER, Look, Outcome, Receipt, Sent
+from tests.harness.history.calls import NEVER, Look, Outcome, Receipt
 from tests.harness.history.facts import Facts, Hold, Violation, name
 
 
@@ -35,6 +36,7 @@ def _found(facts: Facts) -> Iterator[Violation]:
 
 def _paged(facts: Facts) -> Iterator[Violation]:
     """A page is in queue order, begins behind its id, and leaves out nothing before its end."""
+    stays = _stays(facts) if facts.history.looks else {}
     for look in (each for each in facts.history.looks if each.queue):
         positions, behind = [each.position for each in look.shown], -1
         if look.id:
@@ -45,19 +47,21 @@ def _paged(facts: Facts) -> Iterator[Violation]:
             yield Violation("mispaged", f"{look} behind {look.id} showed places {positions}")
         if look.id and facts.may_be_sent_back(look.id, look.end):
             continue
-        for message, position in _staying(facts, look):
-            if behind < position < max(positions, default=NEVER) and position not in positions:
-                yield Violation("mispaged", f"{look} behind {look.id} left out {name(message)}")
+        last = max(positions, default=NEVER)
+        for position, since, until in stays.get(look.queue, ()):
+            was_there = behind < position < last and since < look.start and look.end < until
+            if was_there and position not in positions:
+                yield Violation("mispaged", f"{look} behind {look.id} left out place {position}")
 
 
-def _staying(facts: Facts, look: Look) -> Iterator[tuple[Sent, int]]:
-    """Those that were in their first place throughout."""
+def _stays(facts: Facts) -> dict[str, list[tuple[int, float, float]]]:
+    """By queue: messages' first places, with a period in which each was certainly there."""
+    stays = defaultdict(list)
     for receipt, hold in facts.hold_of.items():
-        if hold.take.start > look.end and receipt.queue == look.queue:
-            origin = facts.origins.get(receipt.message)
-            was_there = origin and origin.outcome is Outcome.DONE and origin.end < look.start
-            if was_there and not receipt.moved and not receipt.via:
-                yield receipt.message, receipt.position
+        origin = facts.origins.get(receipt.message)
+        if origin and origin.outcome is Outcome.DONE and not receipt.moved and not receipt.via:
+            stays[receipt.queue].append((receipt.position, origin.end, hold.take.start))
+    return stays
 
 
 def _reported(facts: Facts) -> Iterator[Violation]:
