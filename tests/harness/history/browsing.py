@@ -40,7 +40,8 @@ def _paged(facts: Facts) -> Iterator[Violation]:
     for look in (each for each in facts.history.looks if each.queue):
         positions, behind = [each.position for each in look.shown], -1
         if look.id:
-            if facts.senders[look.id][0].queue != look.queue:
+            # An id that only a peek has shown has no known sender.
+            if [each.queue for each in facts.senders[look.id][:1]] != [look.queue]:
                 continue
             behind = parse_message_id(look.id)[1]
         if sorted({behind, *positions}) != [behind, *positions]:

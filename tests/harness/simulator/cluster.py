@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from blizzard.actors.master.actor import Master
 from blizzard.actors.master.state.journal import Journal
+from blizzard.actors.master.state.queues.backlog import QueueRow
 from blizzard.actors.master.state.tables import State
 from blizzard.actors.node.actor import Node
 from blizzard.actors.node.batch_store import BatchStore
@@ -206,6 +207,7 @@ class Cluster:
         self.copies_destroyed: Counter[bytes] = Counter()
         """By message body."""
         self.space_was_short = False
+        self._queue_rows_seen: dict[str, dict[int, QueueRow]] = {}
         self.queue_names: dict[int, str] = {}
         """By id, those that topics' messages were granted from."""
         self.masters: Sequence[MasterMachine] = [MasterMachine("master", self)]
@@ -237,6 +239,7 @@ class Cluster:
             self._landing_audit.after_turn(master, state)
             self._upgrade_audit.after_turn(master, state)
             self.ranking_audit.after_turn(master, state)
+            self._queue_rows_seen.setdefault(master.name, {}).update(state.root.queue_rows)
 
     def _audit_send(self, sender: str, send: Send) -> None:
         self._landing_audit.on_send(sender, send)
@@ -248,7 +251,9 @@ class Cluster:
         for span in grant.spans:
             if span.published and (number := span.first_id[0]) not in self.queue_names:
                 state = next(each for each in self.masters if each.name == sender).deciding_state
-                self.queue_names[number] = state.root.queue_rows[number].name
+                # The queue may have been deleted while the grant waited for the standbys.
+                row = state.root.queue_rows.get(number) or self._queue_rows_seen[sender][number]
+                self.queue_names[number] = row.name
 
     def add_node(self) -> NodeMachine:
         """It is not yet started. The zones take turns."""
