@@ -2,8 +2,9 @@
 
 from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage, AsyncQueue
 from blizzard.actors.client.api.blocking import Client, Message, Queue
-from blizzard.actors.client.api.item import Item
-from blizzard.actors.client.api.shapes import (
+from blizzard.actors.client.api.topics import AsyncTopic, Topic
+from blizzard.actors.client.api.values.item import Item
+from blizzard.actors.client.api.values.shapes import (
     QueueSettings,
     QueueStats,
     ScheduleInfo,
@@ -12,8 +13,7 @@ from blizzard.actors.client.api.shapes import (
     TopicSettings,
     TopicStats,
 )
-from blizzard.actors.client.api.topics import AsyncTopic, Topic
-from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.api.values.tracking import Tracking
 from blizzard.cluster import LocalCluster
 from blizzard.wire.errors import (
     BlizzardError,

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from blizzard.actors.client.api.shapes import HeldBackBy
+from blizzard.actors.client.api.values.shapes import HeldBackBy
 from blizzard.actors.gateway.sqs.calls import TARGET_PREFIX
 from blizzard.actors.gateway.sqs.operations import OPERATIONS
 

@@ -40,7 +40,7 @@ def backup(
     key_file: KeyFileOption = None,
 ) -> None:
     """Copy a serving cluster as it is at one moment."""
-    from blizzard.actors.client.api.arguments import as_key
+    from blizzard.actors.client.api.values.arguments import as_key
     from blizzard.actors.runtime.masters import master_or_default
     from blizzard.backup.taking import take_backup
     from blizzard.wire.address import parse_addresses

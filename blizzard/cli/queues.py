@@ -7,7 +7,7 @@ import typer
 from blizzard import Client, NotDone, QueueConflict, QueueSettings, QueueStats
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import Listing
-from blizzard.actors.client.api.shapes import IfExists
+from blizzard.actors.client.api.values.shapes import IfExists
 from blizzard.cli.confirming import YesOption, confirm, should_ask
 from blizzard.cli.messages import count_of_messages
 from blizzard.cli.messages.ids import read_ids

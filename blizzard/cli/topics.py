@@ -12,7 +12,7 @@ import typer
 from blizzard import Client, InvalidArgument, QueueConflict, TopicSettings
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.listing import pages_of_topics
-from blizzard.actors.client.api.shapes import IfExists, Scope
+from blizzard.actors.client.api.values.shapes import IfExists, Scope
 from blizzard.cli.confirming import YesOption, confirm, should_ask
 from blizzard.cli.messages import count_of_messages
 from blizzard.cli.options import (

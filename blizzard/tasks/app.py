@@ -8,8 +8,8 @@ from concurrent.futures import Executor
 from typing import Any, ParamSpec, Protocol, Self, TypeVar, Unpack, overload
 
 from blizzard import Client, InvalidArgument, QueueSettings
-from blizzard.actors.client.api.arguments import as_label
 from blizzard.actors.client.api.schedules import as_schedule
+from blizzard.actors.client.api.values.arguments import as_label
 from blizzard.tasks import periodic
 from blizzard.tasks.call import Call, Results
 from blizzard.tasks.definition import Definition, Period, default_name

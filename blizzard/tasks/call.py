@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar, cast
 import msgspec
 
 from blizzard import BlizzardError, InvalidArgument, MessageFailed, Tracking
-from blizzard.actors.client.api.arguments import as_seconds
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.results import Ending, Waiting
+from blizzard.actors.client.api.values.arguments import as_seconds
 from blizzard.tasks import formats
 from blizzard.tasks.conversion import Pending
 from blizzard.tasks.definition import Definition

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from blizzard.actors.client.api.arguments import as_seconds
+from blizzard.actors.client.api.values.arguments import as_seconds
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.settings import Settings
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar
 
 from blizzard import InvalidArgument, Item, MessageTooLarge, QueueNotFound
-from blizzard.actors.client.api.item import Headers
+from blizzard.actors.client.api.values.item import Headers
 from blizzard.tasks.call import Call, Results
 from blizzard.tasks.definition import Definition
 from blizzard.tasks.signatures import Map, Submit

@@ -1,1 +1,1 @@
-"""What programs call: `Client`, `Queue` and `Message`, their asyncio twins, and argument checks."""
+"""What programs call: `Client`, `Queue`, `Topic` and `Message`, and their asyncio twins."""

@@ -7,7 +7,6 @@ from functools import partial
 from types import TracebackType
 from typing import Any, Self, Unpack
 
-from blizzard.actors.client.api.arguments import Body, as_seconds
 from blizzard.actors.client.api.consuming.pacing import (
     Flag,
     Pacing,
@@ -29,24 +28,25 @@ from blizzard.actors.client.api.handles import (
     settle,
     take,
 )
-from blizzard.actors.client.api.item import Headers, Sendable, with_options
 from blizzard.actors.client.api.listing import Listing, pages_of_topics
 from blizzard.actors.client.api.message import BaseMessage, mark_settled, messages_in
 from blizzard.actors.client.api.operations import Operations
 from blizzard.actors.client.api.results import Results, Waiting
 from blizzard.actors.client.api.schedules import as_schedule, pages_of_schedules
-from blizzard.actors.client.api.shapes import (
+from blizzard.actors.client.api.stream import Stream
+from blizzard.actors.client.api.topics import AsyncTopic
+from blizzard.actors.client.api.tracing import active_tracer
+from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
+from blizzard.actors.client.api.values.arguments import Body, as_seconds
+from blizzard.actors.client.api.values.item import Headers, Sendable, with_options
+from blizzard.actors.client.api.values.shapes import (
     IfExists,
     QueueSettings,
     QueueStats,
     ScheduleInfo,
     TopicSettings,
 )
-from blizzard.actors.client.api.stream import Stream
-from blizzard.actors.client.api.topics import AsyncTopic
-from blizzard.actors.client.api.tracing import active_tracer
-from blizzard.actors.client.api.tracking import Tracking
-from blizzard.actors.client.api.unconfirmed import UnconfirmedAcks
+from blizzard.actors.client.api.values.tracking import Tracking
 from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Take, Write

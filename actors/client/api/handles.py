@@ -5,7 +5,13 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, get_args
 
-from blizzard.actors.client.api.arguments import (
+from blizzard.actors.client.api.message import BaseMessage, settlements_for
+from blizzard.actors.client.api.operations import Operations
+from blizzard.actors.client.api.replay import replay_steps
+from blizzard.actors.client.api.results import Results, with_results
+from blizzard.actors.client.api.schedules import as_schedule_name
+from blizzard.actors.client.api.tracing import active_tracer
+from blizzard.actors.client.api.values.arguments import (
     Body,
     as_count,
     as_ids,
@@ -14,15 +20,9 @@ from blizzard.actors.client.api.arguments import (
     as_seconds,
     as_time,
 )
-from blizzard.actors.client.api.item import Sendable, unpack
-from blizzard.actors.client.api.message import BaseMessage, settlements_for
-from blizzard.actors.client.api.operations import Operations
-from blizzard.actors.client.api.replay import replay_steps
-from blizzard.actors.client.api.results import Results, with_results
-from blizzard.actors.client.api.schedules import as_schedule_name
-from blizzard.actors.client.api.shapes import IfExists, SubscriptionInfo
-from blizzard.actors.client.api.tracing import active_tracer
-from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.api.values.item import Sendable, unpack
+from blizzard.actors.client.api.values.shapes import IfExists, SubscriptionInfo
+from blizzard.actors.client.api.values.tracking import Tracking
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.core.calls import Ask, Call, Draft, Look, Take, Write, write_for
 from blizzard.actors.runtime.masters import master_or_default

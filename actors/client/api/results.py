@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from blizzard.actors.client.api.arguments import Body, as_bytes, as_ids, as_seconds
 from blizzard.actors.client.api.message import BaseMessage
+from blizzard.actors.client.api.values.arguments import Body, as_bytes, as_ids, as_seconds
 from blizzard.actors.client.core.calls import Draft, ResultDraft, Wait
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, MessageFailed, MessageNotFound, MessageTooLarge

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
-from blizzard.actors.client.api.arguments import Body, as_bytes, as_label, as_seconds, as_whole
-from blizzard.actors.client.api.item import Item
 from blizzard.actors.client.api.operations import Operations
-from blizzard.actors.client.api.shapes import ScheduleInfo
+from blizzard.actors.client.api.values.arguments import (
+    Body,
+    as_bytes,
+    as_label,
+    as_seconds,
+    as_whole,
+)
+from blizzard.actors.client.api.values.item import Item
+from blizzard.actors.client.api.values.shapes import ScheduleInfo
 from blizzard.actors.client.core.calls import Ask
 from blizzard.wire import limits
 from blizzard.wire.errors import InvalidArgument, MessageTooLarge

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from opentelemetry import context, propagate, trace
 from opentelemetry.trace import Link, Span, SpanKind, StatusCode
 
-from blizzard.actors.client.api.item import Item, Sendable, unpack
+from blizzard.actors.client.api.values.item import Item, Sendable, unpack
 from blizzard.wire import limits
 from blizzard.wire.batch import Options, size_of_headers
 

@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import AsyncIterable, Callable, Iterable, Iterator, Sequence
 
-from blizzard.actors.client.api.arguments import as_bytes
-from blizzard.actors.client.api.item import Sendable, unpack
 from blizzard.actors.client.api.tracing import active_tracer
+from blizzard.actors.client.api.values.arguments import as_bytes
+from blizzard.actors.client.api.values.item import Sendable, unpack
 from blizzard.actors.client.bridge.connection import Connection
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.actors.client.core.calls import Chain, Draft, Publish, Write, fits_batch

@@ -4,10 +4,15 @@ from collections.abc import AsyncIterable, Iterable, Mapping
 from typing import Any, Unpack
 
 from blizzard.actors.client.api.handles import BaseQueue, BaseTopic
-from blizzard.actors.client.api.item import Headers, Sendable, with_options
-from blizzard.actors.client.api.shapes import Scope, SubscriptionInfo, TopicSettings, TopicStats
 from blizzard.actors.client.api.stream import Stream
 from blizzard.actors.client.api.tracing import active_tracer
+from blizzard.actors.client.api.values.item import Headers, Sendable, with_options
+from blizzard.actors.client.api.values.shapes import (
+    Scope,
+    SubscriptionInfo,
+    TopicSettings,
+    TopicStats,
+)
 from blizzard.actors.client.bridge.waiting import when_done
 from blizzard.wire.commands import DeleteTopic
 

@@ -6,8 +6,8 @@ from functools import partial
 from threading import Event
 
 from blizzard.actors.client.api.blocking import Queue
-from blizzard.actors.client.api.item import Item
 from blizzard.actors.client.api.topics import Topic
+from blizzard.actors.client.api.values.item import Item
 from blizzard.actors.decoder.retry import keep_trying
 from blizzard.actors.decoder.sources.queue import Outgoing
 from blizzard.wire import limits

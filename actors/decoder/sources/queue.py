@@ -11,9 +11,9 @@ import structlog
 
 from blizzard.actors.client.api.blocking import Client, Message
 from blizzard.actors.client.api.consuming.pacing import is_drained
-from blizzard.actors.client.api.item import Item
-from blizzard.actors.client.api.shapes import QueueStats
 from blizzard.actors.client.api.topics import Topic
+from blizzard.actors.client.api.values.item import Item
+from blizzard.actors.client.api.values.shapes import QueueStats
 from blizzard.actors.decoder.retry import POLL_SECONDS, Stopped, keep_trying
 from blizzard.actors.decoder.sources.source import Reject
 from blizzard.wire import limits

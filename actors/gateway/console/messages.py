@@ -9,7 +9,7 @@ import msgspec
 from blizzard.actors.client.api.aio import AsyncClient, AsyncMessage
 from blizzard.actors.client.api.handles import operations_of
 from blizzard.actors.client.api.message import messages_in
-from blizzard.actors.client.api.tracking import Tracking
+from blizzard.actors.client.api.values.tracking import Tracking
 from blizzard.actors.gateway.console.bodies import readable
 from blizzard.actors.gateway.console.visit import Visit
 from blizzard.actors.gateway.watch import with_timeout

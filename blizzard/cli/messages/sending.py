@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from blizzard import BlizzardError, Client, Item
-from blizzard.actors.client.api.item import Sendable, unpack
+from blizzard.actors.client.api.values.item import Sendable, unpack
 from blizzard.cli.decode import AsOfOption
 from blizzard.cli.messages import count_of_messages, jsonl
 from blizzard.cli.messages.ids import FROM_INPUT, read_ids

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any, Protocol
 
-from blizzard.actors.client.api.arguments import as_count, as_seconds
+from blizzard.actors.client.api.values.arguments import as_count, as_seconds
 from blizzard.actors.client.bridge.engine import STOP_CHECK_SECONDS
 
 _POLL_SECONDS = 20.0

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from blizzard.actors.client.api.arguments import (
+from blizzard.actors.client.api.values.arguments import (
     Body,
     as_bytes,
     as_ids,

@@ -1,0 +1,1 @@
+"""The plain values that programs pass in and get back, and the checks on them."""
