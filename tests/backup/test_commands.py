@@ -165,6 +165,13 @@ def test_neither_command_writes_over_anything(original):
     run("restore", original.backup, "--check")
 
 
+def test_up_starts_no_empty_cluster_in_a_backup(original):
+    before = set(original.backup.iterdir())
+    result = run_blizzard("up", "--dir", original.backup, "--listen", "127.0.0.1:0")
+    assert result.returncode == 1 and b"is a backup; make a cluster from it" in result.stderr
+    assert set(original.backup.iterdir()) == before
+
+
 def flip(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
