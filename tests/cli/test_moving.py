@@ -122,6 +122,29 @@ def test_a_bad_line_is_named_and_saved_with_the_rest(piped, queue, tmp_path, lin
     assert drain(queue) == [b"a", b"b"]
 
 
+def test_files_from_windows_can_be_joined_and_given_as_a_dash(blizzard, queue):
+    first, second = (b'\xef\xbb\xbf{"body": "%s"}' % body for body in (b"a", b"b"))
+    blizzard("enqueue", queue.name, *JSONL, "-", input=first + b"\r\n\r\n" + second)
+    assert drain(queue) == [b"a", b"b"]
+
+
+def test_a_closed_input_is_named(start, queue):
+    closing = {"preexec_fn": lambda: os.close(0), "stderr": subprocess.PIPE}
+    with start("enqueue", queue.name, **closing) as adding:
+        assert adding.stderr.read().startswith(b"blizzard: standard input is closed; ")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it writes to /dev/full")
+def test_a_full_disk_leaves_the_messages_and_says_so(start, queue):
+    queue.enqueue(b"a")
+    with (
+        open("/dev/full", "wb") as full,
+        start("dequeue", queue.name, stdout=full, stderr=subprocess.PIPE) as taking,
+    ):
+        assert f"stay in {queue.name}; ".encode() in taking.stderr.read()
+    assert (taking.returncode, queue.dequeue().attempts) == (1, 1)
+
+
 def test_what_a_queue_refuses_is_saved_and_can_be_sent_later(piped, blizzard, queue, tmp_path):
     first, last = lines_of(b"a"), lines_of(b"c")
     result = piped(queue.name, first + b'{"body": "b", "after": ["999999999-0"]}\n' + last)

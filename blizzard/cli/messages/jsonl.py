@@ -80,7 +80,8 @@ def read_items(sources: Iterable[Source], options: Mapping[str, Any]) -> Iterato
         for number, line in numbered(name, lines):
             if not is_blank(line):
                 try:
-                    yield _as_item(_parse(line), options)
+                    # Files that were joined by `cat` each bring their own mark.
+                    yield _as_item(_parse(line.removeprefix(codecs.BOM_UTF8)), options)
                 except (InvalidArgument, MessageNotFound, MessageTooLarge) as error:
                     raise type(error)(f"{name}, line {number}: {error}") from None
 

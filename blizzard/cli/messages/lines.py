@@ -16,10 +16,16 @@ Source = tuple[str, Iterable[bytes]]
 """What to call an input, and its lines just as they are."""
 
 
+def standard_input() -> BinaryIO:
+    if sys.stdin is None:
+        raise InvalidArgument(f"{STANDARD_INPUT} is closed; pipe the input in, or redirect a file")
+    return sys.stdin.buffer
+
+
 def sources(paths: Sequence[Path], size_max: int) -> Iterator[Source]:
     """The files, or standard input if there are none."""
     if not paths:
-        yield STANDARD_INPUT, raw_lines(sys.stdin.buffer, size_max)
+        yield STANDARD_INPUT, raw_lines(standard_input(), size_max)
     for path in paths:
         with path.open("rb") as file:
             yield str(path), raw_lines(file, size_max)

@@ -14,7 +14,7 @@ from blizzard.actors.client.api.values.item import Sendable, unpack
 from blizzard.cli.decode import AsOfOption
 from blizzard.cli.messages import count_of_messages, jsonl
 from blizzard.cli.messages.ids import FROM_INPUT, read_ids
-from blizzard.cli.messages.lines import STANDARD_INPUT, read_lines, sources
+from blizzard.cli.messages.lines import STANDARD_INPUT, read_lines, sources, standard_input
 from blizzard.cli.messages.unsent import Unsent
 from blizzard.cli.options import (
     KeyFileOption,
@@ -89,9 +89,10 @@ def enqueue(
     key_file: KeyFileOption = None,
 ) -> None:
     """Add messages to a queue, from files or standard input."""
+    paths = named_files(files)
     options = given(key=key, delay=delay, ttl=ttl, priority=priority, tenant=tenant)
-    options |= given(headers=parse_headers(header), after=parse_after(after, files))
-    messages, unsent = read_messages(files or [], input_format, as_of, options)
+    options |= given(headers=parse_headers(header), after=parse_after(after, paths))
+    messages, unsent = read_messages(paths, input_format, as_of, options)
     with Client(master, key_file=key_file) as client:
         queue = client.queue(name)
         if unsent:
@@ -117,7 +118,7 @@ def publish(
     """Add messages to every queue that subscribes to a topic, from files or standard input."""
     options = given(key=key, delay=delay, ttl=ttl, priority=priority, tenant=tenant)
     options |= given(headers=parse_headers(header))
-    messages, unsent = read_messages(files or [], input_format, as_of, options)
+    messages, unsent = read_messages(named_files(files), input_format, as_of, options)
     with Client(master, key_file=key_file) as client:
         topic = client.topic(name)
         stats = topic.stats()
@@ -131,10 +132,18 @@ def given(**options: object) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
+def named_files(files: list[Path] | None) -> list[Path]:
+    """None at all stands for standard input, and so does a lone `-` unless a file has that name."""
+    dash = Path(FROM_INPUT)
+    return [] if not files or (files == [dash] and not dash.exists()) else files
+
+
 def read_messages(
     paths: list[Path], input_format: Format, as_of: str | None, options: dict[str, Any]
 ) -> tuple[Iterator[Sendable], Unsent | None]:
     Item(b"", **options)  # Bad options should not have to wait for the first line.
+    if not paths:
+        standard_input()
     for path in paths:
         path.stat()  # A mistyped name should stop the command before anything is sent.
     if input_format is Format.DYNAMODB:
@@ -153,7 +162,7 @@ def read_messages(
     return (Item(body, **options) for body in bodies) if options else bodies, None
 
 
-def parse_after(texts: list[str] | None, files: list[Path] | None) -> list[str] | None:
+def parse_after(texts: list[str] | None, files: list[Path]) -> list[str] | None:
     if not texts:
         return None
     if FROM_INPUT in texts and not files:

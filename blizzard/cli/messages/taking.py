@@ -1,6 +1,8 @@
 """The `dequeue` command."""
 
-from typing import Annotated, Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, BinaryIO, Literal
 
 import typer
 
@@ -26,7 +28,7 @@ def dequeue(
     key_file: KeyFileOption = None,
 ) -> None:
     """Print messages, one a line, acknowledging each after it is printed."""
-    with Client(master, key_file=key_file) as client, binary_output() as output:
+    with Client(master, key_file=key_file) as client, _output_of(name) as output:
         queue = client.queue(name)
         while count > 0:
             messages = queue.dequeue_many(min(count, CALL_MESSAGES_MAX), wait=wait)
@@ -47,3 +49,13 @@ def dequeue(
                 raise
             queue.ack_many(messages)
             count -= len(messages)
+
+
+@contextmanager
+def _output_of(name: str) -> Iterator[BinaryIO]:
+    try:
+        with binary_output() as output:
+            yield output
+    except OSError as error:
+        error.add_note(f"the messages that were not written stay in {name}; write them elsewhere")
+        raise
