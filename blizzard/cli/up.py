@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from blizzard.cli.gateway import DEFAULT_GATEWAY
-from blizzard.cli.hangup import drop_unwritable_logs, stop_on_hangup
 from blizzard.cli.options import (
     AccessKeysOption,
     AllowHostOption,
@@ -20,6 +19,7 @@ from blizzard.cli.options import (
     MemberKeyOption,
     UuidIdsOption,
 )
+from blizzard.hangup import drop_unwritable_logs, stop_on_hangup
 from blizzard.supervisor import MASTER, Supervisor
 from blizzard.wire.address import DEFAULT_MASTER, is_wildcard, split_address
 from blizzard.wire.errors import CannotStart

@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from blizzard import Client, InvalidArgument
-from blizzard.cli.hangup import drop_unwritable_logs, stop_on_hangup
 from blizzard.cli.options import (
     KeyFileOption,
     MasterOption,
     QueueArgument,
     duration_option,
 )
+from blizzard.hangup import drop_unwritable_logs, stop_on_hangup
 
 # Each slot has three descriptors open, and a process often may have only 1024.
 CONCURRENCY_MAX = 256

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from blizzard.cli.hangup import drop_unwritable_logs
 from blizzard.cli.options import KeyFileOption, MasterOption
 from blizzard.wire.limits import WORKER_CONCURRENCY_MAX, WORKER_PROCESSES_MAX
 
@@ -50,5 +49,4 @@ def worker(
     from blizzard.tasks.worker.pipes import Launch
     from blizzard.tasks.worker.serve import serve
 
-    drop_unwritable_logs()
     serve(Launch(app, concurrency, master, key_file), queues or (), processes, until_idle, quiet)

@@ -11,7 +11,7 @@ from structlog.testing import capture_logs
 from blizzard import Client, MessageFailed
 from blizzard.cli.command_run import CommandRun
 from blizzard.cli.command_worker import Worker
-from blizzard.cli.hangup import stop_on_hangup
+from blizzard.hangup import stop_on_hangup
 from tests.harness.forking import Forked, run_forked
 from tests.harness.processes import (
     BLIZZARD,

@@ -123,6 +123,28 @@ def test_sigterm_lets_running_tasks_finish_and_a_second_one_kills_them(
     assert not is_running(marks_in(marks)[0])
 
 
+def test_running_tasks_finish_when_the_terminal_closes(
+    app, here, queue_name, shared_cluster, tmp_path
+):
+    call = here(jobs.gated).submit(tmp_path / "marks", tmp_path / "gate")
+    flags = "--processes", "1", "--queue", queue_name, "--master", shared_cluster.address
+    ours, theirs = pty.openpty()
+    # The tests themselves may be running under nohup.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    worker = subprocess.Popen([*BLIZZARD, "worker", JOBS, *flags], env=ENVIRONMENT, stderr=theirs)
+    try:
+        signal.signal(signal.SIGHUP, inherited)
+        os.close(theirs)
+        wait_until((tmp_path / "marks").exists)
+        os.close(ours)
+        worker.send_signal(signal.SIGHUP)
+        (tmp_path / "gate").touch()
+        assert (worker.wait(PATIENCE_SECONDS), call.result(0)) == (0, 1)
+    finally:
+        worker.kill()
+        worker.wait()
+
+
 def run_on_a_terminal(*flags):
     """What a worker shows until it is idle."""
     ours, theirs = pty.openpty()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from blizzard.actors.runtime.diagnostics import configure_logging
+from blizzard.hangup import drop_unwritable_logs
 from blizzard.tasks.worker.loading import load
 from blizzard.tasks.worker.pipes import Launch
 from blizzard.tasks.worker.pool import Pool
@@ -21,6 +22,7 @@ def serve(
     until_idle: bool = False,
     quiet: bool = False,
 ) -> None:
+    drop_unwritable_logs()
     if ":" not in launch.app:
         launch = launch._replace(app=f"{launch.app}:app")
     app = load(launch.app, launch.address, launch.key_file)

@@ -9,11 +9,11 @@ from django.core.management.base import BaseCommand, CommandError
 from django.db import connections
 
 from blizzard import BlizzardError
+from blizzard.actors.runtime.system import require_unix
 from blizzard.tasks.django.backend import Backend
 from blizzard.tasks.django.framework import task_backends
 from blizzard.tasks.django.loading import target_for
 from blizzard.tasks.worker.pipes import Launch
-from blizzard.tasks.worker.serve import serve
 from blizzard.wire.limits import WORKER_CONCURRENCY_MAX, WORKER_PROCESSES_MAX
 
 
@@ -51,6 +51,9 @@ class Command(BaseCommand):  # type: ignore[misc]
         connections.close_all()  # This process runs no task.
         launch = Launch(target_for(alias), options["concurrency"], None, None)
         try:
+            require_unix("`blizzard_worker`")
+            from blizzard.tasks.worker.serve import serve
+
             serve(launch, queues, options["processes"], options["until_idle"], options["quiet"])
         except BlizzardError as error:
             raise CommandError(error) from None
