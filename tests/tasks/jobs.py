@@ -28,8 +28,11 @@ class Order:
     scan: bytes
 
 
+@dataclass(frozen=True)
 class Refusal(Exception):
-    pass
+    """It refuses assignments, even to its traceback."""
+
+    text: str
 
 
 def mark(file):
@@ -97,8 +100,10 @@ def flaky(marks: Path, failures: int, is_curable: bool = True) -> list[float]:
 @app.task
 def misbehave(marks: Path, how: str) -> int:
     mark(marks)
-    if how == "fork" and os.fork() == 0:
-        sys.exit()
+    if how == "fork":
+        if (child := os.fork()) == 0:
+            sys.exit()
+        assert os.waitpid(child, 0)[1] == 0
     return "seven" if how == "wrong type" else 7
 
 

@@ -8,7 +8,6 @@ import time
 import traceback
 from asyncio import CancelledError
 from collections.abc import Callable
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -69,7 +68,7 @@ def runner_of(task: AnyTask, alias: str, policy: Policy) -> Callable[..., Any]:
             except BaseException as error:
                 frames = error.__traceback__
                 await sync_to_async(_then_close)(attempt.fail, error)
-                error.__traceback__ = frames  # Without those of the way to the thread.
+                error.with_traceback(frames)  # Without those of the way to the thread.
                 raise
 
     return run_async if inspect.iscoroutinefunction(task.func) else run
@@ -129,8 +128,9 @@ class Attempt:
         else:
             self._finish(TaskResultStatus.FAILED, now)
         began, ended = (datetime.fromtimestamp(it, UTC).isoformat() for it in (self._began, now))
-        with suppress(AttributeError):  # A frozen dataclass takes no note.
-            error.add_note(_NOTE.format(began, ended, self._worker))
+        # Not `add_note`, which a frozen dataclass refuses.
+        note = _NOTE.format(began, ended, self._worker)
+        vars(error)["__notes__"] = [*getattr(error, "__notes__", ()), note]
 
     def _finish(self, status: object, at: float | None) -> None:
         update(self._result, status=status, finished_at=as_time(at))

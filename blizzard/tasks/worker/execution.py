@@ -133,7 +133,7 @@ class Execution:
         kind = FAILED if isinstance(error, definition.policy.retry_on) else FAILED_FOR_GOOD
         # The traceback starts in the task, and not here.
         frames = error.__traceback__
-        error.__traceback__ = frames and (frames.tb_next or frames)
+        error.with_traceback(frames and (frames.tb_next or frames))  # It may refuse assignments.
         self._fail(job, kind, error, time.monotonic() - began)
 
     def _fail(self, job: Job, kind: int, error: BaseException, seconds: float = 0.0) -> None:

@@ -2,6 +2,7 @@ import asyncio
 import os
 import sys
 import time
+from dataclasses import dataclass
 from functools import partial
 
 import django
@@ -22,8 +23,11 @@ __all__ = ["exceptions", "framework"]
 task = partial(framework.task, queue_name="probe")
 
 
+@dataclass(frozen=True)
 class Refusal(Exception):
-    pass
+    """It refuses assignments, even to its traceback."""
+
+    text: str
 
 
 @receiver([signals.task_enqueued, signals.task_started, signals.task_finished])
