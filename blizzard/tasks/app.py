@@ -140,8 +140,7 @@ class App:
     def _register(self, definition: Definition) -> Task[..., Any] | AsyncTask[..., Any]:
         name, function = definition.name, definition.function
         earlier = self._definitions.get(name, definition).function
-        # The same place in the source is a module that was loaded again.
-        if _place_of(earlier) != _place_of(function):
+        if earlier != function and not _is_reloaded(earlier, function):
             raise InvalidArgument(f"two tasks are named {name!r}; give one a name= of its own")
         if definition.period is not None:
             periodic.check(definition)
@@ -163,5 +162,8 @@ def _check_function(function: object) -> None:
         raise InvalidArgument(f"{function.__name__} is a generator; have it return a list")
 
 
-def _place_of(function: Callable[..., object]) -> tuple[str, str]:
-    return function.__module__, function.__qualname__
+def _is_reloaded(*functions: Callable[..., object]) -> bool:
+    """The same name with new code. Closures and bound methods share theirs, and yet differ."""
+    places = {(each.__module__, each.__qualname__) for each in functions}
+    old, new = (getattr(inspect.unwrap(each), "__code__", None) for each in functions)
+    return len(places) == 1 and old is not new and functions[0].__name__ != "<lambda>"

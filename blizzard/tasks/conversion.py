@@ -1,6 +1,7 @@
 """One task's arguments and results, to their stored form and back."""
 
 import inspect
+import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
@@ -30,7 +31,7 @@ class Conversion:
 
     def __init__(self, task: str, function: Callable[..., object]) -> None:
         self._task = task
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         parameters = self._signature.parameters.values()
         self._positional = [each.name for each in parameters if each.kind in _POSITIONAL]
         self._is_plain = all(each.kind is each.POSITIONAL_OR_KEYWORD for each in parameters)
@@ -132,6 +133,15 @@ class Conversion:
                 key: self._part(each, inner, [*path, key], inputs) for key, each in value.items()
             }
         return [self._part(each, inner, [*path, at], inputs) for at, each in enumerate(value)]
+
+
+def signature_of(function: Callable[..., object]) -> inspect.Signature:
+    """Without evaluating its annotations, whose names may not exist."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
 
 
 def with_inputs(request: Request, results: Mapping[str, bytes]) -> bytes:

@@ -64,7 +64,12 @@ class TaskExecutor(Executor):
         *iterables: Iterable[Any],
         timeout: float | None = None,
         chunksize: int = 1,
+        buffersize: int | None = None,
     ) -> Iterator[Any]:
+        if buffersize is not None:
+            # Python has it from 3.14, and submits one at a time as the results are taken.
+            newer: dict[str, Any] = {"buffersize": buffersize}
+            return super().map(fn, *iterables, timeout=timeout, **newer)
         until = None if timeout is None else time.monotonic() + timeout
         return self._in_order(self._futures_for(self._as_task(fn)._map(*iterables))[::-1], until)
 

@@ -1,6 +1,5 @@
 """Keeps the master's schedules in step with an app's periodic tasks."""
 
-import inspect
 from collections.abc import Collection, Iterable
 
 import structlog
@@ -8,6 +7,7 @@ from msgspec import Raw
 
 from blizzard import AsyncClient, InvalidArgument, ScheduleInfo
 from blizzard.tasks import formats
+from blizzard.tasks.conversion import signature_of
 from blizzard.tasks.definition import Definition
 
 _PREFIX = "task:"
@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 def check(definition: Definition) -> None:
     try:
-        inspect.signature(definition.function).bind()
+        signature_of(definition.function).bind()
     except TypeError as error:
         raise InvalidArgument(
             f"{definition.name} is periodic, so it is called with no arguments ({error}); "

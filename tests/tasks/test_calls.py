@@ -1,7 +1,9 @@
 """Submitting calls and getting their results, through one worker."""
 
 import asyncio
+import itertools
 import os
+import sys
 from concurrent import futures
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -189,6 +191,8 @@ def test_the_executor_with_wait_as_completed_and_wrap_future(app, tmp_path):
         waited = futures.wait([slow, failing], PATIENCE_SECONDS, futures.FIRST_EXCEPTION)
         assert waited == ({failing}, {slow}) and failing.exception().text == "no"
         assert list(executor.map(add, range(1100), range(1100))) == list(range(0, 2200, 2))
+        if sys.version_info >= (3, 14):
+            assert next(executor.map(add, itertools.count(7), buffersize=2)) == 7
         assert asyncio.run(wrapped()) == 42
         wait_until(lambda: marks_in(tmp_path / "marks"))
         assert not slow.cancel()

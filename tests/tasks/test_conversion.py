@@ -1,6 +1,7 @@
 """Arguments and results follow the annotations, and the stored formats stay readable."""
 
 import enum
+import sys
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -236,3 +237,28 @@ def test_a_bad_definition_is_refused_at_once(function, options, words):
     app.task(name="taken")(lambda: None)
     with pytest.raises(InvalidArgument, match=words):
         app.task(**options)(function)
+
+
+def test_one_name_is_one_function_unless_its_module_was_loaded_again():
+    def scaler(factor):
+        def scale(x):
+            return x * factor
+
+        return scale
+
+    app = App()
+    for first, second in [(scaler(2), scaler(3)), (lambda: 2, lambda: 3)]:
+        app.task(first)
+        app.task(queue="again")(first)
+        with pytest.raises(InvalidArgument, match="two tasks are named"):
+            app.task(second)
+    for _ in range(2):
+        exec("@app.task\ndef reloaded(): ...", {"app": app, "__name__": "shop"})
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="earlier, the def itself fails")
+def test_an_annotation_may_name_what_is_defined_later():
+    module = {"app": App(), "__name__": "shop"}
+    exec("@app.task(every=1)\ndef report() -> Later: ...", module)
+    with pytest.raises(InvalidArgument, match="'Later' is not defined"):
+        module["report"].submit()

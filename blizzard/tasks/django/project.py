@@ -1,6 +1,5 @@
 """One entry of the `TASKS` setting, as an `App` whose tasks are those of the Django project."""
 
-import inspect
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +10,7 @@ from django.utils.module_loading import import_string
 from blizzard import InvalidArgument
 from blizzard.actors.client.api.schedules import as_schedule
 from blizzard.tasks.app import App
+from blizzard.tasks.conversion import signature_of
 from blizzard.tasks.definition import Definition, Period
 from blizzard.tasks.django.attempt import runner_of
 from blizzard.tasks.django.framework import InvalidTask, Task
@@ -101,7 +101,7 @@ class Project(App):
 def _check_periodic(task: AnyTask, period: Period) -> None:
     as_schedule("any", task.queue_name, b"", period.cron, period.every, period.timezone, False, 1)
     try:
-        inspect.signature(task.func).bind(*[None] * task.takes_context)
+        signature_of(task.func).bind(*[None] * task.takes_context)
     except TypeError as error:
         raise InvalidArgument(
             f"{task.module_path} is periodic, so it is called with no arguments ({error}); "
