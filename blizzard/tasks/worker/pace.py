@@ -9,6 +9,8 @@ PATIENCE_SECONDS = 0.1
 _SLOW_SECONDS = 2 * HORIZON_SECONDS
 _MEMORY = 0.9
 _AHEAD_MAX = 2000
+# To hand a call to a thread or coroutine takes about 0.1 ms, which is not in the call's own time.
+_AHEAD_CONCURRENT_MAX = 250
 _AHEAD_BYTES_MAX = 4 << 20
 _CARE_SECONDS = 1.0
 
@@ -16,6 +18,7 @@ _CARE_SECONDS = 1.0
 class Pace:
     def __init__(self, concurrency: int) -> None:
         self._concurrency = concurrency
+        self._ahead_max = _AHEAD_MAX if concurrency == 1 else _AHEAD_CONCURRENT_MAX
         self.seconds = _SLOW_SECONDS
         """How long recent calls took. Until some have run, they are taken to be slow."""
         self.body_bytes = 1.0
@@ -27,7 +30,7 @@ class Pace:
         if time.monotonic() < self._careful_until:
             return 0
         in_time = self._concurrency * int(HORIZON_SECONDS / max(self.seconds, 1e-6))
-        return min(in_time, _AHEAD_MAX, int(_AHEAD_BYTES_MAX / self.body_bytes))
+        return min(in_time, self._ahead_max, int(_AHEAD_BYTES_MAX / self.body_bytes))
 
     def on_ended(self, count: int, seconds: float) -> None:
         kept = _MEMORY**count

@@ -9,11 +9,18 @@ from contextlib import suppress
 
 import structlog
 
-from blizzard import AsyncClient, AsyncMessage, InvalidArgument, QueueNotFound, QueueStats
+from blizzard import (
+    AsyncClient,
+    AsyncMessage,
+    BlizzardError,
+    InvalidArgument,
+    QueueNotFound,
+    QueueStats,
+)
 from blizzard.actors.client.api.consuming.pacing import is_drained
 from blizzard.tasks import formats, periodic, policy
 from blizzard.tasks.app import App
-from blizzard.tasks.link import OUTAGES
+from blizzard.tasks.link import OUTAGES, is_outage
 from blizzard.tasks.worker.held import Held
 from blizzard.tasks.worker.pace import PATIENCE_SECONDS, Pace
 from blizzard.tasks.worker.pipes import Job, Launch
@@ -121,11 +128,13 @@ class Pool:
                     await self._set_up()
                     is_set_up = True
                 return await self._take_and_deal(until_idle)
-            except OUTAGES as error:
-                log.warning("waiting for the cluster", reason=str(error))
             except QueueNotFound as error:
                 log.warning("making a deleted queue again", reason=str(error))
                 is_set_up = False
+            except BlizzardError as error:
+                if not is_outage(error):
+                    raise
+                log.warning("waiting for the cluster", reason=str(error))
             await asyncio.sleep(RETRY_SECONDS)
 
     async def _set_up(self) -> None:

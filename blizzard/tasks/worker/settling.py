@@ -7,11 +7,21 @@ from functools import partial
 
 import structlog
 
-from blizzard import AsyncClient, BlizzardError, LeaseLost, OutcomeUnknown, QueueFull, Unreachable
+from blizzard import (
+    AsyncClient,
+    BlizzardError,
+    LeaseLost,
+    NotEnoughNodes,
+    OutcomeUnknown,
+    QueueFull,
+)
+from blizzard.actors.client.api import handles
+from blizzard.actors.client.api.message import mark_settled
 from blizzard.tasks.failures import shortened
-from blizzard.tasks.link import OUTAGES
+from blizzard.tasks.link import is_outage
 from blizzard.tasks.worker import logs
 from blizzard.tasks.worker.held import Held
+from blizzard.wire.values import Verdict
 
 Settle = Callable[[], Awaitable[object]]
 
@@ -67,8 +77,9 @@ class Settler:
             self._settle(call, partial(call.message.reject, error))
 
     def release(self, calls: Sequence[Held]) -> None:
-        for call in calls:
-            self._settle(call, call.message.release)
+        if calls:
+            self.unsettled += len(calls)
+            self._tasks.create_task(self._release(calls))
 
     def report(self, call: Held, progress: str) -> None:
         if call not in self._progress:
@@ -102,25 +113,43 @@ class Settler:
 
     async def _ack(self, calls: list[Held]) -> None:
         messages, results = [call.message for call in calls], [call.result for call in calls]
+        ack = partial(self._client.queue(messages[0].queue).ack_many, messages, results=results)
+        if await self._together(calls, ack, self._ack_alone) and not self.is_quiet:
+            logs.done(calls)
+
+    async def _release(self, calls: Sequence[Held]) -> None:
+        operations, messages = handles.operations_of(self._client), [call.message for call in calls]
+
+        async def release() -> None:
+            await operations.awaited(handles.settle(operations, messages, Verdict.RELEASE))
+            mark_settled(messages)
+
+        await self._together(calls, release, lambda call: call.message.release())
+        self.unsettled -= len(calls)
+        self._on_change()
+
+    async def _together(
+        self, calls: Sequence[Held], settle: Settle, alone: Callable[[Held], Awaitable[object]]
+    ) -> bool:
+        """Whether one write settled them all."""
         may_have_worked = False
         while True:
             try:
-                await self._client.queue(messages[0].queue).ack_many(messages, results=results)
-            except (Unreachable, OutcomeUnknown) as error:
+                await settle()
+                return True
+            except BlizzardError as error:
+                if isinstance(error, NotEnoughNodes) or not is_outage(error):
+                    # It was all or none, and one that is lost or stuck must not hold up the others.
+                    for call in calls:
+                        self._settle(call, partial(alone, call), may_have_worked)
+                    return False
                 if self.is_giving_up:
                     for call in calls:
                         logs.about(call).warning("left unsettled", reason=str(error))
-                    return
-                log.warning("waiting for the cluster", results=len(calls), reason=str(error))
+                    return False
+                log.warning("waiting for the cluster", calls=len(calls), reason=str(error))
                 may_have_worked |= isinstance(error, OutcomeUnknown)
                 await asyncio.sleep(RETRY_SECONDS)
-            except BlizzardError:
-                # It was all or none, and one that is lost or stuck must not hold up the others.
-                for call in calls:
-                    self._settle(call, partial(self._ack_alone, call), may_have_worked)
-                return
-            else:
-                return None if self.is_quiet else logs.done(calls)
 
     async def _ack_alone(self, call: Held) -> None:
         await call.message.ack(result=call.result)
@@ -143,7 +172,9 @@ class Settler:
                 event = "settled or lease lost" if may_have_worked else "lease lost"
                 logs.about(call).warning(event, reason=str(error))
                 break
-            except (*OUTAGES, QueueFull) as error:
+            except BlizzardError as error:
+                if not (is_outage(error) or isinstance(error, QueueFull)):
+                    raise
                 if self.is_giving_up:
                     logs.about(call).warning("left unsettled", reason=str(error))
                     break
