@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import shlex
 import signal
 import subprocess
 import threading
@@ -17,6 +18,7 @@ from blizzard.wire.errors import CannotStart, InvalidArgument, Unreachable
 
 MASTER = "master"
 GATEWAY = "gateway"
+BACKUP_MANIFEST = "backup.json"
 NODE_NAME = re.compile(r"node-[1-9][0-9]*")
 STOP_SECONDS_MAX = 10
 WATCH_POLL_SECONDS = 0.25
@@ -55,6 +57,7 @@ class Supervisor:
         if not isinstance(nodes, int) or nodes < 1:
             raise InvalidArgument(f"nodes is {nodes!r}, but a cluster needs 1 or more")
         try:
+            self._refuse_backup()
             self.directory.mkdir(parents=True, exist_ok=True)
             self.start(MASTER)
             # A node that was retired while down only learns so now, and then needs a replacement.
@@ -143,6 +146,13 @@ class Supervisor:
             raise CannotStart(f"{name} is already running")
         kind = Child if name == GATEWAY else ChildWithData
         self._children[name] = kind(self.directory / name, arguments)
+
+    def _refuse_backup(self) -> None:
+        """An empty cluster would start beside its files, as if it had held nothing."""
+        directory = self.directory
+        if (directory / BACKUP_MANIFEST).exists() and not (directory / MASTER).exists():
+            command = shlex.join(["blizzard", "restore", str(directory), "--dir", "NEW"])
+            raise CannotStart(f"{directory} is a backup; make a cluster from it with `{command}`")
 
     def _node_names(self, count: int) -> list[str]:
         # A node left out could hold the only copy of a message.

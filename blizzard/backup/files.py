@@ -7,18 +7,18 @@ import msgspec
 import xxhash
 
 from blizzard.actors.runtime.storage.disk import Disk
+from blizzard.supervisor import BACKUP_MANIFEST
 from blizzard.wire.errors import InvalidArgument
 from blizzard.wire.limits import KIB, MIB
 from blizzard.wire.versions import VERSION
 
 FORMAT = 1
-MANIFEST = "backup.json"
 STATE = "state"
 BATCHES = "batches"
 SUMMARY = ""
 """The name of the rows of `STATE` that make up the master's summary."""
 
-_UNFINISHED = MANIFEST + ".new"
+_UNFINISHED = BACKUP_MANIFEST + ".new"
 _HEADER = struct.Struct("<HI")
 _WRITE_BYTES = 128 * KIB
 _READ_BYTES = MIB
@@ -115,12 +115,12 @@ def write_manifest(disk: Disk, manifest: Manifest) -> None:
     disk.sync_names()
     disk.write(_UNFINISHED, 0, [msgspec.json.format(msgspec.json.encode(manifest.sealed())), b"\n"])
     disk.sync(_UNFINISHED)
-    disk.rename(_UNFINISHED, MANIFEST)
+    disk.rename(_UNFINISHED, BACKUP_MANIFEST)
     disk.sync_names()
 
 
 def remove_unfinished(disk: Disk) -> None:
-    if MANIFEST not in (names := disk.names()):
+    if BACKUP_MANIFEST not in (names := disk.names()):
         for name in (STATE, BATCHES, _UNFINISHED):
             if name in names:
                 disk.remove(name)
@@ -152,17 +152,17 @@ def damaged(where: str, cause: str) -> InvalidArgument:
 
 
 def _read_manifest(disk: Disk, where: str) -> Manifest:
-    if MANIFEST not in (names := disk.names()):
+    if BACKUP_MANIFEST not in (names := disk.names()):
         if STATE in names or BATCHES in names:
             raise InvalidArgument(
-                f"the backup in {where} is partial: it has no {MANIFEST}, so it or its copying "
-                "never finished; use another backup"
+                f"the backup in {where} is partial: it has no {BACKUP_MANIFEST}, so it or its "
+                "copying never finished; use another backup"
             )
         raise InvalidArgument(
-            f"{where} is not a backup: it has no {MANIFEST}; "
+            f"{where} is not a backup: it has no {BACKUP_MANIFEST}; "
             "name a directory that `blizzard backup` wrote"
         )
-    text = disk.read(MANIFEST, 0, _MANIFEST_BYTES_MAX)
+    text = disk.read(BACKUP_MANIFEST, 0, _MANIFEST_BYTES_MAX)
     try:
         if (found := msgspec.json.decode(text, type=_Versioned).format) > FORMAT:
             raise _too_new(where, "format", found, FORMAT)
@@ -170,9 +170,9 @@ def _read_manifest(disk: Disk, where: str) -> Manifest:
     except InvalidArgument:
         raise
     except ValueError as error:
-        raise damaged(where, f"{MANIFEST} cannot be read ({error})") from None
+        raise damaged(where, f"{BACKUP_MANIFEST} cannot be read ({error})") from None
     if manifest != manifest.sealed():
-        raise damaged(where, f"{MANIFEST} fails its checksum")
+        raise damaged(where, f"{BACKUP_MANIFEST} fails its checksum")
     if manifest.version > VERSION:
         raise _too_new(where, "cluster version", manifest.version, VERSION)
     return manifest

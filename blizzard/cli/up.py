@@ -1,7 +1,6 @@
 """The command that runs a whole cluster on this machine."""
 
 import contextlib
-import shlex
 import signal
 from pathlib import Path
 from typing import Annotated
@@ -20,7 +19,7 @@ from blizzard.cli.options import (
     UuidIdsOption,
 )
 from blizzard.hangup import drop_unwritable_logs, stop_on_hangup
-from blizzard.supervisor import MASTER, Supervisor
+from blizzard.supervisor import Supervisor
 from blizzard.wire.address import DEFAULT_MASTER, is_wildcard, split_address
 from blizzard.wire.errors import CannotStart
 
@@ -69,7 +68,6 @@ def up(
     if gateway is None:
         gateway = DEFAULT_GATEWAY if port else "127.0.0.1:0"
 
-    _refuse_backup(directory)
     drop_unwritable_logs()
     configure_logging("up")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -83,15 +81,6 @@ def up(
         )
         print(processes.address, *urls, sep="\n", flush=True)
         processes.restart_forever()
-
-
-def _refuse_backup(directory: Path) -> None:
-    """An empty cluster would start beside its files, as if it had held nothing."""
-    from blizzard.backup.files import MANIFEST
-
-    if (directory / MANIFEST).exists() and not (directory / MASTER).exists():
-        command = shlex.join(["blizzard", "restore", str(directory), "--dir", "NEW"])
-        raise CannotStart(f"{directory} is a backup; make a cluster from it with `{command}`")
 
 
 def _start_gateway(processes: Supervisor, listen: str, flags: list[str]) -> str:

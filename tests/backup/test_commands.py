@@ -12,6 +12,7 @@ import pytest
 from typer.testing import CliRunner
 
 import blizzard
+from blizzard import CannotStart, LocalCluster
 from blizzard.actors.runtime.storage.disk import FileDisk
 from blizzard.backup import files
 from blizzard.cli.app import make_app
@@ -165,10 +166,12 @@ def test_neither_command_writes_over_anything(original):
     run("restore", original.backup, "--check")
 
 
-def test_up_starts_no_empty_cluster_in_a_backup(original):
+def test_no_empty_cluster_starts_in_a_backup(original):
     before = set(original.backup.iterdir())
     result = run_blizzard("up", "--dir", original.backup, "--listen", "127.0.0.1:0")
     assert result.returncode == 1 and b"is a backup; make a cluster from it" in result.stderr
+    with pytest.raises(CannotStart, match="is a backup"), LocalCluster(original.backup):
+        pass
     assert set(original.backup.iterdir()) == before
 
 

@@ -191,7 +191,7 @@ def test_a_full_disk_ends_it_and_its_hold(stage):
     with pytest.raises(OSError, match="space"):
         finish(stage, backup)
     assert not stage.cluster.master.actor.backups.under_way
-    assert files.MANIFEST not in backup.disk.names()
+    assert files.BACKUP_MANIFEST not in backup.disk.names()
 
 
 def test_lost_and_repeated_messages_change_nothing(stage):
