@@ -6,16 +6,11 @@ from typing import Any, TypeVar
 
 from blizzard import AsyncClient, AsyncQueue, Client, Queue, QueueSettings
 from blizzard.tasks.watcher import Watcher
-from blizzard.wire.errors import BlizzardError, NotDone, NotEnoughNodes, OutcomeUnknown, Unreachable
+from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
 
 T = TypeVar("T")
 
 OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
-
-
-def is_outage(error: BlizzardError) -> bool:
-    """A plain `NotDone` is a write whose time ran out behind others, on a slow cluster."""
-    return isinstance(error, OUTAGES) or type(error) is NotDone
 
 
 class Link:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from blizzard import AsyncClient, NotDone
+from blizzard import AsyncClient, Unreachable
 from blizzard.tasks import policy
 from blizzard.tasks.worker import settling
 from blizzard.tasks.worker.held import Held
@@ -26,7 +26,7 @@ def test_a_slow_cluster_is_waited_for_and_calls_go_back_in_one_write(
             def write_late_at_first(*arguments):
                 writes.append(arguments)
                 if writes.count(arguments) == 1:
-                    raise NotDone("the writes before this one took all of its 5 s")
+                    raise Unreachable("the writes before this one took all of its 5 s")
                 return write(*arguments)
 
             monkeypatch.setattr(client._operations, "write", write_late_at_first)

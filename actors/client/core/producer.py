@@ -22,6 +22,7 @@ from blizzard.wire.errors import (
     NotDone,
     NotEnoughNodes,
     OutcomeUnknown,
+    Unreachable,
     copy_of,
     error_from_code,
     lease_lost,
@@ -337,7 +338,7 @@ class Producer:
     def _why_never_begun(self, shortage: NotEnoughNodes | None, now: float) -> BlizzardError:
         if not self._requests.session or self._requests.is_silent(now):
             return self._requests.unreachable(self._timeout)
-        return shortage or NotDone(
+        return shortage or Unreachable(
             f"the writes before this one took all of its {self._timeout:g} s"
         )
 

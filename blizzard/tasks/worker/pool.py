@@ -12,7 +12,6 @@ import structlog
 from blizzard import (
     AsyncClient,
     AsyncMessage,
-    BlizzardError,
     InvalidArgument,
     QueueNotFound,
     QueueStats,
@@ -20,7 +19,7 @@ from blizzard import (
 from blizzard.actors.client.api.consuming.pacing import is_drained
 from blizzard.tasks import formats, periodic, policy
 from blizzard.tasks.app import App
-from blizzard.tasks.link import OUTAGES, is_outage
+from blizzard.tasks.link import OUTAGES
 from blizzard.tasks.worker.held import Held
 from blizzard.tasks.worker.pace import PATIENCE_SECONDS, Pace
 from blizzard.tasks.worker.pipes import Job, Launch
@@ -131,9 +130,7 @@ class Pool:
             except QueueNotFound as error:
                 log.warning("making a deleted queue again", reason=str(error))
                 is_set_up = False
-            except BlizzardError as error:
-                if not is_outage(error):
-                    raise
+            except OUTAGES as error:
                 log.warning("waiting for the cluster", reason=str(error))
             await asyncio.sleep(RETRY_SECONDS)
 

@@ -18,7 +18,7 @@ from blizzard import (
 from blizzard.actors.client.api import handles
 from blizzard.actors.client.api.message import mark_settled
 from blizzard.tasks.failures import shortened
-from blizzard.tasks.link import is_outage
+from blizzard.tasks.link import OUTAGES
 from blizzard.tasks.worker import logs
 from blizzard.tasks.worker.held import Held
 from blizzard.wire.values import Verdict
@@ -138,7 +138,7 @@ class Settler:
                 await settle()
                 return True
             except BlizzardError as error:
-                if isinstance(error, NotEnoughNodes) or not is_outage(error):
+                if isinstance(error, NotEnoughNodes) or not isinstance(error, OUTAGES):
                     # It was all or none, and one that is lost or stuck must not hold up the others.
                     for call in calls:
                         self._settle(call, partial(alone, call), may_have_worked)
@@ -172,9 +172,7 @@ class Settler:
                 event = "settled or lease lost" if may_have_worked else "lease lost"
                 logs.about(call).warning(event, reason=str(error))
                 break
-            except BlizzardError as error:
-                if not (is_outage(error) or isinstance(error, QueueFull)):
-                    raise
+            except (*OUTAGES, QueueFull) as error:
                 if self.is_giving_up:
                     logs.about(call).warning("left unsettled", reason=str(error))
                     break
