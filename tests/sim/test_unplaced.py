@@ -4,7 +4,7 @@ import pytest
 
 from blizzard.actors.client.core import calls
 from blizzard.wire.commands import CreateQueue, DeleteQueue, Purge
-from blizzard.wire.errors import NotEnoughNodes, QueueNotFound
+from blizzard.wire.errors import NotEnoughNodes, QueueNotFound, Unreachable
 from blizzard.wire.messages import Store
 from blizzard.wire.values import Verdict
 from tests.harness.history.calls import NEVER, Outcome
@@ -111,6 +111,15 @@ def test_a_write_that_is_only_slow_is_not_passed(scene):
     other = scene.stage.begin(scene.client, calls.Write((calls.Draft("other", [b"x"], 1),)))
     scene.wait_in_vain(slow)
     assert not other.done()
+
+
+def test_a_write_that_times_out_behind_slow_ones_is_an_outage_that_workers_wait_out(scene):
+    stage, client = scene.stage, scene.script.client(timeout=1)
+    stage.lose(Store)
+    drafts = (calls.Draft(QUEUE, [bytes(2 * SMALL)], 2 * SMALL),) * 2
+    writes = [stage.begin(client, calls.Write(drafts)) for _ in range(300)]
+    with pytest.raises(Unreachable, match="the writes before this one"):
+        stage.finish(writes[-1])
 
 
 def test_it_fails_in_its_time_and_frees_what_followed(scene):
