@@ -194,7 +194,9 @@ class GroupFaults(Faults):
         if not self._come_into_sync():
             return ""
         leader, started = self._leader(), time.monotonic()
-        self._cut([leader], self._hosts_but(leader, *ETCDS))
+        # Links go one by one. If the standbys' went well before the nodes', it would rightly drop
+        # the standbys, and then none could succeed it.
+        self._cut([leader], self._hosts_but(leader, *ETCDS)[::-1])
         while self._leader() == leader:
             if time.monotonic() > started + _STEP_DOWN_SECONDS_MAX:
                 raise Stuck(f"{leader} reaches only etcd, and has led for too long like that")
