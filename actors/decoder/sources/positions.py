@@ -77,7 +77,8 @@ def forget_if_dropped(path: Path, destination: str, output: Path, table: str) ->
 
 @contextmanager
 def _connect(path: Path) -> Iterator[sqlite3.Connection]:
-    with closing(sqlite3.connect(path, _LOCK_WAIT_SECONDS, isolation_level=None)) as database:
+    connection = sqlite3.connect(path, timeout=_LOCK_WAIT_SECONDS, isolation_level=None)
+    with closing(connection) as database:
         sync_fully(database)
         yield database
 
