@@ -13,6 +13,7 @@ from tests.harness.processes import (
     drain,
     is_running,
     local_cluster,
+    required,
     run_blizzard,
     running_up,
     wait_until,
@@ -61,7 +62,7 @@ def test_a_directory_in_use_is_refused_and_its_cluster_left_alone(shared_cluster
 def test_a_child_that_cannot_start_leaves_no_other_running(tmp_path):
     with pytest.raises(CannotStart, match=r"node-1 could not start: .*nonsense"):
         local_cluster(tmp_path, nodes=1, node_flags=["--listen", "nonsense"])
-    assert str(tmp_path) not in subprocess.check_output(["ps", "axww"], text=True)
+    assert str(tmp_path) not in subprocess.check_output([required("ps"), "axww"], text=True)
 
 
 def test_bad_arguments_are_named(tmp_path):

@@ -11,7 +11,7 @@ import pytest
 from blizzard import CannotStart, QueueFull
 from blizzard.wire.limits import MIB
 from tests.churn.rig import bodies, fill
-from tests.harness.processes import drain, wait_until
+from tests.harness.processes import drain, required, wait_until
 
 # A process holds back 64 MiB of its disk, and takes data only when there is more.
 SMALL_DISK_BYTES = 80 * MIB
@@ -22,7 +22,7 @@ def small_disk(tmp_path):
     """Name it before `start_rig`, so that the processes end before it is unmounted."""
     path = tmp_path / "small"
     path.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", f"size={SMALL_DISK_BYTES}", "tmpfs", path]
+    mount = [required("mount"), "-t", "tmpfs", "-o", f"size={SMALL_DISK_BYTES}", "tmpfs", path]
     result = subprocess.run(mount, capture_output=True, text=True)
     if result.returncode:
         pytest.skip(f"cannot mount a tmpfs: {result.stderr.strip()}")

@@ -3,6 +3,7 @@
 import contextvars
 import io
 import os
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -94,9 +95,19 @@ def running_up(directory, *flags, nodes=1, stderr=None):
         assert up.wait(PATIENCE_SECONDS) == 0
 
 
+def required(name):
+    """Skips the test on a machine that lacks it."""
+    if not shutil.which(name):
+        import pytest
+
+        pytest.skip(f"no {name} is on PATH")
+    return name
+
+
 def children_of(pid, pattern="."):
     """The ids of the children whose command lines match."""
-    found = subprocess.run(["pgrep", "-P", str(pid), "-f", str(pattern)], capture_output=True)
+    command = [required("pgrep"), "-P", str(pid), "-f", str(pattern)]
+    found = subprocess.run(command, capture_output=True)
     return [int(each) for each in found.stdout.split()]
 
 
@@ -131,5 +142,6 @@ def run_program(code, *arguments):
 
 def is_running(pid):
     """False for a process that has ended, even if nobody has reaped it."""
-    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    command = [required("ps"), "-o", "stat=", "-p", str(pid)]
+    state = subprocess.run(command, capture_output=True).stdout
     return state.strip()[:1] not in (b"", b"Z")

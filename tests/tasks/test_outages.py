@@ -6,7 +6,7 @@ import pytest
 
 from bench.tasks import fan_in
 from blizzard import LocalCluster
-from tests.harness.processes import PATIENCE_SECONDS, wait_until
+from tests.harness.processes import PATIENCE_SECONDS, required, wait_until
 from tests.tasks import jobs
 from tests.tasks.jobs import add
 
@@ -39,6 +39,7 @@ def test_a_worker_rides_out_an_outage_and_is_not_deaf_after_it(
 
 def test_a_fan_in_is_exact_whatever_is_killed(shared_cluster):
     """`bin/bench fan-in` is the same at full size."""
+    required("pgrep")
     seed = random.randrange(1000)
     print("seed", seed)
     figures = fan_in.run(shared_cluster, calls=200, seconds=0.05, rounds=1, seed=seed)
