@@ -62,7 +62,8 @@ def _objection_to_death(facts: Facts, wait: Wait, id: str) -> str | None:
 
 
 def _is_needed(facts: Facts, wait: Wait, id: str) -> bool:
-    return any(
+    """Whether it has a result to keep. One without is unknown while its queue is swept away."""
+    return any(ack in facts.effective for ack, _ in facts.acks_of(id)) and any(
         id in facts.inputs(message)
         and facts.origins[message].outcome is Outcome.DONE
         and facts.origins[message].end < wait.start
