@@ -2,13 +2,25 @@
 
 import os
 import uuid
+from types import SimpleNamespace
 
 import pytest
 
 import blizzard
+from tests.harness.forking import fork_child
 
 # The tests start hundreds of processes, which should not each compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+# The other tests start their servers just as users do.
+_FOLDERS_THAT_FORK = ("churn", "client", "decoder", "security", "sns", "sqs", "tasks")
+
+
+@pytest.fixture(autouse=True)
+def _fork_servers(request, monkeypatch):
+    if request.path.parent.name in _FOLDERS_THAT_FORK:
+        forking = SimpleNamespace(Popen=fork_child, DEVNULL=None)
+        monkeypatch.setattr("blizzard.children.subprocess", forking)
 
 
 @pytest.fixture

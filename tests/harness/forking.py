@@ -60,6 +60,12 @@ class Forked:
         self.send_signal(signal.SIGKILL)
 
 
+def fork_child(command, stdout, stderr, **_):
+    """Stands for a supervisor's `Popen`, without the parent's id: a fork has another parent."""
+    arguments = command[command.index("blizzard") + 1 : command.index("--parent-pid")]
+    return Forked(*arguments, stdout=stdout, stderr=stderr)
+
+
 def run_forked(*arguments, input=b"", env=None, encoding=None):
     """Like `run_blizzard`."""
     with ExitStack() as resources:

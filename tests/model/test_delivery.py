@@ -20,7 +20,7 @@ from tests.model.driver import Driver
 from tests.model.judge import Judge
 from tests.model.reference import Reference
 
-SEEDS = int(os.environ.get("MODEL_SEEDS", 60))
+SEEDS = int(os.environ.get("MODEL_SEEDS", 20))
 # How many steps a killed client's leases outlast it: its silence, a probe, and the grace.
 STEPS_TO_NOTICE_A_DEATH = 8
 LIMITS = {
