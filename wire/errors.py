@@ -66,6 +66,10 @@ class Unreachable(NotDone):
     """No master answered in time."""
 
 
+OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
+"""The errors that waiting may cure."""
+
+
 class LeaseLost(NotDone):
     """The message is no longer held under this lease."""
 

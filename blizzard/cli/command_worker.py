@@ -15,15 +15,13 @@ from blizzard import (
     InvalidArgument,
     LeaseLost,
     Message,
-    NotEnoughNodes,
     OutcomeUnknown,
     Queue,
-    Unreachable,
 )
 from blizzard.cli.command_run import CommandRun
+from blizzard.wire.errors import OUTAGES
 from blizzard.wire.limits import MESSAGE_BYTES_MAX
 
-_OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
 _RETRY_SECONDS = 0.2
 _SIGNAL_CHECK_SECONDS = 0.1
 _HEADER_PREFIX = b"BLIZZARD_HEADER_"
@@ -88,7 +86,7 @@ class Worker:
                     for message in self._queue.consume(self._stopping):
                         with TemporaryFile() if self._keeps_results else nullcontext() as output:
                             self._handle(message, output)
-                except _OUTAGES as error:
+                except OUTAGES as error:
                     log.warning("waiting for the cluster", reason=str(error))
                     time.sleep(_RETRY_SECONDS)
         finally:
@@ -130,7 +128,7 @@ class Worker:
                 event = "settled or lease lost" if may_have_worked else "lease lost"
                 log.warning(event, id=message.id, reason=str(error))
                 return
-            except _OUTAGES as error:
+            except OUTAGES as error:
                 if self._stopping.is_set():
                     log.warning("left unsettled", id=message.id, reason=str(error))
                     return

@@ -6,11 +6,8 @@ from typing import Any, TypeVar
 
 from blizzard import AsyncClient, AsyncQueue, Client, Queue, QueueSettings
 from blizzard.tasks.watcher import Watcher
-from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
 
 T = TypeVar("T")
-
-OUTAGES = (Unreachable, NotEnoughNodes, OutcomeUnknown)
 
 
 class Link:

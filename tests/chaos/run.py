@@ -148,10 +148,8 @@ class Run:
                 while held := recorder.take(queue, 1000, wait):
                     if not recorder.settle(held, Verdict.ACK):
                         raise Stuck("an ack failed in a healed cluster")
-            queues, counts = (
-                client.status()["queues"],
-                ("ready", "leased", "delayed", "dead", "bytes"),
-            )
+            queues = client.status()["queues"]
+            counts = "ready", "leased", "delayed", "dead", "bytes"
             if any(queue[count] for queue in queues for count in counts):
                 raise Stuck(f"the queues give nothing more but are not empty: {queues}")
             jobs.hear_every_ending(recorder, self.history)

@@ -7,7 +7,7 @@ from blizzard.actors.gateway.sqs.calls import SqsCall
 from blizzard.actors.gateway.sqs.cluster import Cluster
 from blizzard.actors.gateway.sqs.settling import for_visibility
 from blizzard.wire import commands
-from blizzard.wire.errors import NotEnoughNodes, OutcomeUnknown, Unreachable
+from blizzard.wire.errors import OUTAGES
 from blizzard.wire.sns.envelope import Route, as_delivered
 from blizzard.wire.sqs import limits, names, shapes
 from blizzard.wire.sqs.batches import Result
@@ -33,7 +33,7 @@ async def receive(cluster: Cluster, call: SqsCall, request: shapes.ReceiveMessag
                 wait = queue.wait
                 timeout.reschedule(started + wait + _GRACE_SECONDS)
             deliveries = await _take(cluster, queue, request, max(0, started + wait - loop.time()))
-    except (TimeoutError, Unreachable, NotEnoughNodes, OutcomeUnknown):
+    except (TimeoutError, *OUTAGES):
         # A single error here would end a Celery worker, and "nothing for now" is true enough.
         await asyncio.sleep(started + wait - loop.time())
         return {}

@@ -7,8 +7,9 @@ from itertools import islice
 
 from blizzard import BlizzardError
 from blizzard.tasks import formats
-from blizzard.tasks.link import OUTAGES, Link
+from blizzard.tasks.link import Link
 from blizzard.tasks.worker.pipes import Job
+from blizzard.wire.errors import OUTAGES
 
 _AHEAD_IDS_MAX = 1000
 _RETRY_SECONDS = 0.2

@@ -9,24 +9,17 @@ from contextlib import suppress
 
 import structlog
 
-from blizzard import (
-    AsyncClient,
-    AsyncMessage,
-    InvalidArgument,
-    QueueNotFound,
-    QueueStats,
-)
+from blizzard import AsyncClient, AsyncMessage, InvalidArgument, QueueNotFound, QueueStats
 from blizzard.actors.client.api.consuming.pacing import is_drained
 from blizzard.tasks import formats, periodic, policy
 from blizzard.tasks.app import App
-from blizzard.tasks.link import OUTAGES
 from blizzard.tasks.worker.held import Held
 from blizzard.tasks.worker.pace import PATIENCE_SECONDS, Pace
 from blizzard.tasks.worker.pipes import Job, Launch
 from blizzard.tasks.worker.runner import Runner
 from blizzard.tasks.worker.settling import RETRY_SECONDS, Settler
 from blizzard.wire import limits
-from blizzard.wire.errors import HOLDER_DIED
+from blizzard.wire.errors import HOLDER_DIED, OUTAGES
 from blizzard.wire.settings import check_queue_name
 
 # After this long without an answer it says so, and tries again.

@@ -11,16 +11,16 @@ from blizzard import (
     AsyncClient,
     BlizzardError,
     LeaseLost,
-    NotEnoughNodes,
     OutcomeUnknown,
     QueueFull,
+    Unreachable,
 )
 from blizzard.actors.client.api import handles
 from blizzard.actors.client.api.message import mark_settled
 from blizzard.tasks.failures import shortened
-from blizzard.tasks.link import OUTAGES
 from blizzard.tasks.worker import logs
 from blizzard.tasks.worker.held import Held
+from blizzard.wire.errors import OUTAGES
 from blizzard.wire.values import Verdict
 
 Settle = Callable[[], Awaitable[object]]
@@ -137,12 +137,7 @@ class Settler:
             try:
                 await settle()
                 return True
-            except BlizzardError as error:
-                if isinstance(error, NotEnoughNodes) or not isinstance(error, OUTAGES):
-                    # It was all or none, and one that is lost or stuck must not hold up the others.
-                    for call in calls:
-                        self._settle(call, partial(alone, call), may_have_worked)
-                    return False
+            except (Unreachable, OutcomeUnknown) as error:
                 if self.is_giving_up:
                     for call in calls:
                         logs.about(call).warning("left unsettled", reason=str(error))
@@ -150,6 +145,11 @@ class Settler:
                 log.warning("waiting for the cluster", calls=len(calls), reason=str(error))
                 may_have_worked |= isinstance(error, OutcomeUnknown)
                 await asyncio.sleep(RETRY_SECONDS)
+            except BlizzardError:
+                # It was all or none, and one that is lost or stuck must not hold up the others.
+                for call in calls:
+                    self._settle(call, partial(alone, call), may_have_worked)
+                return False
 
     async def _ack_alone(self, call: Held) -> None:
         await call.message.ack(result=call.result)
