@@ -128,9 +128,10 @@ def test_files_from_windows_can_be_joined_and_given_as_a_dash(blizzard, queue):
     assert drain(queue) == [b"a", b"b"]
 
 
-def test_a_closed_input_is_named(start, queue):
+@pytest.mark.parametrize("more", [(), (__file__, "--after", "-")], ids=["messages", "ids"])
+def test_a_closed_input_is_named(start, queue, more):
     closing = {"preexec_fn": lambda: os.close(0), "stderr": subprocess.PIPE}
-    with start("enqueue", queue.name, **closing) as adding:
+    with start("enqueue", queue.name, *more, **closing) as adding:
         assert adding.stderr.read().startswith(b"blizzard: standard input is closed; ")
 
 
