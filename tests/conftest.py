@@ -13,7 +13,7 @@ from tests.harness.forking import fork_child
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 # The other tests start their servers just as users do.
-_FOLDERS_THAT_FORK = ("churn", "decoder", "security", "sns", "sqs", "tasks")
+_FOLDERS_THAT_FORK = ("churn", "client", "decoder", "security", "sns", "sqs", "tasks")
 
 
 @pytest.fixture(autouse=True)

@@ -15,9 +15,18 @@ from blizzard.actors.node.batch_store import BatchStore
 from blizzard.actors.runtime.storage.log import Log
 from blizzard.actors.runtime.storage.space import Space
 from blizzard.actors.runtime.storage.volume import Storage
-from blizzard.wire.commands import Configure, Retire
+from blizzard.wire.commands import Configure, Purge, Retire
 from blizzard.wire.errors import BlizzardError, CannotStart, NotDone, OutcomeUnknown
-from blizzard.wire.messages import Commit, Copied, Decided, Delete, Granted, Holdings, Store
+from blizzard.wire.messages import (
+    Commit,
+    Copied,
+    Decided,
+    Delete,
+    Granted,
+    Heartbeat,
+    Holdings,
+    Store,
+)
 from blizzard.wire.values import NUMBER_MAX, Settlement
 from tests.harness.simulator.ending import Stuck
 from tests.harness.simulator.inspection import held
@@ -105,6 +114,18 @@ def test_late_delete_spares_a_copy_made_since():
             each.release()
         stage.world.run_for(0.02)
         assert len(stage.holders(stage.batches()[0])) == 2
+
+
+def test_batch_finished_before_the_nodes_rejoin_is_deleted_as_they_do(stage):
+    (batch,), master = stage.batches(), stage.cluster.master
+    master.kill()
+    master.start()
+    stage.lose(Heartbeat)
+    stage.command(Purge(QUEUE))
+    stage.world.run_for(0.2)
+    assert (stage.batches(), len(stage.holders(batch))) == ([], 2)
+    stage.lose_nothing()
+    stage.until(lambda: not stage.holders(batch), within=0.6)
 
 
 def test_copy_whose_report_was_lost_is_collected_though_nothing_else_happens(stage):
@@ -324,6 +345,10 @@ RULES = {
     "orphans are collected": (
         (Inventory, "_judge_orphans", lambda *_: 0),
         on_stage(test_store_that_lands_after_its_delete_is_collected),
+    ),
+    "deletes wait for nodes to rejoin": (
+        (Membership, "is_awaited", lambda *_: False),
+        on_stage(test_batch_finished_before_the_nodes_rejoin_is_deleted_as_they_do),
     ),
     "a full disk gives up its reserve": (
         (Space, "release", lambda space: setattr(space, "_held", False)),

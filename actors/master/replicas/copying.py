@@ -61,12 +61,16 @@ class Copying:
 
     def send_deletes(self) -> None:
         self._add_unwanted(self.holds.release(_RELEASES_A_TICK))
-        for node, batches in self._unwanted.items():
+        for node in list(self._unwanted):
+            if self._membership.is_awaited(node):
+                # No order reaches it yet. One order's worth waits; an inventory finds the rest.
+                del self._unwanted[node][INVENTORY_BATCHES_MAX:]
+                continue
+            batches = self._unwanted.pop(node)
             doomed = [batch for batch in batches if not self.is_wanted(batch, node)]
             for start in range(0, len(doomed), INVENTORY_BATCHES_MAX):
                 some = tuple(doomed[start : start + INVENTORY_BATCHES_MAX])
                 self._membership.order(Delete(node, self._state.stamp, some))
-        self._unwanted.clear()
 
     def is_wanted(self, batch: int, node: str) -> bool:
         """Checked as a delete is sent, since the node may have been given a new copy meanwhile."""

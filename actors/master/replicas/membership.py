@@ -62,6 +62,10 @@ class Membership:
         node_state = self.states.get(node)
         return Health.DEAD if node_state is None else node_state.health
 
+    def is_awaited(self, node: str) -> bool:
+        """Whether the node has yet to call on this start of the master, and still has time to."""
+        return self.health(node) is not _DEAD and self.states[node].beat is None
+
     def is_staying(self, node: str) -> bool:
         """Whether the node's copies still count towards a queue's tolerance."""
         node_state = self.states.get(node)
