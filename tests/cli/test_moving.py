@@ -71,6 +71,15 @@ def test_a_pipe_moves_whole_messages(start, queue, target):
     assert contents(queue) == []
 
 
+def test_a_move_keeps_the_order_across_keys_and_leaves_a_key_that_is_held(blizzard, queue):
+    keys = ["held", "a", "a", "b", "held", "a", "b", "b"]
+    queue.enqueue_many(Item(str(number), key=key) for number, key in enumerate(keys))
+    with queue.dequeue():
+        lines = blizzard("dequeue", queue.name, "--count", "9", *JSONL).splitlines()
+    assert [json.loads(line)["body"] for line in lines] == list("123567")
+    assert drain(queue) == [b"4"]
+
+
 def test_peek_copies_to_a_topic(blizzard, shared_client, queue, target):
     queue.enqueue_many(AWKWARD)
     shared_client.create_topic(queue.name).subscribe(target)

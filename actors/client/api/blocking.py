@@ -82,18 +82,18 @@ class Client(BaseClient):
         self, queues: Sequence["Queue | str"], wait: float = 0, lease: float | None = None
     ) -> "Message | None":
         """A message from the first of `queues` that has one, or None after `wait` seconds."""
-        messages = _receive(self._operations, take(queues, 1, wait, lease))
+        messages = receive(self._operations, take(queues, 1, wait, lease))
         return messages[0] if messages else None
 
     def dequeue_many(
         self, queues: Sequence["Queue | str"], n: int, wait: float = 0, lease: float | None = None
     ) -> list["Message"]:
         """Up to `n` messages from the first of `queues` that has any."""
-        return _receive(self._operations, take(queues, n, wait, lease))
+        return receive(self._operations, take(queues, n, wait, lease))
 
     def read(self, id: str) -> "Message":
         """An unfinished or dead message, as `peek` gives it. Raises `MessageNotFound`."""
-        return (_receive(self._operations, self._operations.read(parse_message_id(id))))[0]
+        return (receive(self._operations, self._operations.read(parse_message_id(id))))[0]
 
     def result(self, id: str, wait: float = 0) -> bytes | None:
         """What the message's ack gave, or None if it is unfinished after `wait` seconds.
@@ -123,7 +123,7 @@ class Client(BaseClient):
 
     def message(self, receipt: str) -> "Message":
         """The held message that a receipt names. Raises `LeaseLost` if it is no longer held."""
-        return _receive(self._operations, self._operations.reopen(*parse_receipt(receipt)))[0]
+        return receive(self._operations, self._operations.reopen(*parse_receipt(receipt)))[0]
 
     def track(self, id: str) -> Tracking:
         """Where a message is, or what became of it. Raises `MessageNotFound`."""
@@ -255,7 +255,7 @@ class Queue(BaseQueue):
 
     def dequeue_many(self, n: int, wait: float = 0, lease: float | None = None) -> list["Message"]:
         """Up to `n` messages in order, as soon as there is one."""
-        return _receive(self._operations, take([self], n, wait, lease))
+        return receive(self._operations, take([self], n, wait, lease))
 
     def consume(
         self,
@@ -282,7 +282,7 @@ class Queue(BaseQueue):
 
     def peek(self, n: int = 10, *, after: str | None = None) -> list["Message"]:
         """The oldest unfinished messages, or those `after` an id. They cannot be settled."""
-        return _receive(self._operations, self._peek(n, after))
+        return receive(self._operations, self._peek(n, after))
 
     def track(self, dedup_id: str) -> Tracking:
         """Like `Client.track`, for the last message that was added with this `dedup_id`."""
@@ -348,7 +348,7 @@ class Queue(BaseQueue):
                 for ack in acks.to_wait_for(is_last_look) if acks else ():
                     connection.wait(ack)
                 call = Take((self.name,), pacing.count, pacing.wait)
-                held.messages.extend(_receive(operations, call, pacing, acks))
+                held.messages.extend(receive(operations, call, pacing, acks))
                 if not held.messages and not pacing.wait:
                     # An ack that is still under way may free a message that waits behind its key.
                     if acks is None or is_last_look:
@@ -435,7 +435,7 @@ def _settle(
     return ids
 
 
-def _receive(
+def receive(
     operations: Operations,
     call: Take,
     pacing: Pacing | None = None,

@@ -202,6 +202,7 @@ def take(
     count: int,
     wait: float,
     lease: float | None = None,
+    key_runs: bool = False,
 ) -> Take:
     if not isinstance(queues, list | tuple) or not 1 <= len(queues) <= limits.LEASE_QUEUES_MAX:
         raise InvalidArgument(
@@ -209,7 +210,7 @@ def take(
         )
     term = 0.0 if lease is None else as_seconds("lease", lease, positive=True)
     names = tuple(map(name_of, queues))
-    return Take(names, as_count("n", count), as_seconds("wait", wait), term)
+    return Take(names, as_count("n", count), as_seconds("wait", wait), term, key_runs)
 
 
 def settle(

@@ -7,7 +7,8 @@ from typing import Annotated, BinaryIO, Literal
 import typer
 
 from blizzard import Client
-from blizzard.actors.client.api.handles import operations_of, settle
+from blizzard.actors.client.api.blocking import receive
+from blizzard.actors.client.api.handles import operations_of, settle, take
 from blizzard.cli.messages.jsonl import line_of
 from blizzard.cli.messages.output import binary_output, wait_until_safe
 from blizzard.cli.options import KeyFileOption, MasterOption, QueueArgument, duration_option
@@ -29,10 +30,12 @@ def dequeue(
 ) -> None:
     """Print messages, one a line, acknowledging each after it is printed."""
     with Client(master, key_file=key_file) as client, _output_of(name) as output:
-        queue = client.queue(name)
+        queue, operations = client.queue(name), operations_of(client)
+        # One message of each key a call would make a move slow, and shuffle the keys.
+        key_runs = output_format == "jsonl"
         while count > 0:
-            messages = queue.dequeue_many(min(count, CALL_MESSAGES_MAX), wait=wait)
-            if not messages:
+            call = take([queue], min(count, CALL_MESSAGES_MAX), wait, key_runs=key_runs)
+            if not (messages := receive(operations, call)):
                 return
             try:
                 if output_format == "jsonl":
@@ -44,7 +47,6 @@ def dequeue(
                     output.flush()
             except OSError:
                 # A closed pipe is no fault of the messages, so it costs them no attempt.
-                operations = operations_of(client)
                 operations.result(settle(operations, messages, Verdict.RETURN))
                 raise
             queue.ack_many(messages)
