@@ -341,7 +341,8 @@ def shrunken_constants(plan: Plan) -> Iterator[None]:
             *(_tiny_pieces(plan.piece_bytes) if plan.piece_bytes else ()),
             (slowness, "_DELAYS_MIN", plan.echoes_judged),
             (upkeep, "_SCRUB_STEPS_A_SEGMENT", 1),
-            (pages, "_OPEN_PAGES_MAX", 4),
+            # With so few open, swapping pages would be nearly half of the lines that are counted.
+            *(() if plan.counts_work else [(pages, "_OPEN_PAGES_MAX", 4)]),
             (log, "_SMALL_SYNCS_A_SEGMENT", 8),
             (log, "_PIECES_AHEAD", 2),
             (tail, "_BYTES_KEPT", group.tail_bytes),
