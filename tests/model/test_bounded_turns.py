@@ -312,6 +312,15 @@ def test_a_fan_in_lets_go_of_many_inputs():
     assert not desk.state.dependencies.is_used
 
 
+def test_a_fan_in_moves_to_another_queue():
+    desk = desk_with(keyed())
+    desk.command(commands.CreateQueue("failed", {}))
+    desk.command(commands.Configure("q", {"dead_queue": "failed"}))
+    desk.enqueue(after=tuple((1, position) for position in range(MANY)))
+    metered(desk).command(commands.Cancel((1, 0)))
+    assert desk.stats("failed")["ready"] == 1 and not desk.state.dependencies.has_chores
+
+
 @pytest.mark.parametrize("ending", ["ack", "time"])
 def test_many_waiters_for_one_message(ending):
     desk = desk_with([Traits(1)])

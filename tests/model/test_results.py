@@ -251,9 +251,56 @@ def test_a_large_result_is_stored_for_its_history_and_its_dependants(ending):
     catalog = desk.state.catalog
     assert desk.results(needed, other) == {needed: (kept, 0), other: "forgotten"}
     assert catalog.batches.get(dropped) is None
-    assert catalog.placement_groups[catalog.batches[kept].placement_group].copies_wanted == 2
+    assert copies_of(desk, kept) == 2
     desk.settle(desk.take("next"))
     assert not catalog.batches
+
+
+def copies_of(desk, batch):
+    catalog = desk.state.catalog
+    return catalog.placement_groups[catalog.batches[batch].placement_group].copies_wanted
+
+
+@pytest.mark.parametrize("is_source_deleted", [False, True])
+def test_large_results_are_kept_as_well_as_the_queue_that_their_dependant_moves_to(
+    is_source_deleted,
+):
+    desk = new_desk(tolerate=0)
+    desk.command(commands.CreateQueue("failed", {"tolerate": 2}))
+    desk.command(commands.Configure("q", {"dead_queue": "failed"}))
+    desk.enqueue(after=tuple(desk.enqueue() for _ in range(20)))
+    batches = [ack_large(desk, desk.take()) for _ in range(20)]
+    assert {copies_of(desk, batch) for batch in batches} == {1}
+    desk.settle(desk.take(), Verdict.REJECT)
+    if is_source_deleted:
+        desk.command(commands.DeleteQueue("q"))
+    desk.driver.restart()
+    desk.wait(15)
+    assert {copies_of(desk, batch) for batch in batches} == {3}
+    assert not desk.state.dependencies.has_chores
+
+
+def test_a_large_result_that_only_a_dead_letter_needs_keeps_its_copies_without_its_queue():
+    desk = new_desk(tolerate=1)
+    desk.command(commands.CreateQueue("next", {}))
+    needed = desk.enqueue()
+    desk.enqueue_runs([Traits(1, after=(needed,))], "next")
+    desk.settle(desk.take(), Verdict.REJECT)
+    desk.command(commands.Redrive("q"))
+    batch = ack_large(desk, desk.take())
+    desk.command(commands.DeleteQueue("q"))
+    desk.wait(15)
+    assert needed[0] not in desk.state.queues and copies_of(desk, batch) == 2
+    nodes, desk.driver.nodes = desk.driver.nodes, ()
+    desk.wait(7)
+    warnings = desk.driver.ask(desk.session, messages.GetStatus).value["warnings"]
+    assert "1 more messages have no living copy, in these queues or others" in warnings
+    desk.driver.nodes = nodes
+    desk.wait(1)
+    desk.command(commands.Redrive("next"))
+    assert desk.results(needed) == {needed: (batch, 0)}
+    desk.settle(desk.take("next"))
+    assert not desk.state.catalog.batches
 
 
 def test_results_that_make_no_sense_are_refused():

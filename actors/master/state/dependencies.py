@@ -41,6 +41,9 @@ class Chore(IntEnum):
     """A dependant was redriven, and is to wait again for the inputs that failed it."""
     FINISHED = 2
     """A dependant has ended, and is to let go of its inputs."""
+    MOVED = 3
+    """A dependant is in another queue, for which its inputs' results are to be kept well enough.
+    The key goes on with the input to start from."""
 
 
 class Dependencies:

@@ -416,6 +416,8 @@ class Lifecycle:
             run = replace(run, due_ms=0, expires_ms=0)
         if self.state.dependencies.is_used:
             run = self.resolving.on_moved(run, id, bool(run.dead_from or target.row.source))
+            if target.row.id not in (queue.row.id, queue.row.dead, queue.row.source):
+                self.resolving.on_rehomed(id)
         self._append(target, run, size)
 
     def _end(

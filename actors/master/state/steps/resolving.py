@@ -94,17 +94,25 @@ class Resolving:
             return replace(run, due_ms=WAITING_MS)
         return run
 
+    def on_rehomed(self, id: Place) -> None:
+        """A dependant is a run of its own, so the run's first id will do."""
+        if self._tables.dependants.get(id) is not None:
+            self._note(Chore.MOVED, id)
+
     def resolve(self, steps: int) -> None:
         chores = self._tables.chores
         # Every other step is for cleaning up, which must keep pace.
         while steps and (
             found := chores.ceiling((Chore.FINISHED,) if steps % 2 else ()) or chores.ceiling(())
         ):
-            (chore, number, position), died_at = found
+            (chore, number, position, *start), died_at = found
             if chore == Chore.ENDED:
                 has_more = self._tell_one((number, position), died_at)
             elif chore == Chore.REVIVED:
                 has_more = self._wait_again((number, position))
+            elif chore == Chore.MOVED:
+                self._keep_next_well((number, position), start)
+                has_more = False
             else:
                 has_more = self._let_go_of_one((number, position))
             if not has_more:
@@ -163,6 +171,18 @@ class Resolving:
             self._send_to_tail(self._state.queues[live.queue], live.position, live.run)
         return True
 
+    def _keep_next_well(self, id: Place, start: list[int]) -> None:
+        """Leaves the inputs that follow to a new chore."""
+        tables = self._tables
+        if (row := tables.needs.ceiling((*id, *start))) is None or (need := row[0])[:2] != id:
+            return
+        tables.chores.put((int(Chore.MOVED), *id, need[2], need[3] + 1), 0)
+        found = tables.inputs[need[2], need[3]]
+        if isinstance(found.result, tuple):
+            live = lookup.find(self._state, lookup.Lead(id))
+            if isinstance(live, lookup.Live):
+                self._keep_well(found, self._state.queues[live.queue])
+
     def _let_go_of_one(self, id: Place) -> bool:
         tables = self._tables
         if (need := first_under(tables.needs, id)) is None:
@@ -192,7 +212,9 @@ class Resolving:
     def _keep_well(self, found: Input, queue: Backlog) -> None:
         """A stored result keeps its copies though its own queue is deleted."""
         if isinstance(found.result, tuple):
-            self._state.catalog.share_with(found.result[0], queue.row.id, queue.row.settings.copies)
+            catalog, batch = self._state.catalog, found.result[0]
+            catalog.share_with(batch, queue.row.id, queue.row.settings.copies)
+            self._state.review_group(catalog.batches[batch].placement_group)
 
 
 def _among(table: PagedMap[Place, Any], first: Place, count: int) -> list[tuple[Place, Any]]:

@@ -1,0 +1,26 @@
+"""What must hold of the stored results that dependants need, once the master has no chores."""
+
+from collections.abc import Iterator
+
+from blizzard.actors.master.state import lookup
+from blizzard.actors.master.state.tables import State
+
+
+def stored_results(state: State) -> set[int]:
+    results = (row.result for _, row in state.dependencies.inputs.items((0, 0)))
+    return {result[0] for result in results if isinstance(result, tuple)}
+
+
+def result_flaws(state: State) -> Iterator[str]:
+    tables, catalog = state.dependencies, state.catalog
+    for need, _ in tables.needs.items(()):
+        result = tables.inputs[need[2:]].result
+        # A failed wait hears no more of its input until a redrive.
+        if isinstance(result, bytes) or tables.failures.get(need):
+            continue
+        live = lookup.find(state, lookup.Lead(need[:2]))
+        if isinstance(live, lookup.Live):
+            queue_row = state.root.queue_rows[live.queue]
+            group = catalog.placement_groups[catalog.batches[result[0]].placement_group]
+            if group.copies_wanted < queue_row.settings.copies:
+                yield f"result batch {result[0]} is kept less well than {queue_row.name} wants"
