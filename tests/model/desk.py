@@ -4,7 +4,7 @@ from random import Random
 
 from blizzard.wire import commands, messages
 from blizzard.wire.ids import id_ranges
-from blizzard.wire.values import Settlement, Traits, Verdict
+from blizzard.wire.values import Entry, Settlement, Traits, Verdict
 from tests.model.driver import Driver
 
 
@@ -35,6 +35,14 @@ class Desk:
 
     def ack(self, held, result):
         self.driver.commit(self.session, settlements=(Settlement(*held, 1, results=(result,)),))
+
+    def ack_large(self, held, name="result:q", result=(0, 0)):
+        """Returns the batch."""
+        batch = self.driver.ask(self.session, messages.Reserve, self.session, name, 1, 0).first
+        entry = Entry(name, batch, 1, 5000, self.driver.nodes)
+        ack = Settlement(*held, 1, results=(result,))
+        self.driver.commit(self.session, entries=(entry,), settlements=(ack,))
+        return batch
 
     def await_(self, ids, wait):
         """Returns the request."""

@@ -312,6 +312,16 @@ def test_a_fan_in_lets_go_of_many_inputs():
     assert not desk.state.dependencies.is_used
 
 
+def test_a_large_result_comes_for_many_dependants_that_have_died():
+    desk = desk_with([Traits(1)])
+    for _ in range(MANY // 150):
+        desk.enqueue_runs([Traits(1, after=((1, 0),))] * 50)
+    desk.settle(desk.take(), Verdict.REJECT)
+    desk.command(commands.RedriveSome("q", ((1, 0),)))
+    batch = metered(desk).ack_large(desk.take())
+    assert desk.results((1, 0)) == {(1, 0): (batch, 0)} and desk.stats()["dead"] == MANY // 3
+
+
 def test_a_fan_in_moves_to_another_queue():
     desk = desk_with(keyed())
     desk.command(commands.CreateQueue("failed", {}))

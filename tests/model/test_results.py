@@ -6,6 +6,7 @@ import pytest
 
 from blizzard.actors.master import budget
 from blizzard.actors.master.commits import inputs
+from blizzard.actors.master.state.steps.resolving import Resolving
 from blizzard.actors.master.timers import pruning
 from blizzard.actors.runtime.storage.volume import Tuning
 from blizzard.wire import commands, limits, messages
@@ -16,7 +17,7 @@ from blizzard.wire.errors import (
     NotAllowed,
     NotDone,
 )
-from blizzard.wire.values import Entry, Settlement, Traits, Verdict
+from blizzard.wire.values import Settlement, Traits, Verdict
 from blizzard.wire.versions import FIRST_VERSION, VERSION
 from tests.model.desk import Desk
 from tests.model.driver import Driver
@@ -41,15 +42,6 @@ def finish(desk, count):
     for id in ids:
         desk.ack(desk.take(), b"%d" % id[1])
     return {id: b"%d" % id[1] for id in ids}
-
-
-def ack_large(desk, held, name="result:q", result=(0, 0)):
-    """Returns the batch."""
-    batch = desk.driver.ask(desk.session, messages.Reserve, desk.session, name, 1, 0).first
-    entry = Entry(name, batch, 1, 5000, desk.driver.nodes)
-    ack = Settlement(*held, 1, results=(result,))
-    desk.driver.commit(desk.session, entries=(entry,), settlements=(ack,))
-    return batch
 
 
 def is_clean(desk):
@@ -241,7 +233,7 @@ def test_a_large_result_is_stored_for_its_history_and_its_dependants(ending):
     desk.command(commands.CreateQueue("next", {}))
     needed, other = desk.enqueue(), desk.enqueue()
     desk.enqueue_runs([Traits(1, after=(needed,))], "next")
-    kept, dropped = ack_large(desk, desk.take()), ack_large(desk, desk.take())
+    kept, dropped = desk.ack_large(desk.take()), desk.ack_large(desk.take())
     desk.wait(4)
     assert desk.results(needed, other) == {needed: (kept, 0), other: (dropped, 0)}
     if ending == "deletion":
@@ -269,7 +261,7 @@ def test_large_results_are_kept_as_well_as_the_queue_that_their_dependant_moves_
     desk.command(commands.CreateQueue("failed", {"tolerate": 2}))
     desk.command(commands.Configure("q", {"dead_queue": "failed"}))
     desk.enqueue(after=tuple(desk.enqueue() for _ in range(20)))
-    batches = [ack_large(desk, desk.take()) for _ in range(20)]
+    batches = [desk.ack_large(desk.take()) for _ in range(20)]
     assert {copies_of(desk, batch) for batch in batches} == {1}
     desk.settle(desk.take(), Verdict.REJECT)
     if is_source_deleted:
@@ -280,27 +272,49 @@ def test_large_results_are_kept_as_well_as_the_queue_that_their_dependant_moves_
     assert not desk.state.dependencies.has_chores
 
 
-def test_a_large_result_that_only_a_dead_letter_needs_keeps_its_copies_without_its_queue():
-    desk = new_desk(tolerate=1)
-    desk.command(commands.CreateQueue("next", {}))
+@pytest.mark.parametrize("letters", ["next.dead", "failed"])
+def test_the_late_result_of_a_redriven_input_is_kept_for_the_dependants_that_it_failed(letters):
+    desk = new_desk(tolerate=0)
+    desk.command(commands.CreateQueue("failed", {"tolerate": 2}))
+    desk.command(
+        commands.CreateQueue("next", {"dead_queue": "failed"} if letters == "failed" else {})
+    )
     needed = desk.enqueue()
+    for _ in range(20):
+        desk.enqueue(after=(needed,))
     desk.enqueue_runs([Traits(1, after=(needed,))], "next")
     desk.settle(desk.take(), Verdict.REJECT)
-    desk.command(commands.Redrive("q"))
-    batch = ack_large(desk, desk.take())
+    desk.command(commands.RedriveSome("q", (needed,)))
+    batch = desk.ack_large(desk.take())
+    wanted = desk.state.named[letters].row.settings.copies
+    assert copies_of(desk, batch) == wanted > 1
     desk.command(commands.DeleteQueue("q"))
     desk.wait(15)
-    assert needed[0] not in desk.state.queues and copies_of(desk, batch) == 2
-    nodes, desk.driver.nodes = desk.driver.nodes, ()
-    desk.wait(7)
-    warnings = desk.driver.ask(desk.session, messages.GetStatus).value["warnings"]
-    assert "1 more messages have no living copy, in these queues or others" in warnings
-    desk.driver.nodes = nodes
-    desk.wait(1)
+    desk.driver.restart()
+    assert needed[0] not in desk.state.queues and copies_of(desk, batch) == wanted
     desk.command(commands.Redrive("next"))
     assert desk.results(needed) == {needed: (batch, 0)}
     desk.settle(desk.take("next"))
-    assert not desk.state.catalog.batches
+    assert not desk.state.catalog.batches and is_clean(desk)
+
+
+def test_a_deleted_queue_answers_for_a_result_until_its_moved_dependant_does(monkeypatch):
+    desk = new_desk(tolerate=0)
+    desk.command(commands.CreateQueue("failed", {}))
+    desk.command(commands.CreateQueue("next", {"dead_queue": "failed"}))
+    needed = desk.enqueue()
+    desk.enqueue_runs([Traits(1, after=(needed,))], "next")
+    batch, held = desk.ack_large(desk.take()), desk.take("next")
+    number = desk.state.named["next"].row.id
+    with monkeypatch.context() as behind:
+        behind.setattr(Resolving, "resolve", lambda *_: None)
+        behind.setattr(type(desk.driver.master), "tick_interval", lambda _: 0.05)
+        desk.settle(held, Verdict.REJECT)
+        desk.command(commands.DeleteQueue("next"))
+        desk.wait(15)
+        assert copies_of(desk, batch) == 2
+    desk.wait(15)
+    assert number not in desk.state.queues and copies_of(desk, batch) == 2
 
 
 def test_results_that_make_no_sense_are_refused():
@@ -309,7 +323,7 @@ def test_results_that_make_no_sense_are_refused():
     id, held = desk.enqueue(), desk.take()
     for name, result in [("result:other", (0, 0)), ("result:q", (0, 1)), ("result:q", b"r")]:
         with pytest.raises(InvalidArgument):
-            ack_large(desk, held, name, result)
+            desk.ack_large(held, name, result)
     with pytest.raises(InvalidArgument):
         desk.ack(held, (0, 0))
     assert desk.track(id) == "leased"

@@ -93,8 +93,7 @@ class Status:
         groups = (group for tally in unavailable for group in tally.groups.values())
         lost: Counter[tuple[str, ...]] = Counter()
         for group in islice(groups, _LOST_GROUPS_NAMED):
-            if owners := self._state.owners(group):
-                lost[tuple(queue_row.name for queue_row in owners)] += group.messages
+            lost[tuple(queue_row.name for queue_row in self._state.owners(group))] += group.messages
         warnings = [
             f"{count} messages of {' or '.join(names)} have no living copy; bring their nodes "
             "back, or give them up with "

@@ -42,8 +42,9 @@ class Chore(IntEnum):
     FINISHED = 2
     """A dependant has ended, and is to let go of its inputs."""
     MOVED = 3
-    """A dependant is in another queue, for which its inputs' results are to be kept well enough.
-    The key goes on with the input to start from."""
+    """A dependant is in another queue, which is to share its inputs' stored results."""
+    MENDED = 4
+    """A redriven input has a stored result, which the queues of those it failed are to share."""
 
 
 class Dependencies:
@@ -56,8 +57,11 @@ class Dependencies:
         """By input, that log index, and dependant."""
         self.failures = PagedMap(pool, "failures", Key, bool)
         """By dependant and input: the waits that failed, which a redrive takes up again."""
+        self.failures_by_input = PagedMap(pool, "failures_by_input", Key, bool)
+        """The same, by input and dependant."""
         self.chores = PagedMap(pool, "chores", Key, int)
-        """By `Chore` and message. For an input, the log index at which it was last known dead."""
+        """By `Chore`, message and, if it shares results, the id to go on from. For an input that
+        has ended, the log index at which it was last known dead."""
         self.is_used = bool(self.inputs or self.dependants)
         self.has_chores = bool(self.chores)
         """Both are attributes since every ack, or every turn, reads them."""

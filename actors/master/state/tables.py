@@ -195,13 +195,9 @@ class State:
     def review_copies(self, changed: set[int]) -> None:
         """After a change to what these queues or topics want."""
         for number, placement_group in self.catalog.placement_groups.items():
-            if not changed.isdisjoint((placement_group.queue, *placement_group.sharers)):
-                self.review_group(number)
-
-    def review_group(self, number: int) -> None:
-        # A result that outlasts all its queues is a dependant's, and keeps the copies that it had.
-        if owners := self.owners(self.catalog.placement_groups[number]):
-            self.catalog.want_copies(number, max(each.settings.copies for each in owners))
+            queues = placement_group.queue, *placement_group.sharers
+            if not changed.isdisjoint(queues):
+                self.catalog.want_copies(number, self.copies_wanted(queues))
 
     def require_held(self, lease: int, position: int, count: int) -> Backlog:
         lease_row = self.leases.get(lease)

@@ -100,6 +100,9 @@ class Janitor:
                 return
             if self._results.step(each):
                 return
+        # Until those are done, a result may owe its copies to this queue alone.
+        if self._state.dependencies.has_chores:
+            return
         # It goes through every placement group.
         self._budget.chores = 0
         self._journal.record(records.Dropped(queue.row.id))

@@ -14,7 +14,7 @@ from tests.harness.simulator.cluster import Cluster, NodeMachine
 from tests.harness.simulator.group.audit import group_flaws
 from tests.harness.simulator.group.cluster import GroupCluster
 from tests.harness.simulator.lane_flaws import lane_flaws
-from tests.harness.simulator.result_flaws import result_flaws, stored_results
+from tests.harness.simulator.result_flaws import result_flaws
 from tests.harness.simulator.topic_flaws import topic_flaws
 
 # The segment being written, four spares and the reserve, each with overshoot.
@@ -65,15 +65,15 @@ def flaws(cluster: Cluster) -> Iterator[str]:
         for batch in held(node):
             if batch not in listed or node.id not in catalog.nodes(listed[batch]):
                 yield f"{node.name} keeps batch {batch}, which it should not have"
-    results = stored_results(master.state)
     by_id = {node.id: node for node in cluster.nodes}
     zones = len({node.zone for node in cluster.nodes})
     for batch, batch_row in listed.items():
         placement_group = catalog.placement_groups[batch_row.placement_group]
         wanted = [queue_row.settings.copies for queue_row in master.state.owners(placement_group)]
-        if not wanted and batch not in results:
-            yield f"batch {batch} is kept for no queue and no dependant"
-        copies = max(wanted, default=placement_group.copies_wanted)
+        if not wanted:
+            yield f"batch {batch} is kept for no queue"
+            continue
+        copies = max(wanted)
         holders = [
             by_id[id] for id in placement_group.nodes if id in by_id and read(by_id[id], batch)
         ]

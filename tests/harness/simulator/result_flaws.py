@@ -6,17 +6,11 @@ from blizzard.actors.master.state import lookup
 from blizzard.actors.master.state.tables import State
 
 
-def stored_results(state: State) -> set[int]:
-    results = (row.result for _, row in state.dependencies.inputs.items((0, 0)))
-    return {result[0] for result in results if isinstance(result, tuple)}
-
-
 def result_flaws(state: State) -> Iterator[str]:
     tables, catalog = state.dependencies, state.catalog
     for need, _ in tables.needs.items(()):
         result = tables.inputs[need[2:]].result
-        # A failed wait hears no more of its input until a redrive.
-        if isinstance(result, bytes) or tables.failures.get(need):
+        if isinstance(result, bytes):
             continue
         live = lookup.find(state, lookup.Lead(need[:2]))
         if isinstance(live, lookup.Live):

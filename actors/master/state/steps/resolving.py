@@ -75,6 +75,8 @@ class Resolving:
             result = results[id[1] - first[1]] if results else b""
             if isinstance(result, tuple):
                 self._state.catalog.retain(result[0], 1)
+                if first_under(self._tables.failures_by_input, id):
+                    self._note(Chore.MENDED, id)
             self._tables.inputs.put(
                 id, replace(found, queue=queue.row.name, state=state, result=result)
             )
@@ -110,11 +112,11 @@ class Resolving:
                 has_more = self._tell_one((number, position), died_at)
             elif chore == Chore.REVIVED:
                 has_more = self._wait_again((number, position))
-            elif chore == Chore.MOVED:
-                self._keep_next_well((number, position), start)
-                has_more = False
-            else:
+            elif chore == Chore.FINISHED:
                 has_more = self._let_go_of_one((number, position))
+            else:
+                self._share_one(chore, (number, position), start)
+                has_more = False
             if not has_more:
                 chores.pop(found[0])
             steps -= 1
@@ -139,6 +141,7 @@ class Resolving:
                 return True
         else:
             tables.failures.put(id + input_id, True)
+            tables.failures_by_input.put(input_id + id, True)
         live = lookup.find(self._state, lookup.Lead(id))
         if isinstance(live, lookup.Live):
             queue, run = self._state.queues[live.queue], live.run
@@ -159,6 +162,7 @@ class Resolving:
             return False
         tables.failures.pop(failure)
         input_id = failure[2], failure[3]
+        tables.failures_by_input.pop(input_id + id)
         self._wait(id, input_id, tables.inputs[input_id])
         # Letters come back in the order that they died. Ahead of its input, a dependant could
         # block that for ever by its key or its slot in the window.
@@ -171,15 +175,17 @@ class Resolving:
             self._send_to_tail(self._state.queues[live.queue], live.position, live.run)
         return True
 
-    def _keep_next_well(self, id: Place, start: list[int]) -> None:
-        """Leaves the inputs that follow to a new chore."""
-        tables = self._tables
-        if (row := tables.needs.ceiling((*id, *start))) is None or (need := row[0])[:2] != id:
+    def _share_one(self, chore: int, id: Place, start: list[int]) -> None:
+        """For one pair of input and dependant. Leaves those that follow to a new chore."""
+        tables, is_moved = self._tables, chore == Chore.MOVED
+        row = (tables.needs if is_moved else tables.failures_by_input).ceiling((*id, *start))
+        if row is None or row[0][:2] != id:
             return
-        tables.chores.put((int(Chore.MOVED), *id, need[2], need[3] + 1), 0)
-        found = tables.inputs[need[2], need[3]]
-        if isinstance(found.result, tuple):
-            live = lookup.find(self._state, lookup.Lead(id))
+        other = row[0][2], row[0][3]
+        tables.chores.put((chore, *id, other[0], other[1] + 1), 0)
+        dependant, input_id = (id, other) if is_moved else (other, id)
+        if isinstance((found := tables.inputs[input_id]).result, tuple):
+            live = lookup.find(self._state, lookup.Lead(dependant))
             if isinstance(live, lookup.Live):
                 self._keep_well(found, self._state.queues[live.queue])
 
@@ -194,6 +200,7 @@ class Resolving:
             tables.waits.pop((*input_id, since, *id))
         elif tables.failures.get(need):
             tables.failures.pop(need)
+            tables.failures_by_input.pop(input_id + id)
         self.unclaim(input_id)
         return True
 
@@ -212,9 +219,7 @@ class Resolving:
     def _keep_well(self, found: Input, queue: Backlog) -> None:
         """A stored result keeps its copies though its own queue is deleted."""
         if isinstance(found.result, tuple):
-            catalog, batch = self._state.catalog, found.result[0]
-            catalog.share_with(batch, queue.row.id, queue.row.settings.copies)
-            self._state.review_group(catalog.batches[batch].placement_group)
+            self._state.catalog.share_with(found.result[0], queue.row.id, queue.row.settings.copies)
 
 
 def _among(table: PagedMap[Place, Any], first: Place, count: int) -> list[tuple[Place, Any]]:
