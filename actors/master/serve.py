@@ -31,6 +31,8 @@ def serve_master(
         now = time.monotonic()
         journal = Journal(volume, time.time(), now)
         master = Master(volume, journal, now, address, dead_after, SystemRandom(), is_one_node)
+        # Its clock waits for unwritten records, so the first turn would be dated before the replay.
+        master.sync()
         announce_address(directory, address)
         logger.info("listening", address=address, queues=len(master.state.queues))
         shell.run(master, lambda: master.crowd.spacing)
